@@ -1,0 +1,15 @@
+from . import testing as testing
+from .auditing import audit as audit
+from .errors import AuditError as AuditError
+from .errors import DependentRunsError as DependentRunsError
+from .errors import SubjectError as SubjectError
+from .neighbours.listed import Pairs as Pairs
+from .neighbours.loss_sequences import LossSequences as LossSequences
+from .neighbours.protocol import Neighbours as Neighbours
+from .neighbours.records import Records as Records
+from .neighbours.vectors import Vectors as Vectors
+from .online import exact_epsilon as exact_epsilon
+from .results import AuditResult as AuditResult
+from .results import Witness as Witness
+from .subjects import batched as batched
+from .subjects import factory as factory
