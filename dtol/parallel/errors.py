@@ -1,0 +1,17 @@
+"""The ways in which a pool fails. An exception that a task raises comes through as itself."""
+
+
+class PoolError(RuntimeError):
+    """The workers could not run a task."""
+
+
+class UnpicklableError(PoolError):
+    """Something cannot travel to a worker, or back."""
+
+
+class WorkerDiedError(PoolError):
+    """A task cannot be finished, because the workers that run it die."""
+
+
+class TaskTimeoutError(PoolError):
+    """A task ran for longer than the time limit."""

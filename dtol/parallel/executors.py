@@ -1,0 +1,109 @@
+"""Tasks on an executor that belongs to the user: threads, processes or Dask."""
+
+import ctypes
+import threading
+import time
+import uuid
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from typing import Any
+
+from dtol.parallel.errors import PoolError, WorkerDiedError
+from dtol.parallel.local import available_cores
+from dtol.parallel.packing import Reply, Shipment, Status
+from dtol.parallel.serving import LOADING_SECONDS, serve, thread_copies
+
+# A payload this small goes with every task; a larger one only where a worker may lack it.
+_SMALL_PAYLOAD_BYTES = 16_384
+# A cluster may grow or shrink during a long job.
+_RECOUNT_SECONDS = 5.0
+
+
+class ExecutorBackend:
+    reusable = False
+
+    def __init__(self, executor: Executor, workers: int, timeout: float | None) -> None:
+        self._executor = executor
+        self._least_width = workers
+        self._timeout = timeout
+        self._width = 0
+        self._recount_at = 0.0
+        self._submitted = 0
+
+    @property
+    def width(self) -> int:
+        if time.monotonic() >= self._recount_at:
+            try:
+                self._width = max(self._least_width, _width_of(self._executor))
+            except Exception as error:
+                raise _failure(error) from error
+            self._recount_at = time.monotonic() + _RECOUNT_SECONDS
+        return self._width
+
+    def submit(self, shipment: Shipment, call: bytes, *, again: bool) -> Future[Reply]:
+        self._submitted += 1
+        small = len(shipment.payload) <= _SMALL_PAYLOAD_BYTES
+        payload = shipment.payload if again or small or self._submitted <= self.width else None
+        try:
+            # Dask runs equal calls once, and hands all of them that one result.
+            unique = uuid.uuid4().hex
+            return self._executor.submit(
+                run_task, shipment.token, payload, call, self._timeout, unique
+            )
+        except Exception as error:
+            raise _failure(error) from error
+
+    def reply(self, future: Future[Reply]) -> Reply:
+        try:
+            return future.result()
+        except Exception as error:  # The executor's own: a task's exception is inside its reply.
+            raise _failure(error) from error
+
+
+def _width_of(executor: Any) -> int:
+    """Executors have no public size, so this knows the common ones and guesses for the rest."""
+    if hasattr(executor, "_max_workers"):
+        return int(executor._max_workers)
+    if hasattr(getattr(executor, "_client", None), "nthreads"):
+        return int(sum(executor._client.nthreads().values()))
+    return available_cores()
+
+
+def _failure(error: Exception) -> PoolError:
+    if type(error).__name__ == "KilledWorker":  # By name, since Dask is optional.
+        return WorkerDiedError("a task killed its worker each time that Dask ran it")
+    if isinstance(error, BrokenExecutor):
+        return WorkerDiedError(
+            "a worker died, and this executor cannot replace it (workers=N and Dask can)"
+        )
+    if isinstance(error, CancelledError):
+        return PoolError("the executor cancelled a task: it was shut down, or lost its scheduler")
+    return PoolError(f"the executor cannot run tasks ({type(error).__name__}: {error})")
+
+
+def run_task(
+    token: str, payload: bytes | None, call: bytes, timeout: float | None, unique: str
+) -> Reply:
+    """Runs in the worker, which keeps the clock since only it knows when a task starts."""
+    copies = thread_copies()
+    if timeout is None:
+        return serve(copies, token, payload, call, lambda: None)
+
+    replies: list[Reply] = []
+    started = threading.Event()
+
+    def run() -> None:
+        replies.append(serve(copies, token, payload, call, started.set))
+        started.set()
+
+    thread = threading.Thread(target=run, name=f"task-{unique}", daemon=True)
+    thread.start()
+    if started.wait(max(timeout, LOADING_SECONDS)):
+        thread.join(timeout)
+    if replies:
+        return replies[0]
+    # The process is the user's and must live. This ends the thread at its next line of Python.
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+        ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+    )
+    copies.pop(token, None)
+    return Reply(Status.TIMED_OUT)

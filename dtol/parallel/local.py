@@ -1,0 +1,133 @@
+"""Tasks on worker processes of this machine."""
+
+import os
+import queue
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from dtol.parallel.errors import PoolError
+from dtol.parallel.packing import Reply, Shipment
+
+if TYPE_CHECKING:
+    from dtol.parallel.process import WorkerProcess
+
+
+@dataclass
+class _Idle:
+    """Workers between two pools, and what they inherited when they started."""
+
+    workers: "list[WorkerProcess]" = field(default_factory=list)
+    surroundings: object = None
+
+    def dismiss(self) -> None:
+        while self.workers:
+            self.workers.pop().close()
+
+
+_IDLE: ContextVar[_Idle | None] = ContextVar("idle_workers", default=None)
+
+
+def available_cores() -> int:
+    """The cores that this process may use, within its affinity and its container's quota."""
+    import loky
+
+    return int(loky.cpu_count())
+
+
+@contextmanager
+def keep_workers() -> Iterator[None]:
+    """Within this block, a pool takes over the local workers of the one before it.
+
+    A worker keeps the modules that it has imported, so their code must not change meanwhile.
+    Workers are not reused after an error, or a change of folder, environment or import path.
+    """
+    idle = _Idle()
+    outer = _IDLE.set(idle)
+    try:
+        yield
+    finally:
+        _IDLE.reset(outer)
+        idle.dismiss()
+
+
+class LocalBackend:
+    """One thread for each process takes calls from a common queue, and waits for the replies."""
+
+    def __init__(
+        self, workers: "list[WorkerProcess]", shipment: Shipment, timeout: float | None
+    ) -> None:
+        self.reusable = True
+        self.width = len(workers)
+        self._timeout = timeout
+        self._calls = queue.SimpleQueue[tuple[Future[Reply], Shipment, bytes] | None]()
+        self._threads = [
+            threading.Thread(target=self._attend, args=(worker, shipment), daemon=True)
+            for worker in workers
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(self, shipment: Shipment, call: bytes, *, again: bool) -> Future[Reply]:
+        future = Future[Reply]()
+        self._calls.put((future, shipment, call))
+        return future
+
+    def reply(self, future: Future[Reply]) -> Reply:
+        return future.result()
+
+    def stop(self, patience: float) -> bool:
+        """End the threads, and say whether all of them ended in time."""
+        for _ in self._threads:
+            self._calls.put(None)
+        for thread in self._threads:
+            thread.join(patience)
+            if thread.is_alive():
+                return False
+        return True
+
+    def _attend(self, worker: "WorkerProcess", first: Shipment) -> None:
+        # All workers import at once, not each at its first task. A task meets any failure again.
+        with suppress(PoolError):
+            worker.run(first, None, self._timeout)
+        while (item := self._calls.get()) is not None:
+            future, shipment, call = item
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(worker.run(shipment, call, self._timeout))
+                except Exception as error:
+                    future.set_exception(error)
+
+
+@contextmanager
+def local_backend(count: int, shipment: Shipment, timeout: float | None) -> Iterator[LocalBackend]:
+    from dtol.parallel.process import WorkerProcess
+
+    idle = _IDLE.get()
+    surroundings = (count, os.getcwd(), list(sys.path), dict(os.environ))
+    workers: list[WorkerProcess] = []
+    backend = None
+    try:
+        if idle is not None and idle.surroundings == surroundings:
+            workers, idle.workers = idle.workers, []
+        elif idle is not None:
+            idle.dismiss()
+        threads = max(1, available_cores() // count)
+        while len(workers) < count:
+            workers.append(WorkerProcess(threads))
+            workers[-1].start()
+        backend = LocalBackend(workers, shipment, timeout)
+        yield backend
+        if idle is not None and backend.reusable and backend.stop(patience=1.0):
+            idle.dismiss()
+            idle.workers, idle.surroundings, workers = workers, surroundings, []
+    finally:
+        for worker in workers:
+            worker.close()
+        if backend is not None:
+            backend.stop(patience=1.0)

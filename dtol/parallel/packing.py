@@ -1,0 +1,59 @@
+"""What travels between a pool and its workers."""
+
+import enum
+import sys
+import threading
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from dtol.parallel.errors import UnpicklableError
+
+# cloudpickle keeps one list of by-value modules for the whole process.
+_REGISTRY_LOCK = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """What all tasks share, pickled, and the token under which a worker keeps its copy."""
+
+    payload: bytes
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class Status(enum.Enum):
+    """How a request ended, and so what the body of its reply holds."""
+
+    RETURNED = enum.auto()  # the pickled result
+    RAISED = enum.auto()  # the pickled exception
+    NEEDS_PAYLOAD = enum.auto()
+    NEEDS_MODULE = enum.auto()  # the module's name
+    TIMED_OUT = enum.auto()
+
+
+class Reply(NamedTuple):
+    status: Status
+    body: bytes = b""
+    traceback: str = ""
+
+
+def pack(value: Any, by_value: frozenset[str] = frozenset()) -> bytes:
+    """Pickle `value`, with the code itself of whatever it uses from the `by_value` modules."""
+    import cloudpickle
+
+    with _REGISTRY_LOCK:
+        modules = [
+            sys.modules[name] for name in by_value - cloudpickle.list_registry_pickle_by_value()
+        ]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return bytes(cloudpickle.dumps(value))
+        except Exception as error:
+            raise UnpicklableError(
+                f"something that must pass between processes cannot be pickled "
+                f"({type(error).__name__}: {error})"
+            ) from error
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
