@@ -1,4 +1,6 @@
 from . import testing as testing
+from .adapters.objects import from_object as from_object
+from .adapters.river import from_river as from_river
 from .auditing import audit as audit
 from .errors import AuditError as AuditError
 from .errors import DependentRunsError as DependentRunsError

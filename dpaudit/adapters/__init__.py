@@ -1,0 +1,1 @@
+"""Learners made from code that was not written for the learner protocol."""

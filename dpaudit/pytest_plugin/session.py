@@ -1,0 +1,150 @@
+"""Hands each test its settings, and gathers what its audits found."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from dpaudit.pytest_plugin.table import Row, row_of, table_lines
+from dpaudit.testing.context import Finding, Outcome, RunningTest, audit_name, running
+from dpaudit.testing.profiles import Profile
+
+WITNESS_FOLDER = "dpaudit-witnesses"
+_TEST = pytest.StashKey[RunningTest]()
+
+
+class Session:
+    def __init__(
+        self, config: pytest.Config, profile: Profile, seed: int, reports: Path | None
+    ) -> None:
+        self._config = config
+        self._profile = profile
+        self._seed = seed
+        self._reports = reports
+        self._rows: list[Row] = []
+        self._index: Path | None = None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        item.stash[_TEST] = self._describe(item)
+        yield from _as_running(item)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        yield from _as_running(item)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
+        yield from _as_running(item)
+
+    # Outermost, so that xfail has had its say on the outcome.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        test = item.stash.get(_TEST, None)
+        if test and test.findings:
+            findings, test.findings = test.findings, []
+            failure = call.excinfo.value if call.excinfo and report.failed else None
+            # Plain data on the report is what xdist carries back from a worker.
+            vars(report)["dpaudit_rows"] = [
+                self._settle(finding, item, report, failure) for finding in findings
+            ]
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._rows += getattr(report, "dpaudit_rows", [])
+
+    def pytest_sessionfinish(self) -> None:
+        if self._rows and self._reports and not hasattr(self._config, "workerinput"):
+            from dpaudit.report import write_index
+
+            self._index = write_index(self._reports)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not self._rows:
+            return
+        terminalreporter.section(f"dpaudit: profile {self._profile.name}, seed {self._seed}")
+        for line in table_lines(self._rows):
+            terminalreporter.line(line)
+        if self._index:
+            terminalreporter.line(f"Reports: {self._index}")
+
+    def _describe(self, item: pytest.Item) -> RunningTest:
+        name = _name_in_file(item)
+        # Hypothesis calls a test many times and keeps its own failures; ours would confuse it.
+        has_memory = not getattr(getattr(item, "obj", None), "is_hypothesis_test", False)
+        return RunningTest(
+            profile=self._profile,
+            seed=self._seed,
+            name=name,
+            writes_reports=self._reports is not None,
+            replay=self._replay_line(item.path, name),
+            witness_folder=item.path.parent / WITNESS_FOLDER / item.path.stem
+            if has_memory
+            else None,
+        )
+
+    def _replay_line(self, file: Path, name: str) -> str:
+        here = self._config.invocation_params.dir
+        path = file.relative_to(here) if file.is_relative_to(here) else file
+        options = [f"--dpaudit-profile={self._profile.name}", f"--dpaudit-seed={self._seed}"]
+        # `python -m pytest` also puts the current folder on the path, which the test may need.
+        as_module = sys.argv[0].endswith("__main__.py")
+        command = [Path(sys.executable).name, "-m", "pytest"] if as_module else ["pytest"]
+        return shlex.join([*command, f"{path}::{name}", *options])
+
+    def _settle(
+        self,
+        finding: Finding,
+        item: pytest.Item,
+        report: pytest.TestReport,
+        failure: BaseException | None,
+    ) -> Row:
+        """Store the finding's witness and write its report, now that the test's fate is known."""
+        outcome, result = finding.outcome, finding.result
+        if outcome is Outcome.VIOLATED and not _stems_from(failure, finding.error):
+            outcome = Outcome.CONTROL
+        if outcome is Outcome.VIOLATED and finding.memory:
+            _tell(report, finding.memory.keep(result))
+        file = item.nodeid.partition("::")[0]
+        name = audit_name(f"{file}::{item.stash[_TEST].name}", finding.number)
+        if self._reports:
+            from dpaudit.report import write_report
+
+            try:
+                write_report(result, self._reports, name, source=finding.source)
+            except OSError as error:
+                item.warn(pytest.PytestWarning(f"dpaudit could not write a report: {error}"))
+        return row_of(name, outcome, result)
+
+
+def _as_running(item: pytest.Item) -> Generator[None]:
+    with running(item.stash.get(_TEST, RunningTest())):
+        yield
+
+
+def _name_in_file(item: pytest.Item) -> str:
+    """Unlike the node id, this is the same from any root folder and under xdist's groups."""
+    nodes = [node for node in item.listchain() if isinstance(node, pytest.Class)]
+    return "::".join(node.name for node in (*nodes, item))
+
+
+def _stems_from(failure: BaseException | None, error: AssertionError | None) -> bool:
+    while failure is not None and failure is not error:
+        failure = failure.__context__
+    return failure is not None
+
+
+def _tell(report: pytest.TestReport, text: str) -> None:
+    # Part of the failure itself, where it has sections, so that --show-capture cannot hide it.
+    if hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection("dpaudit", text)  # type: ignore[union-attr]
+    else:
+        report.sections.append(("dpaudit", text))

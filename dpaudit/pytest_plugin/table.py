@@ -1,0 +1,34 @@
+"""The closing table: one line an audit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from dpaudit.results import AuditResult
+
+Row: TypeAlias = Sequence[str]
+
+_HEADER = ("outcome", "claim", "at least", "would show", "runs", "test")
+
+
+def row_of(name: str, outcome: str, result: AuditResult) -> Row:
+    claim = f"{result.epsilon:g}" + (f", {result.delta:g}" if result.delta else "")
+    would_show = ""
+    if not result.violated:
+        detectable = result.detectable_epsilon
+        would_show = f"{detectable:.3g}" if math.isfinite(detectable) else "nothing"
+    lower = f"{result.epsilon_lower:.3g}"
+    return [str(outcome), claim, lower, would_show, f"{result.samples:,}", name]
+
+
+def table_lines(rows: Sequence[Row]) -> list[str]:
+    """Sorted by test, since workers finish in any order."""
+    table = [_HEADER, *sorted(rows, key=lambda row: row[-1])]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        "  ".join([outcome.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), name])
+        for outcome, *numbers, name in table
+    ]

@@ -1,0 +1,70 @@
+"""How many runs a test needs in order not to pass blind."""
+
+import bisect
+import math
+import warnings
+
+from dpaudit import confidence
+from dpaudit.confidence import Counts
+from dpaudit.results import AuditResult
+from dpaudit.testing.profiles import DEFAULT_PROFILE, Profile
+
+POWER = 0.9
+"""An excess counts as detectable when it would be shown this often."""
+
+# What a budget assumes, since it is fixed before the search has found any event.
+_EVENT_RATE = 1 / 12
+_COUNTED_SHARE = 0.5
+_ALPHA_SHARE = 0.01
+_BUDGETS = [digits * 10**zeros for zeros in range(2, 11) for digits in range(10, 100)]
+
+
+def default_samples(
+    profile: Profile, epsilon: float, delta: float, alpha: float, must_detect: float | None
+) -> int:
+    """Enough runs to show the profile's excess, or `must_detect` if that is smaller."""
+    if epsilon == 0:
+        return profile.least_samples
+    excess, most = profile.excess, profile.most_samples
+    if must_detect is not None:
+        # A test's own demand outranks the quick profile's thrift.
+        excess, most = min(excess, must_detect), max(most, DEFAULT_PROFILE.most_samples)
+    rate = min(_EVENT_RATE + delta, 1.0)
+    needed = _samples_to_show(excess, epsilon, delta, alpha * _ALPHA_SHARE, rate, _COUNTED_SHARE)
+    if needed is not None and needed <= most:
+        return max(needed, profile.least_samples)
+    # Even a leak without bound needs about exp(epsilon) runs: past that, spending more is waste.
+    futile = math.log(most) < epsilon + math.log(-math.log(alpha))
+    samples = profile.least_samples if futile else most
+    if must_detect is None:
+        warnings.warn(
+            f"This test may pass blind: {samples:,} runs are too few to show an excess of "
+            f"{excess:.0%} over epsilon = {epsilon:g}. Test at an epsilon nearer 1, "
+            "or state samples=.",
+            stacklevel=4,
+        )
+    return samples
+
+
+def samples_to_detect(result: AuditResult, excess: float) -> int | None:
+    """About how many runs would show `excess` on the witness of `result`, if any number would."""
+    counts = result.counts
+    counted_share = counts.runs / result.spread / result.samples
+    rate = (counts.first_hits + counts.second_hits) / max(counts.runs, 1)
+    return _samples_to_show(
+        excess, result.epsilon, result.delta, result.count_alpha, rate, counted_share
+    )
+
+
+def _samples_to_show(
+    excess: float, epsilon: float, delta: float, alpha: float, rate: float, counted_share: float
+) -> int | None:
+    """The least budget of two digits with that power, for an event of this mean rate."""
+
+    def is_enough(samples: int) -> bool:
+        runs = round(samples * counted_share / 2)
+        counts = Counts(round(runs * rate), runs, round(runs * rate), runs)
+        return confidence.power(counts, alpha, epsilon, delta, epsilon * (1 + excess)) >= POWER
+
+    place = bisect.bisect_left(_BUDGETS, True, key=is_enough)
+    return _BUDGETS[place] if place < len(_BUDGETS) else None

@@ -1,0 +1,51 @@
+"""The learner under test, and a plain round-by-round driver for it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+Losses: TypeAlias = NDArray[np.float64]
+"""Shape (horizon, n_replicas, n_actions): each replica may face losses of its own."""
+Actions: TypeAlias = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    learner: Any
+    epsilon: float | None
+    delta: float
+    n_actions: int
+    horizon: int
+    regret_horizon: int
+    samples: int | None
+    seed: int
+
+    def rng(self, *stream: int) -> Generator:
+        """The same `stream` gives a generator in the same state."""
+        return np.random.default_rng([self.seed, *stream])
+
+    def random_losses(self, n_replicas: int, stream: int = 0) -> Losses:
+        return self.rng(0, stream).random((self.horizon, n_replicas, self.n_actions))
+
+    def rounds(self, losses: Losses, rng: Generator) -> Iterator[Actions]:
+        """Each round's actions. The learner gets writable copies, which it cannot spoil."""
+        horizon, n_replicas, n_actions = losses.shape
+        state = self.learner.init(n_replicas, n_actions, horizon, rng)
+        for t in range(horizon):
+            actions = np.array(self.learner.act(state, t, rng))
+            yield actions
+            state = self.learner.update(state, t, actions.copy(), losses[t].copy(), rng)
+
+    def play(self, losses: Losses, rng: Generator) -> Actions:
+        """Shape (horizon, n_replicas)."""
+        return np.stack(list(self.rounds(losses, rng)))
+
+
+def first_difference(one: Actions, other: Actions) -> int | None:
+    """The first round in which two runs differ."""
+    rounds = np.flatnonzero((one != other).any(axis=1))
+    return int(rounds[0]) if rounds.size else None

@@ -1,0 +1,157 @@
+"""Does a function from the whole loss matrix to actions use losses that it has not yet seen?
+
+An online learner's actions up to round t have one law on any two matrices that agree before round
+t. That is a privacy claim with epsilon = 0, so an audit can refute it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from dpaudit import report
+from dpaudit.errors import SubjectError
+from dpaudit.neighbours.loss_sequences import LossSequences
+from dpaudit.results import AuditResult
+from dpaudit.subjects import Batched, batched, name_of
+from dpaudit.testing.context import Finding, Outcome, current_test
+from dpaudit.testing.privacy import quiet_audit
+from dpaudit.testing.profiles import DEFAULT_ALPHA
+
+__unittest = True
+
+Matrix: TypeAlias = NDArray[np.float64]
+Cut: TypeAlias = tuple[int, Matrix]
+"""The last round whose action is watched, and the losses."""
+
+_MOST_CUTS = 64
+_UNWATCHED = -1
+
+
+def assert_no_lookahead(
+    function: Any,
+    n_actions: int,
+    horizon: int,
+    *,
+    alpha: float = DEFAULT_ALPHA,
+    samples: int | None = None,
+    rng: Any = None,
+    workers: int = 1,
+) -> AuditResult:
+    """Raise AssertionError if the law of an action depends on its own or a later round's losses.
+
+    `function` is `f(losses, rng)` or `dpaudit.batched(f)`, and returns an action for each round.
+    One that does not look ahead fails with probability at most `alpha`, however it uses `rng`.
+    """
+    __tracebackhide__ = True
+    if not callable(function):
+        raise TypeError(
+            "assert_no_lookahead needs a function f(losses, rng) or dpaudit.batched(f), got "
+            f"{function!r}. A learner is handed one round at a time, and cannot look ahead."
+        )
+    LossSequences(n_actions, horizon)  # It refuses bad sizes in the usual words.
+    test = current_test()
+    number = test.next_audit()
+    if samples is None:
+        samples = test.profile.least_samples // 2
+    watched = _Watched(function)
+    subject = batched(watched) if isinstance(function, Batched) else watched
+    settings = {"alpha": alpha, "samples": samples, "rng": test.seeded(rng), "workers": workers}
+    found = quiet_audit(subject, SamePast(n_actions, horizon), 0.0, stop_early=True, **settings)
+    result = _in_plain_terms(found, name_of(function))
+    if not result.violated:
+        test.findings.append(Finding(number, Outcome.PASSED, result))
+        return result
+    t = found.witness.first[0]
+    replay = test.replay or (
+        f"dpaudit.testing.assert_no_lookahead(function, {n_actions}, {horizon}, alpha={alpha}, "
+        f"samples={samples}, rng={result.seed})"
+    )
+    error = AssertionError(
+        f"LOOKS AHEAD  The actions up to round {t} depend on the losses of round {t} or later.\n"
+        "An online learner keeps epsilon = 0 between two inputs with the same past.\n\n"
+        + report.summary_text(result, replay=replay)
+    )
+    test.findings.append(Finding(number, Outcome.VIOLATED, result, error))
+    raise error
+
+
+@dataclass(frozen=True)
+class SamePast:
+    """Two matrices that agree before a round, with that round."""
+
+    n_actions: int
+    horizon: int
+
+    def propose(self, rng: Generator) -> Iterator[tuple[Cut, Cut]]:
+        shape = (self.horizon, self.n_actions)
+        for t in self._cuts(rng):
+            favoured = np.arange(self.n_actions) == rng.integers(self.n_actions)
+            # A tied past lets the future decide a choice. An untied one lets the future's level
+            # or spread matter, as it does when losses are normalised over the whole matrix.
+            tied, untied = np.full(shape, 0.5), rng.random(shape) / 2
+            futures = [
+                (tied, ~favoured, favoured),
+                (untied, ~favoured, favoured),
+                (untied, untied[t:] / 2, np.ones(self.n_actions)),
+            ]
+            for past, one, other in futures:
+                first, second = past.copy(), past.copy()
+                first[t:], second[t:] = one, other
+                yield (t, first), (t, second)
+
+    def check(self, first: Cut, second: Cut) -> None:
+        t = first[0]
+        if second[0] != t or not np.array_equal(first[1][:t], second[1][:t]):
+            raise ValueError(f"the two inputs do not share their past before round {t}")
+
+    def _cuts(self, rng: Generator) -> list[int]:
+        if self.horizon <= _MOST_CUTS:
+            return list(range(self.horizon))
+        # Schedules change at powers of two, and slips of one round show beside them.
+        doublings = range(self.horizon.bit_length())
+        cuts = {2**power + step for power in doublings for step in (-1, 0)} | {self.horizon - 1}
+        cuts.update(rng.integers(self.horizon, size=_MOST_CUTS // 2).tolist())
+        return sorted(t for t in cuts if t < self.horizon)
+
+
+@dataclass(frozen=True)
+class _Watched:
+    """The function, with its actions after the cut blanked."""
+
+    function: Any
+
+    def __call__(self, cut: Cut, rng: Generator, *size: int) -> NDArray[Any]:
+        t, losses = cut
+        actions = np.asarray(self.function(losses.copy(), rng, *size))
+        if actions.shape != (*size, len(losses)):
+            raise SubjectError(
+                f"{name_of(self.function)} returned shape {actions.shape}, where one action for "
+                f"each round has shape {(*size, len(losses))}"
+            )
+        watched = actions.astype(np.result_type(actions, np.int8))
+        watched[..., t + 1 :] = _UNWATCHED
+        return watched
+
+
+def _in_plain_terms(result: AuditResult, name: str) -> AuditResult:
+    """The result with the matrices themselves as its witness."""
+    (t, first), (_, second) = result.witness.first, result.witness.second
+    words = [
+        (f"From round {t} on", f"first  {_rounds_in_words(first[t:])}"),
+        ("", f"second {_rounds_in_words(second[t:])}"),
+    ]
+    if t > 0:
+        words.append((f"Before round {t}", f"both   {_rounds_in_words(first[:t])}"))
+    witness = replace(result.witness, first=first, second=second, words=tuple(words))
+    relation = "two loss matrices that agree before a round; the actions up to it are watched"
+    return replace(result, subject=name, relation=relation, witness=witness)
+
+
+def _rounds_in_words(rounds: Matrix) -> str:
+    if (rounds == rounds[0]).all():
+        return f"every round is {np.array2string(rounds[0], precision=2, threshold=16)}"
+    return f"random losses between {rounds.min():.2g} and {rounds.max():.2g}"

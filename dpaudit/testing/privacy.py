@@ -1,0 +1,209 @@
+"""Assertions about a privacy claim."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from dpaudit import report
+from dpaudit.auditing import audit
+from dpaudit.errors import AuditError
+from dpaudit.results import AuditResult, Witness
+from dpaudit.storage.source import Source
+from dpaudit.testing import budget
+from dpaudit.testing.context import Finding, Outcome, RunningTest, audit_name, current_test
+from dpaudit.testing.memory import Memory
+from dpaudit.testing.profiles import DEFAULT_ALPHA
+
+__unittest = True  # unittest's way to leave this module's frames out of a failure.
+
+
+class AuditOptions(TypedDict, total=False):
+    """The keywords that go to `audit` as they are."""
+
+    event: Any
+    workers: int
+    executor: Executor | None
+    timeout: float | None
+    float_bits: bool
+    aim: Any
+    progress: Callable[[int, int], None] | None
+
+
+def assert_no_violation(
+    subject: Any,
+    neighbours: Any,
+    epsilon: float,
+    *,
+    delta: float = 0.0,
+    alpha: float = DEFAULT_ALPHA,
+    samples: int | None = None,
+    stop_early: bool = True,
+    rng: Any = None,
+    stored: Witness | None = None,
+    must_detect: float | None = None,
+    memory: bool | str | os.PathLike[str] = True,
+    **options: Unpack[AuditOptions],
+) -> AuditResult:
+    """Audit the claim, and raise AssertionError with the witness if it is refuted.
+
+    The keywords are those of `dpaudit.audit`, with defaults for a test: `rng` is a fixed seed,
+    and `samples` follows epsilon and the profile.
+
+    `must_detect` is an excess, as a fraction of epsilon: with 0.5 the test also fails unless its
+    runs would show a true loss of 1.5 epsilon nine times in ten, on the pair and event found.
+
+    `memory` says where a witness is stored, to be tried first on later runs: True for beside the
+    test (under pytest only), a path for that file, or False for nowhere.
+    """
+    __tracebackhide__ = True
+    test = current_test()
+    number = test.next_audit()
+    samples = _budget(test, samples, epsilon, delta, alpha, must_detect)
+    settings = {"delta": delta, "alpha": alpha, "samples": samples, "stop_early": stop_early}
+    path = _witness_path(test, number, memory)
+    kept = Memory.load(path, neighbours, options.get("event")) if path else None
+    witnesses = [*([stored] if stored else []), *(kept.witnesses.values() if kept else [])]
+    result = quiet_audit(
+        subject, neighbours, epsilon, rng=test.seeded(rng), stored=witnesses, **settings, **options
+    )
+    finding = Finding(
+        number, Outcome.PASSED, result, source=_source(test, subject, neighbours, options)
+    )
+
+    if result.violated:
+        given = {**options, "stored": stored, "memory": kept and kept.witnesses and str(path)}
+        replay = test.replay or _python_line(result, settings, given)
+        text = report.summary_text(result, replay=replay)
+        # A file that the caller named is written now. The plugin writes the others if the test
+        # fails, so that a violation which the test expects leaves nothing behind.
+        if kept and memory is not True:
+            text, kept = f"{text}\n\n{kept.keep(result)}", None
+        error = AssertionError(text)
+        test.findings.append(replace(finding, outcome=Outcome.VIOLATED, error=error, memory=kept))
+        raise error
+    if must_detect is not None and result.power(epsilon * (1 + must_detect)) < budget.POWER:
+        test.findings.append(replace(finding, outcome=Outcome.UNDERPOWERED))
+        raise AssertionError(_underpowered_text(result, must_detect, test.replay))
+    test.findings.append(finding)
+    return result
+
+
+def assert_violation(
+    subject: Any,
+    neighbours: Any,
+    epsilon: float,
+    *,
+    delta: float = 0.0,
+    alpha: float = DEFAULT_ALPHA,
+    samples: int | None = None,
+    stop_early: bool = True,
+    rng: Any = None,
+    stored: Witness | None = None,
+    **options: Unpack[AuditOptions],
+) -> AuditResult:
+    """A positive control: raise AssertionError unless the claim is refuted.
+
+    It has the defaults of `assert_no_violation` and stores no witness, so it shows what that
+    assertion would catch by searching.
+    """
+    __tracebackhide__ = True
+    test = current_test()
+    number = test.next_audit()
+    samples = _budget(test, samples, epsilon, delta, alpha, None)
+    settings = {"delta": delta, "alpha": alpha, "samples": samples, "stop_early": stop_early}
+    result = quiet_audit(
+        subject, neighbours, epsilon, rng=test.seeded(rng), stored=stored, **settings, **options
+    )
+    outcome = Outcome.CONTROL if result.violated else Outcome.MISSED
+    source = _source(test, subject, neighbours, options)
+    test.findings.append(Finding(number, outcome, result, source=source))
+    if not result.violated:
+        raise AssertionError(
+            f"A violation was expected, but {result.samples:,} runs showed none.\n\n"
+            + report.summary_text(result, replay=test.replay)
+        )
+    return result
+
+
+def quiet_audit(subject: Any, neighbours: Any, epsilon: float, **keywords: Any) -> AuditResult:
+    """`audit`, without our frames under an error whose message is the whole story."""
+    __tracebackhide__ = True
+    try:
+        return audit(subject, neighbours, epsilon, **keywords)
+    except AuditError as error:
+        raise error.with_traceback(None) from None
+
+
+def _budget(
+    test: RunningTest,
+    samples: int | None,
+    epsilon: float,
+    delta: float,
+    alpha: float,
+    must_detect: float | None,
+) -> int:
+    __tracebackhide__ = True
+    if must_detect is not None:
+        is_number = isinstance(must_detect, int | float) and not isinstance(must_detect, bool)
+        if not is_number or not 0 < must_detect < math.inf:
+            raise ValueError(
+                "must_detect is a positive fraction of epsilon, such as 0.5 for an excess of "
+                f"50%, got {must_detect!r}"
+            )
+        if epsilon == 0:
+            raise ValueError("must_detect is a fraction of epsilon, so it needs epsilon > 0")
+    if samples is not None:
+        return samples
+    return budget.default_samples(test.profile, epsilon, delta, alpha, must_detect)
+
+
+def _source(
+    test: RunningTest, subject: Any, neighbours: Any, options: AuditOptions
+) -> Source | None:
+    """How `dpaudit replay` can import the subject. Only the test's own frames can tell."""
+    if not test.writes_reports:
+        return None
+    from dpaudit.loading import source_of
+
+    return source_of(subject, neighbours, event=options.get("event"))
+
+
+def _witness_path(
+    test: RunningTest, number: int, memory: bool | str | os.PathLike[str]
+) -> Path | None:
+    if not isinstance(memory, bool):
+        return Path(memory)
+    if not memory or test.witness_folder is None:
+        return None
+    return test.witness_folder / f"{report.file_stem(audit_name(test.name, number))}.json"
+
+
+def _python_line(result: AuditResult, settings: dict[str, Any], given: dict[str, Any]) -> str:
+    """The call again, with its seed and budget; an object stands as its keyword's name."""
+    keywords = {"epsilon": result.epsilon, **settings, "rng": result.seed}
+    shown = [f"{name}={value}" for name, value in keywords.items()]
+    shown += [f"{name}={given[name]!r}" for name in ("float_bits", "aim") if name in given]
+    shown += [f"{name}={name}" for name in ("event", "stored") if given.get(name) is not None]
+    if given["memory"]:
+        shown.append(f"memory={given['memory']!r}")
+    return f"dpaudit.testing.assert_no_violation(subject, neighbours, {', '.join(shown)})"
+
+
+def _underpowered_text(result: AuditResult, excess: float, replay: str | None) -> str:
+    loss = result.epsilon * (1 + excess)
+    needed = budget.samples_to_detect(result, excess)
+    remedy = (
+        f"That takes about samples={needed:_} on this pair and event."
+        if needed
+        else "This event is too rare to say how many samples that takes."
+    )
+    return (
+        f"UNDERPOWERED  {result.samples:,} runs found no violation, but would show an excess of "
+        f"{excess:.0%} (a true loss of {loss:.3g}) only {math.floor(100 * result.power(loss))}% of "
+        f"the time.\nmust_detect asks for {budget.POWER:.0%}. {remedy}\n\n"
+        + report.summary_text(result, replay=replay)
+    )
