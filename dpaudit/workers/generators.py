@@ -27,7 +27,7 @@ def reseed_carried(subject: object) -> None:
 
 def reseed_global() -> None:
     """Reseed the two process-wide generators, which compiled code reaches unseen."""
-    reseed_carried([np.random.get_bit_generator(), random.random])  # type: ignore[no-untyped-call]
+    reseed_carried([np.random.random, random.random])  # Each is a method of its generator.
 
 
 def _reachable(root: object) -> Iterator[Any]:

@@ -1,0 +1,93 @@
+"""Fixtures for the tests that need other processes."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+
+@pytest.fixture(scope="session")
+def _cluster_client():
+    dask = pytest.importorskip("dask")
+    distributed = pytest.importorskip("distributed")
+    # Each restart of a worker costs a second, so Dask gives up on a task after two deaths.
+    settings = {
+        "distributed.scheduler.allowed-failures": 1,
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+    }
+    with (
+        dask.config.set(settings),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=50,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def dask_client(_cluster_client):
+    """A client of a real scheduler with two worker processes, on loopback."""
+    _cluster_client.wait_for_workers(2, timeout=120)
+    return _cluster_client
+
+
+def _wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+
+
+def _has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.fixture
+def interrupt(tmp_path):
+    """Start a command, signal it once two workers are busy, and wait for all its processes to end.
+
+    A busy worker says so by creating `busy-<its pid>` in the working folder.
+    """
+    family = []
+
+    def run(command, signal_number):
+        process = subprocess.Popen(
+            command,
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        family.append(psutil.Process(process.pid))
+        _wait_until(lambda: len(list(tmp_path.glob("busy-*"))) == 2 or process.poll() is not None)
+        assert process.poll() is None, process.communicate()
+        family.extend(family[0].children(recursive=True))
+        busy = {int(path.name.removeprefix("busy-")) for path in tmp_path.glob("busy-*")}
+        assert busy <= {child.pid for child in family[1:]}
+        # A terminal sends Ctrl-C to the whole group; a kill reaches the parent alone.
+        (os.killpg if signal_number == signal.SIGINT else os.kill)(process.pid, signal_number)
+        stdout, stderr = process.communicate(timeout=60)
+        _wait_until(lambda: all(map(_has_ended, family)))
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    yield run
+    for process in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()

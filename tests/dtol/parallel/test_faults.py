@@ -1,0 +1,128 @@
+"""Workers that die, tasks that hang, and a parent that is stopped."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from dtol.parallel import TaskTimeoutError, WorkerDiedError, open_pool
+
+
+@pytest.fixture(params=["local", "dask"])
+def processes(request):
+    if request.param == "local":
+        return {"workers": 2}
+    return {"executor": request.getfixturevalue("dask_client").get_executor()}
+
+
+def test_a_killed_workers_task_is_run_again_and_counted_once(processes, tmp_path):
+    def die_once(marker, index):
+        if index == 5 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return index
+
+    with open_pool(tmp_path / "died", **processes) as pool:
+        assert list(pool.map(die_once, range(20))) == list(range(20))
+    assert (tmp_path / "died").exists()
+
+
+def test_a_task_that_always_kills_its_worker_is_given_up(processes):
+    with (
+        pytest.raises(WorkerDiedError, match="killed its worker each"),
+        open_pool(None, **processes) as pool,
+    ):
+        list(pool.map(lambda *_: os.kill(os.getpid(), signal.SIGKILL), [0]))
+
+
+def test_a_worker_killed_halfway_through_its_answer_is_replaced(tmp_path):
+    def die_while_answering(marker, _):
+        if not marker.exists():
+            marker.touch()
+
+            def send_half(pipe, data):
+                os.write(pipe.fileno(), data[: len(data) // 2 + 1])
+                if len(data) > 100:
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+            multiprocessing.connection.Connection._send = send_half
+        return bytes(1000)
+
+    with open_pool(tmp_path / "died", timeout=60) as pool:
+        assert list(pool.map(die_while_answering, [0])) == [bytes(1000)]
+
+
+def test_an_executor_that_cannot_replace_a_worker_says_so():
+    with (
+        ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("fork")) as executor,
+        pytest.raises(WorkerDiedError, match="cannot replace"),
+        open_pool(None, executor=executor) as pool,
+    ):
+        list(pool.map(lambda *_: os._exit(1), [0]))
+
+
+def test_the_time_limit_ends_a_hang_in_compiled_code_on_one_worker():
+    with open_pool(None, timeout=1) as pool:
+        (pid,) = pool.map(lambda *_: os.getpid(), [0])
+        with pytest.raises(TaskTimeoutError, match="limit of 1 seconds"):
+            list(pool.map(lambda *_: sum(range(10**15)), [0]))
+        assert not psutil.pid_exists(pid)
+
+
+@pytest.mark.parametrize("kind", ["threads", "dask"])
+def test_the_time_limit_frees_a_users_worker(kind, request):
+    def hang(*_):
+        while True:
+            time.sleep(0.01)
+
+    def hung_threads():
+        threads = [thread for thread in threading.enumerate() if thread.name.startswith("task-")]
+        for thread in threads:
+            thread.join(30)
+        return sum(thread.is_alive() for thread in threads)
+
+    client = request.getfixturevalue("dask_client") if kind == "dask" else None
+    with client.get_executor() if client else ThreadPoolExecutor(1) as executor:
+        with (
+            pytest.raises(TaskTimeoutError),
+            open_pool(None, executor=executor, timeout=0.2) as pool,
+        ):
+            list(pool.map(hang, [0]))
+        assert not any(client.run(hung_threads).values() if client else [hung_threads()])
+
+
+@pytest.mark.parametrize("kind", ["local", "threads"])
+def test_time_in_the_queue_and_in_loading_does_not_count(kind):
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(time.sleep, 1.1)
+        where = {"executor": executor} if kind == "threads" else {}
+        with open_pool(1.1, timeout=1, prepare=time.sleep, **where) as pool:
+            assert list(pool.map(lambda _, index: index, range(3))) == [0, 1, 2]
+
+
+BUSY_SCRIPT = """
+import os, pathlib, sys, time
+from dtol.parallel import open_pool
+
+def hang(shared, task):
+    pathlib.Path(f"busy-{os.getpid()}").touch()
+    time.sleep(3600)
+
+try:
+    with open_pool(None, workers=2) as pool:
+        list(pool.map(hang, range(100)))
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_no_worker_outlives_a_stopped_parent(interrupt, sent, status):
+    done = interrupt([sys.executable, "-c", BUSY_SCRIPT], sent)
+    assert (done.returncode, done.stderr) == (status, "")
