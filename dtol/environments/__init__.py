@@ -1,0 +1,1 @@
+"""Where losses come from: distributions, matrices, named instances and real data."""

@@ -1,0 +1,78 @@
+"""Report noisy max as a selection rule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from dtol.learners.replicas import best_actions, distinct_rows
+from dtol.noise import NOISES
+from dtol.overrides import has_shortcut
+from dtol.protocols import Actions, Floats, check_positive
+from dtol.quadrature import log_sum_exp, log_win_probabilities, tie_share
+
+# A block of noise stays in the processor's cache through all passes over it.
+_BLOCK_CELLS = 2**15
+# Keeps a total divided by the scale finite.
+_SMALLEST_SCALE = 1e-200
+
+
+@has_shortcut
+@dataclass(frozen=True)
+class NoisyLeader:
+    """Selects `argmax(noise - totals)`, with fresh independent noise of the given scale.
+
+    `noise` is "laplace", "exponential" (permute-and-flip) or "gumbel" (the exponential
+    mechanism, with weights `exp(-total / scale)`).
+
+    Privacy: fix the noise of all actions but one. That one wins when its own noise passes a
+    threshold, and the threshold moves by at most 2 when every total moves by at most 1. Under
+    each of the three laws the log of the upper tail has slope at most `1 / scale`, so a
+    selection is `2 / scale`-DP. If all totals move in one direction, it is `1 / scale`-DP.
+
+    >>> np.exp(NoisyLeader(1.0).log_probabilities(np.array([[0.0, 1.0]]))).round(4)
+    array([[0.7241, 0.2759]])
+    """
+
+    scale: float
+    noise: str = "laplace"
+
+    def __post_init__(self) -> None:
+        check_positive("the noise scale", self.scale)
+        if self.scale < _SMALLEST_SCALE:
+            raise ValueError(f"the noise scale {self.scale} is below the limit {_SMALLEST_SCALE}")
+        if not isinstance(self.noise, str) or self.noise not in NOISES:
+            raise ValueError(f"noise must be one of {', '.join(NOISES)}; got {self.noise!r}")
+
+    def select(self, totals: Floats, rng: Generator) -> Actions:
+        n_replicas, n_actions = totals.shape
+        draw = NOISES[self.noise].draw
+        behind = self._behind(np.ascontiguousarray(distinct_rows(totals).T), axis=0)
+        step = max(1, _BLOCK_CELLS // n_actions)
+        actions = np.empty(n_replicas, dtype=np.intp)
+        for first in range(0, n_replicas, step):
+            scores = draw((n_actions, min(step, n_replicas - first)), rng)
+            scores -= behind if behind.shape[1] == 1 else behind[:, first : first + step]
+            actions[first : first + step] = best_actions(scores)
+        return actions
+
+    def log_probabilities(self, totals: Floats) -> Floats:
+        """The log-probability of each action, for each row of totals."""
+        behind = self._behind(totals, axis=1)
+        if self.noise == "gumbel":
+            return -behind - log_sum_exp(-behind, axis=1)[:, None]
+        if self.noise == "exponential":
+            # Memoryless noise: those who pass the leader's total are tied among themselves.
+            return np.log(tie_share(np.exp(-behind), np.ones(totals.shape[1]))) - behind
+        laws = np.empty_like(behind)
+        for row, law in zip(behind, laws, strict=True):
+            values, group, counts = np.unique(row, return_inverse=True, return_counts=True)
+            law[:] = log_win_probabilities(
+                NOISES[self.noise], 1.0, values[:, None], np.zeros((1, 1)), counts.astype(float)
+            )[group]
+        return laws
+
+    def _behind(self, totals: Floats, axis: int) -> Floats:
+        # Measured from the leader, so that huge totals do not round the noise away.
+        behind: Floats = (totals - totals.min(axis=axis, keepdims=True)) / float(self.scale)
+        return behind

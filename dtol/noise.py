@@ -1,0 +1,69 @@
+"""The three noise laws at scale 1: fast draws, and densities for the exact laws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from dtol.protocols import Floats
+
+_LOG_2 = float(np.log(2))
+# Below this many numbers, one call of the slower sampler beats several calls.
+_SMALL_DRAW = 1000
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A noise law of scale 1."""
+
+    draw: Callable[[tuple[int, int], Generator], Floats]
+    log_density: Callable[[Floats], Floats]
+    log_cdf: Callable[[Floats], Floats]
+
+
+def draw_laplace(shape: tuple[int, int], rng: Generator) -> Floats:
+    """Laplace noise, as ziggurat exponentials with fair signs: `rng.laplace` costs thrice that."""
+    size = shape[0] * shape[1]
+    if size < _SMALL_DRAW:
+        return rng.laplace(size=shape)
+    noise = rng.standard_exponential(size)
+    words = rng.integers(2**64, size=-(-size // 64), dtype=np.uint64)
+    signs = np.unpackbits(words.view(np.uint8), count=size).view(np.int8)
+    signs += signs
+    signs -= 1
+    noise *= signs
+    return noise.reshape(shape)
+
+
+def _draw_exponential(shape: tuple[int, int], rng: Generator) -> Floats:
+    return rng.standard_exponential(shape)
+
+
+def _draw_gumbel(shape: tuple[int, int], rng: Generator) -> Floats:
+    noise = rng.standard_exponential(shape)
+    np.log(noise, out=noise)
+    return np.negative(noise, out=noise)
+
+
+def _laplace_log_cdf(z: Floats) -> Floats:
+    return np.where(z < 0, z - _LOG_2, np.log1p(-0.5 * np.exp(-np.abs(z))))
+
+
+def _exponential_log_cdf(z: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(-np.expm1(-np.maximum(z, 0)))
+
+
+def _gumbel_log_cdf(z: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return -np.exp(-z)
+
+
+NOISES = {
+    "laplace": Noise(draw_laplace, lambda z: -np.abs(z) - _LOG_2, _laplace_log_cdf),
+    "exponential": Noise(
+        _draw_exponential, lambda z: np.where(z < 0, -np.inf, -z), _exponential_log_cdf
+    ),
+    "gumbel": Noise(_draw_gumbel, lambda z: _gumbel_log_cdf(z) - z, _gumbel_log_cdf),
+}

@@ -1,0 +1,92 @@
+"""Running a learner on one fixed loss matrix, many replicas at a time."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from dtol.learners.epochs import EpochFamily, epoch_starts, has_epoch_path, select
+from dtol.protocols import Actions, Learner, Losses, Seed, as_actions, as_losses, check_learner_type
+from dtol.protocols import is_learner as is_learner
+from dtol.windows import WindowTotals
+
+
+class ActionSampler(Protocol):
+    """Draws a learner's action sequences on one loss matrix."""
+
+    @property
+    def starts(self) -> Sequence[int]:
+        """The first round of each column; its action is held until the next column starts."""
+
+    def draw(self, n_replicas: int, rng: Generator) -> Actions:
+        """`(n_replicas, len(starts))` actions: smallest unsigned type, columns contiguous."""
+
+
+def _empty_record(n_replicas: int, n_columns: int, n_actions: int) -> Actions:
+    return np.empty((n_replicas, n_columns), dtype=np.min_scalar_type(n_actions - 1), order="F")
+
+
+class _EpochSampler:
+    def __init__(self, learner: EpochFamily, losses: Losses) -> None:
+        self.starts = list(epoch_starts(learner.schedule, len(losses)))
+        self._n_actions = losses.shape[1]
+        self._rule = learner.selection
+        self._windows = [
+            WindowTotals(learner.window, losses, start, stop)
+            for start, stop in pairwise(self.starts)
+        ]
+
+    def draw(self, n_replicas: int, rng: Generator) -> Actions:
+        record = _empty_record(n_replicas, len(self.starts), self._n_actions)
+        record[:, 0] = rng.integers(self._n_actions, size=n_replicas)
+        for epoch, window in enumerate(self._windows, start=1):
+            totals = window.draw(n_replicas, rng)
+            record[:, epoch] = select(self._rule, totals, self.starts[epoch], rng)
+        return record
+
+
+class _RoundSampler:
+    def __init__(self, learner: Learner[Any], losses: Losses, horizon: int) -> None:
+        self.starts = range(len(losses))
+        self._learner = learner
+        self._losses = losses
+        self._horizon = horizon
+
+    def draw(self, n_replicas: int, rng: Generator) -> Actions:
+        learner = self._learner
+        n_rounds, n_actions = self._losses.shape
+        record = _empty_record(n_replicas, n_rounds, n_actions)
+        rounds = np.broadcast_to(self._losses[:, None, :], (n_rounds, n_replicas, n_actions))
+        state = learner.init(n_replicas, n_actions, self._horizon, rng)
+        for t, losses in enumerate(rounds):
+            actions = as_actions(learner.act(state, t, rng), n_replicas, n_actions, learner, t)
+            record[:, t] = actions
+            state = learner.update(state, t, actions, losses, rng)
+        return record
+
+
+def action_sampler(
+    learner: Learner[Any], losses: Losses, horizon: int | None = None
+) -> ActionSampler:
+    """Prepare to run `learner` on validated `losses`, the first rounds of `horizon` in all."""
+    if has_epoch_path(learner):
+        return _EpochSampler(learner, losses)
+    return _RoundSampler(learner, losses, len(losses) if horizon is None else horizon)
+
+
+def play(learner: Learner[Any], losses: ArrayLike, *, rng: Seed = None) -> Actions:
+    """The `(horizon,)` actions of one run of `learner` on a `(horizon, n_actions)` loss matrix.
+
+    For one seed, a `LiveRun` that is fed the same losses plays the same actions.
+    """
+    check_learner_type(learner)
+    matrix = as_losses(losses)
+    sampler = action_sampler(learner, matrix)
+    if has_epoch_path(learner) and learner.window in ("resampled", "random-prefix"):
+        # These windows draw in another order an epoch at a time than they do live.
+        sampler = _RoundSampler(learner, matrix, len(matrix))
+    held = sampler.draw(1, np.random.default_rng(rng))[0].astype(np.intp)
+    return np.repeat(held, np.diff(sampler.starts, append=len(matrix)))

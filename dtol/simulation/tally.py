@@ -1,0 +1,87 @@
+"""Streaming sums of regret, for one chunk of replicas and for many."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dtol.environments.matrices import Replay
+from dtol.protocols import Actions, Environment, Floats
+
+_KEPT_REGRETS = 10_000
+_GRID_POINTS = 128
+
+
+def curve_rounds(horizon: int) -> NDArray[np.int64]:
+    """At most 306 rounds: dense on a linear and a log axis, with each doubling epoch's end."""
+    spaced = [space(1, horizon, _GRID_POINTS).round() for space in (np.linspace, np.geomspace)]
+    epoch_ends = 2 ** np.arange(1, horizon.bit_length()) - 1
+    rounds = np.concatenate([*spaced, epoch_ends, [horizon]]).astype(np.int64)
+    return np.unique(rounds[rounds <= horizon])
+
+
+@dataclass
+class Tally:
+    """Moments of the regret at each round of the curve, over `n_replicas` replicas."""
+
+    n_replicas: int
+    means: Floats
+    squared_deviations: Floats
+    final_regrets: Floats
+    plays: Floats
+
+    def merge(self, other: "Tally") -> "Tally":
+        """The tally of both sets of replicas, without the cancellation of raw squares."""
+        n_replicas = self.n_replicas + other.n_replicas
+        shift = other.means - self.means
+        between = shift**2 * (self.n_replicas * other.n_replicas / n_replicas)
+        room = _KEPT_REGRETS - len(self.final_regrets)
+        return Tally(
+            n_replicas,
+            self.means + shift * (other.n_replicas / n_replicas),
+            self.squared_deviations + other.squared_deviations + between,
+            np.concatenate([self.final_regrets, other.final_regrets[:room]]),
+            self.plays + other.plays,
+        )
+
+
+class Recorder:
+    """Charges a chunk's replicas for their actions, in the order of the rounds."""
+
+    def __init__(self, environment: Environment | Replay, horizon: int, n_replicas: int) -> None:
+        means = np.asarray(environment.means, dtype=float)
+        self._gaps = means - means.min()
+        self._totals = environment.running_totals if isinstance(environment, Replay) else None
+        self._rounds: list[int] = curve_rounds(horizon).tolist()
+        self._point = 0
+        self._round = 0
+        self.tally = Tally(
+            n_replicas,
+            means=np.zeros(len(self._rounds)),
+            squared_deviations=np.zeros(len(self._rounds)),
+            final_regrets=np.zeros(n_replicas),
+            plays=np.zeros((horizon.bit_length(), len(means))),
+        )
+
+    def hold(self, actions: Actions, stop: int) -> None:
+        """Play `actions` in every round from the last `stop` up to this one."""
+        tally = self.tally
+        plays = np.bincount(actions.astype(np.intp, copy=False), minlength=len(self._gaps))
+        while self._round < stop:
+            # The curve has a point at each doubling epoch's end, so no step spans two.
+            start, end = self._round, min(stop, self._rounds[self._point])
+            tally.plays[(start + 1).bit_length() - 1] += plays * float(end - start)
+            tally.final_regrets += self._regrets(start, end).take(actions)
+            self._round = end
+            if end == self._rounds[self._point]:
+                tally.means[self._point] = mean = tally.final_regrets.mean()
+                tally.squared_deviations[self._point] = np.square(tally.final_regrets - mean).sum()
+                self._point += 1
+
+    def _regrets(self, start: int, end: int) -> Floats:
+        """What each action adds to the regret over those rounds."""
+        if self._totals is None:
+            return self._gaps * (end - start)
+        before, after = self._totals[start], self._totals[end]
+        added: Floats = (after - after.min()) - (before - before.min())
+        return added
