@@ -11,6 +11,7 @@ from .neighbours.protocol import Neighbours as Neighbours
 from .neighbours.records import Records as Records
 from .neighbours.vectors import Vectors as Vectors
 from .online import exact_epsilon as exact_epsilon
+from .report.ratios import ratio_table as ratio_table
 from .results import AuditResult as AuditResult
 from .results import Witness as Witness
 from .subjects import batched as batched

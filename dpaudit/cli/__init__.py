@@ -1,0 +1,18 @@
+"""The `dpaudit` command."""
+
+import io
+import os
+import sys
+
+
+def main() -> None:
+    from dpaudit.cli.app import app
+    from dtol.cli.conventions import run_command
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        run_command(app, "dpaudit")
+    finally:
+        # A subject may still print as Python exits: from atexit, or from a C library's buffer.
+        os.dup2(2, 1)

@@ -1,0 +1,217 @@
+"""The commands and their options. Each imports its work when it is run, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from dpaudit.cli.options import (
+    AsJson,
+    Event,
+    Neighbours,
+    Out,
+    RelationKeys,
+    Scheduler,
+    Seed,
+    Settings,
+    Timeout,
+    Workers,
+    literal_settings,
+    relation_options,
+)
+from dpaudit.cli.terminal import finish, note
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"dpaudit {version('dpaudit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _dpaudit(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Test a differential privacy claim by running its subject.
+
+    Exit status: 0 no violation found, 1 a violation, 2 no verdict.
+    """
+
+
+@app.command("check")
+def _check(
+    subject: Annotated[
+        str, Argument(help="A built-in learner such as rnm-ftnl, module:name or file.py:name.")
+    ],
+    epsilon: Annotated[
+        float, Option(help="The claim. A subject with a parameter `epsilon` is calibrated to it.")
+    ],
+    actions: Annotated[int | None, Option(metavar="K", help="The number of actions.")] = None,
+    horizon: Annotated[int | None, Option(metavar="T", help="The number of rounds.")] = None,
+    settings: Settings = None,
+    losses: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Build neighbours around this loss file, or randhie."),
+    ] = None,
+    change: Annotated[
+        str | None, Option(help="What neighbours differ in: round (default), entry or monotone.")
+    ] = None,
+    neighbours: Neighbours = None,
+    relation_keys: RelationKeys = None,
+    delta: Annotated[float, Option(help="The claim's delta.")] = 0.0,
+    alpha: Annotated[float, Option(help="The most chance of a false accusation.")] = 0.05,
+    samples: Annotated[int, Option(help="The most runs, search included.")] = 1_000_000,
+    stop_early: Annotated[bool, Option("--stop-early", help="Stop at a refutation.")] = False,
+    event: Event = None,
+    float_bits: Annotated[
+        bool, Option("--float-bits", help="Let events read the low-order bits of floats.")
+    ] = False,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+    out: Out = None,
+) -> None:
+    """Audit one subject against one claim."""
+
+    def command() -> int:
+        from dpaudit.cli.check import Output, check
+        from dpaudit.cli.machines import Machines
+
+        shorthands = {"n_actions": actions, "horizon": horizon, "losses": losses, "change": change}
+        table: dict[str, Any] = relation_options(neighbours, relation_keys, shorthands)
+        if not neighbours and "losses" not in table and not {"n_actions", "horizon"} <= set(table):
+            raise ValueError("give --actions and --horizon, or --losses, or --neighbours")
+        return check(
+            subject,
+            literal_settings(settings),
+            table,
+            event,
+            Machines(workers, scheduler, timeout),
+            Output(as_json, out),
+            epsilon=epsilon,
+            delta=delta,
+            alpha=alpha,
+            samples=samples,
+            stop_early=stop_early,
+            float_bits=float_bits,
+            rng=seed,
+        )
+
+    finish(command)
+
+
+@app.command("run")
+def _run(
+    paths: Annotated[list[Path], Argument(help="Claim files, or folders to search for them.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the reports.")],
+    resume: Annotated[
+        bool, Option("--resume", help="Run only the claims that are unfinished or changed.")
+    ] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    timeout: Timeout = None,
+) -> None:
+    """Run claim files, and write a report on each.
+
+    Exit status: 0 each came out as its file expects, 1 one did not, 2 one has no verdict.
+    """
+
+    def command() -> int:
+        from dpaudit.cli.machines import Machines
+        from dpaudit.cli.run import run
+
+        return run(paths, out, resume, Machines(workers, scheduler, timeout))
+
+    finish(command)
+
+
+@app.command("replay")
+def _replay(
+    report: Annotated[Path, Argument(help="A report's JSON file.")],
+    subject: Annotated[
+        str | None, Option(help="Run this subject, in place of the report's and its settings.")
+    ] = None,
+    settings: Settings = None,
+    neighbours: Neighbours = None,
+    relation_keys: RelationKeys = None,
+    event: Event = None,
+    epsilon: Annotated[float | None, Option(help="The claim; by default the report's.")] = None,
+    alpha: Annotated[float | None, Option(help="By default the report's.")] = None,
+    samples: Annotated[int | None, Option(help="By default the report's runs.")] = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+    out: Out = None,
+) -> None:
+    """Test a report's pair and event on fresh runs of today's code.
+
+    This imports and runs the code that the report names.
+    """
+
+    def command() -> int:
+        from dpaudit.cli.check import Output
+        from dpaudit.cli.machines import Machines
+        from dpaudit.cli.replay import replay
+        from dpaudit.storage.source import Source
+
+        table = relation_options(neighbours, relation_keys, {})
+        return replay(
+            report,
+            Source(subject, literal_settings(settings), neighbours=table or None, event=event),
+            Machines(workers, scheduler, timeout),
+            Output(as_json, out),
+            epsilon=epsilon,
+            alpha=alpha,
+            samples=samples,
+            rng=seed,
+        )
+
+    finish(command)
+
+
+@app.command("study")
+def _study(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the report.")],
+    seed: Annotated[int, Option(min=0, help="The seed of every draw.")] = 0,
+    quick: Annotated[bool, Option("--quick", help="A small version, for a first look.")] = False,
+    workers: Annotated[
+        int | None, Option(min=1, help="Local processes; by default all cores.")
+    ] = None,
+) -> None:
+    """Run the study of private regret, and write its report."""
+
+    def command() -> int:
+        import sys
+
+        from dpaudit.report.wording import printable
+        from dpaudit.study import run_study
+        from dtol.parallel import available_cores
+
+        page = run_study(
+            out,
+            seed=seed,
+            quick=quick,
+            workers=workers or available_cores(),
+            progress=note if sys.stderr.isatty() else lambda _: None,
+        )
+        typer.echo(f"Report: {printable(str(page))}")
+        return 0
+
+    finish(command)

@@ -1,0 +1,62 @@
+"""Options that several commands share, and how their values are read."""
+
+import ast
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from dtol.cli.conventions import parse_settings
+
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A parameter of the subject; may be repeated."),
+]
+Neighbours = Annotated[
+    str | None,
+    Option(
+        metavar="KIND",
+        help="Another relation: vectors, records, pairs, module:name or file.py:name.",
+    ),
+]
+RelationKeys = Annotated[
+    list[str] | None,
+    Option("--with", metavar="NAME=VALUE", help="A parameter of the relation, such as size=5."),
+]
+Event = Annotated[
+    str | None,
+    Option(metavar="REFERENCE", help="Your own event: module:name or file.py:name."),
+]
+Seed = Annotated[int | None, Option(min=0, help="By default a fresh one, which the result states.")]
+Workers = Annotated[
+    int | None, Option(min=1, help="Local processes; by default all cores, if the job is large.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Timeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="Give up if one task of runs takes longer.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the JSON and HTML report here.")]
+
+
+def literal_settings(assignments: list[str] | None) -> dict[str, Any]:
+    """NAME=VALUE options, where a value in brackets or quotes is a Python literal."""
+    settings: dict[str, Any] = dict(parse_settings(assignments or []))
+    for name, value in settings.items():
+        if isinstance(value, str) and value[0] in "[({'\"":
+            try:
+                settings[name] = ast.literal_eval(value)
+            except (ValueError, SyntaxError, TypeError):
+                raise ValueError(f"{name}: {value} is not a Python literal") from None
+    return settings
+
+
+def relation_options(
+    kind: str | None, assignments: list[str] | None, shorthands: dict[str, Any]
+) -> dict[str, Any]:
+    """The options that describe the relation, as a claim file's [neighbours] table."""
+    table = literal_settings(assignments)
+    for key, value in {"kind": kind, **shorthands}.items():
+        if value is not None and table.setdefault(key, value) != value:
+            raise ValueError(f"{key} is given twice, as {value!r} and as {table[key]!r}")
+    return table

@@ -1,0 +1,137 @@
+"""`dpaudit replay`: a report's pair and event, on fresh runs of today's code."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import dpaudit
+from dpaudit.auditing import retest
+from dpaudit.claims.planning import load_event
+from dpaudit.claims.relations import build_relation
+from dpaudit.cli.check import Output
+from dpaudit.cli.machines import Machines
+from dpaudit.cli.terminal import note, stdout_kept_clean
+from dpaudit.loading import load_subject, name_subject
+from dpaudit.loading.references import is_file, rebased, split_reference
+from dpaudit.report.schema import Report, read_report
+from dpaudit.report.wording import assignments, printable
+from dpaudit.results import Witness
+from dpaudit.storage.source import Source
+from dpaudit.storage.witnesses import is_by_place, stored_pair, witness_from_json
+
+# An audit that stopped at its refutation took runs that only just sufficed.
+_MARGIN_AFTER_EARLY_STOP = 5
+
+
+def replay(
+    path: Path,
+    overrides: Source,
+    machines: Machines,
+    output: Output,
+    *,
+    epsilon: float | None,
+    alpha: float | None,
+    samples: int | None,
+    rng: int | None,
+) -> int:
+    """Test the witness again. What `overrides` and the keywords leave out comes from the report."""
+    report = read_report(path)
+    epsilon = report.epsilon if epsilon is None else epsilon
+    if samples is None:
+        samples = report.samples * (_MARGIN_AFTER_EARLY_STOP if report.stopped_early else 1)
+    with stdout_kept_clean(), machines.connect() as executor:
+        source = _source(report, path, overrides, epsilon)
+        neighbours, witness = _witness(report, path, source)
+        subject = load_subject(source, epsilon)
+        output.prepare()
+        with machines.keywords(executor, report.name, subject, neighbours, samples) as keywords:
+            result = retest(
+                subject,
+                neighbours,
+                witness,
+                epsilon,
+                delta=report.delta,
+                alpha=report.alpha if alpha is None else alpha,
+                samples=samples,
+                rng=rng,
+                **keywords,
+            )
+    result = dataclasses.replace(
+        result, holds_user_data=report.holds_user_data, float_bits=report.float_bits
+    )
+    return output.deliver(result, f"{report.name}-replay", source)
+
+
+def _source(report: Report, path: Path, overrides: Source, epsilon: float) -> Source:
+    """What the replay will import, which is said before any of it is."""
+    stored = _stored_source(report, path)
+    source = Source(
+        subject=overrides.subject or stored.subject,
+        settings=({} if overrides.subject else stored.settings) | overrides.settings,
+        batched=stored.batched,
+        neighbours=overrides.neighbours or stored.neighbours,
+        event=overrides.event or stored.event,
+    )
+    if source.subject is None:
+        raise ValueError(
+            f"{path} has no import path for its subject, {report.subject}; "
+            "name it with --subject module:name or --subject file.py:name"
+        )
+    settings = f" with {assignments(source.settings)}" if source.settings else ""
+    note(printable(f"Importing the subject {source.subject}{settings} (--subject overrides it)"))
+    for part, reference in [("neighbours", _kind(source)), ("event", source.event or "")]:
+        if ":" in reference:
+            note(printable(f"Importing the {part} {reference} (--{part} overrides it)"))
+    if overrides.subject is None:
+        return source
+    named = name_subject(overrides.subject, overrides.settings, epsilon)
+    return dataclasses.replace(source, subject=named.subject, settings=named.settings)
+
+
+def _stored_source(report: Report, path: Path) -> Source:
+    if report.source is None:
+        return Source()
+    source = report.source.restore()
+    then = (path.parent / report.source.folder).resolve()
+
+    def located(reference: str) -> str:
+        """Seen from where the audit ran, unless the report has moved and the file is here."""
+        if then == Path.cwd() or ":" not in reference:
+            return reference
+        moved = rebased(reference, then)
+        location = split_reference(moved)[0]
+        return moved if is_file(location) and Path(location).is_file() else reference
+
+    return dataclasses.replace(
+        source,
+        subject=source.subject and located(source.subject),
+        neighbours=source.neighbours and source.neighbours | {"kind": located(_kind(source))},
+        event=source.event and located(source.event),
+    )
+
+
+def _kind(source: Source) -> str:
+    return str((source.neighbours or {}).get("kind", ""))
+
+
+def _witness(report: Report, path: Path, source: Source) -> tuple[Any, Witness]:
+    stored = report.witness
+    if not {"first", "second", "event"} <= stored.keys():
+        raise ValueError(f"{path}: the witness lacks its inputs or its event")
+    if source.neighbours is not None:
+        neighbours = build_relation(source.neighbours)
+    elif is_by_place(stored):
+        raise ValueError(
+            f"{path} holds its inputs only by their place among the audit's pairs; "
+            "name those with --neighbours module:name or --neighbours file.py:name"
+        )
+    else:
+        neighbours = dpaudit.Pairs([stored_pair(stored)])
+    try:
+        return neighbours, witness_from_json(stored, neighbours, load_event(source.event))
+    except ValueError as error:
+        is_users = isinstance(stored["event"], dict) and stored["event"].get("kind") == "user"
+        hint = "; name the event with --event" if is_users and not source.event else ""
+        raise ValueError(f"{path}: {error}{hint}") from None

@@ -1,0 +1,79 @@
+"""What goes to which stream, and with which exit status."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+
+import typer
+
+from dpaudit.report.outcomes import explained
+from dpaudit.report.wording import NO_VERDICT, NO_VIOLATION, VIOLATION, printable
+from dtol.cli.conventions import NO_RESULT
+
+_COLOURS = {VIOLATION: "red", NO_VIOLATION: "green", NO_VERDICT: "yellow"}
+_INTERRUPTED = 130
+
+
+def finish(command: Callable[[], int]) -> None:
+    """Exit with the command's status, or with 2 if it raised anything: a subject's sys.exit too."""
+    try:
+        status = command()
+    except KeyboardInterrupt:
+        note("dpaudit: interrupted")
+        status = _INTERRUPTED
+    except BaseException as error:
+        if os.environ.get("DTOL_TRACEBACK"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        note(f"dpaudit: error: {explained(error)}")
+        status = NO_RESULT
+    raise typer.Exit(status)
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not the result."""
+    typer.echo("\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def show(text: str) -> None:
+    """Print text that starts with a verdict, which is coloured on a terminal."""
+    for verdict, colour in _COLOURS.items():
+        if text.startswith(verdict.upper()):
+            text = typer.style(verdict.upper(), fg=colour, bold=True) + text[len(verdict) :]
+    typer.echo(text)
+
+
+@contextlib.contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """Send what a subject prints to standard error, also from C code and from workers."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+@contextlib.contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None] | None]:
+    """A callback for `audit` that draws a bar, or None if no one is watching."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import console, progress
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.completed:,} runs"),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+    ) as bar:
+        task = bar.add_task(printable(title), total=None)
+        yield lambda done, cap: bar.update(task, completed=done, total=cap)

@@ -1,0 +1,35 @@
+"""The steps from a result's counts to its bound, for a reader to check by hand."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dpaudit.results import AuditResult
+
+
+def recipe(result: AuditResult) -> str:
+    """A few lines of Python, on SciPy alone, that print the bound."""
+    counts = result.counts.thinned(result.spread)
+    lines = ["from math import log", "from scipy.stats import beta", ""]
+    if result.spread != 1:
+        lines.append(f"# The counts are those above, divided by {result.spread:.4g}.")
+    lines += [
+        f"first, second = {counts.first_hits}, {counts.second_hits}  # runs in the event",
+        f"alpha = {float(result.count_alpha)!r}",
+    ]
+    if counts.first_hits == 0:
+        lines.append("print(0.0)  # with no hit on the first input, nothing is shown")
+    elif result.delta == 0:
+        lines += [
+            "share = beta.ppf(alpha, first, second + 1)  # lower bound on p / (p + q)",
+            "print(max(0.0, log(share / (1 - share))))",
+        ]
+    else:
+        upper = f"beta.isf(alpha / 2, second + 1, {counts.second_runs} - second)"
+        lines += [
+            f"p = beta.ppf(alpha / 2, first, {counts.first_runs} - first + 1)  # lower bound",
+            f"q = {upper if counts.second_hits < counts.second_runs else 1.0}  # upper bound",
+            f"print(log(max(1.0, (p - {float(result.delta)!r}) / q)))",
+        ]
+    return "\n".join(lines)

@@ -1,0 +1,33 @@
+"""File names for reports, from names that users chose."""
+
+import hashlib
+import os
+import re
+import shlex
+from pathlib import Path
+
+from dpaudit.report.wording import printable
+
+_LONGEST = 100
+_PLAIN = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")
+# The folder's own files, and the devices of Windows.
+_RESERVED = re.compile(r"(index|con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+
+
+def file_stem(name: str) -> str:
+    """A file name that stays in its folder, and differs from other names' in more than case."""
+    if len(name) <= _LONGEST and _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
+        return name
+    words = re.findall(r"\d+\.\d+|[a-z0-9_]+", name.lower(), re.ASCII)
+    readable = "-".join(words)[-_LONGEST:].strip("-.")
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:10]
+    # No plain name holds two dashes in a row, so none can pose as this one.
+    return f"{readable or 'report'}--{digest}"
+
+
+def replay_line(report: Path) -> str:
+    """The shell command that tests a report's witness again."""
+    if report.is_absolute() and report.is_relative_to(Path.cwd()):
+        report = report.relative_to(Path.cwd())
+    path = os.path.join(os.curdir, report) if str(report).startswith("-") else str(report)
+    return printable(f"dpaudit replay {shlex.quote(path)}")

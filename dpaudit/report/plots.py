@@ -1,0 +1,158 @@
+"""Figures for the pages, as images that need no other file."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from dpaudit.report.ratios import least_size
+from dpaudit.report.wording import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from dpaudit.report.schema import Report
+
+_RED, _BLUE, _GREY, _BAND = "#b3261e", "#1f5fa8", "#5b6470", "#e9f1ea"
+_STYLE: Any = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _GREY,
+    "legend.frameon": False,
+    "svg.hashsalt": "dpaudit",
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+_MOST_MARKS = 600
+_MOST_TICKS = 10
+_MOST_SWEEP_LABELS = 24
+
+
+def shows_every_action(table: pd.DataFrame) -> bool:
+    """Whether `ratio_plot` draws all rows of the table, or only the largest ratios."""
+    return len(table) <= _MOST_MARKS
+
+
+def ratio_plot(table: pd.DataFrame, epsilon: float) -> str:
+    """The log-ratio of each action in each span, against the band that the claim allows."""
+    n_actions = int(table["action"].max()) + 1
+    spans = table.iloc[::n_actions]
+    marks = table.assign(size=least_size(table), x=np.arange(len(table)) // n_actions)
+    if shows_every_action(table):
+        marks["x"] = marks["x"] + 0.8 * ((marks["action"] + 0.5) / n_actions - 0.5)
+    else:
+        groups = marks["x"] // math.ceil(len(spans) / _MOST_MARKS)
+        marks = marks.loc[marks.groupby(groups)["size"].idxmax()]
+    marks = marks[marks["log_ratio"].notna()]
+    # Wide intervals of rare actions may run off the plot, but no estimate or inner end does.
+    heights = np.append(marks["log_ratio"].abs(), marks["size"])
+    edge = 1.25 * max(heights[np.isfinite(heights)].max(initial=0), min(epsilon, 50), 0.01)
+
+    with rc_context(_STYLE):
+        figure, axes = _figure()
+        band = min(epsilon, edge)
+        axes.axhspan(-band, band, color=_BAND, label=f"allowed: ±ε = ±{epsilon:g}")
+        for level, style in [(-band, "--"), (0, "-"), (band, "--")]:
+            axes.axhline(level, color=_GREY, linewidth=0.7, linestyle=style)
+        beyond = marks["size"] > epsilon
+        size = 4.5 if len(marks) <= 120 else 2.5
+        _draw_ratios(axes, marks[~beyond], edge, size, _BLUE, "interval reaches the band")
+        _draw_ratios(axes, marks[beyond], edge, size + 0.5, _RED, "interval wholly outside it")
+        _label_spans(axes, spans)
+        axes.set(ylim=(-edge, edge), ylabel="ln (first input / second input)")
+        return _image(figure)
+
+
+def sweep_plot(reports: Sequence[Report]) -> str:
+    """Each audit's lower bound against the epsilon that it claims."""
+    points = [report.claim.point if report.claim else {} for report in reports]
+    claimed = np.array([report.epsilon for report in reports])
+    bounds = np.array([report.epsilon_lower for report in reports])
+    exact = np.array([report.exact_epsilon for report in reports], dtype=float)
+    violated = np.array([report.violated for report in reports])
+    with rc_context(_STYLE):
+        figure, axes = _figure(height=3.0)
+        if all(point.keys() == {"epsilon"} for point in points):
+            x = claimed
+            axes.axline((0, 0), slope=1, color=_GREY, linestyle="--", label="claimed")
+            axes.set(xlabel="claimed ε", xlim=(0, None if not x.any() else 1.08 * x.max()))
+        else:
+            x = np.arange(len(reports))
+            axes.hlines(claimed, x - 0.4, x + 0.4, color=_GREY, linestyle="--", label="claimed")
+            _label_points(axes, points)
+        if np.isfinite(exact).any():
+            style: dict[str, Any] = {"color": _GREY, "fillstyle": "none", "markersize": 10}
+            axes.plot(x, exact, "o", label="exact loss of the pair", **style)
+        for chosen, shape, colour, label in [
+            (~violated, "o", _BLUE, "bound: no violation found"),
+            (violated, "D", _RED, "bound: violation"),
+        ]:
+            if chosen.any():
+                axes.plot(x[chosen], bounds[chosen], shape, color=colour, ms=5, label=label)
+        axes.set(ylabel="ε", ylim=(0, 1.1 * axes.get_ylim()[1]))
+        return _image(figure)
+
+
+def _figure(height: float = 3.7) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(9, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def _draw_ratios(
+    axes: Axes, marks: pd.DataFrame, edge: float, size: float, colour: str, label: str
+) -> None:
+    if marks.empty:
+        return
+    x, ratio = marks["x"].to_numpy(), marks["log_ratio"].to_numpy()
+    lower, upper = (marks[f"log_ratio_{end}"].clip(-edge, edge) for end in ("lower", "upper"))
+    axes.vlines(x, lower, upper, color=colour, linewidth=size / 4, alpha=0.55)
+    axes.plot(x, ratio, "o", color=colour, markersize=size, label=label)
+    for sign, shape in [(1, "^"), (-1, "v")]:
+        unbounded = x[ratio == sign * np.inf]
+        axes.plot(unbounded, np.full(unbounded.size, sign * 0.97 * edge), shape, color=colour)
+
+
+def _label_spans(axes: Axes, spans: pd.DataFrame) -> None:
+    first, last = spans["first_round"].to_numpy(), spans["last_round"].to_numpy()
+    ticks = np.arange(len(spans))
+    if len(spans) > 2 * _MOST_TICKS:
+        chosen = np.asarray(MaxNLocator(_MOST_TICKS, integer=True).tick_values(0, len(spans) - 1))
+        ticks = chosen[(chosen >= 0) & (chosen < len(spans))].astype(int)
+    if len(spans) > _MOST_TICKS:
+        labels = [f"{first[tick]:,}" for tick in ticks]
+        title = "round" if (first == last).all() else "first round of the epoch"
+    else:
+        labels, title = list(map(span_label, first, last)), "rounds"
+    axes.set_xticks(ticks, labels)
+    margin = max(0.5, len(spans) / 100)
+    axes.set(xlabel=title, xlim=(-margin, len(spans) - 1 + margin))
+
+
+def span_label(first: int, last: int) -> str:
+    return f"{first:,}" if first == last else f"{first:,}–{last:,}"
+
+
+def _label_points(axes: Axes, points: Sequence[dict[str, Any]]) -> None:
+    if len(points) > _MOST_SWEEP_LABELS:
+        axes.set_xlabel("row of the table, from 0")
+        return
+    labels = ["\n".join(printable(str(value))[:14] for value in point.values()) for point in points]
+    axes.set_xticks(range(len(points)), labels)
+    axes.set_xlabel(printable(" / ".join(points[0]))[:100])
+
+
+def _image(figure: Figure) -> str:
+    figure.legend(loc="outside upper right", ncols=4)
+    stream = io.BytesIO()
+    figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()

@@ -1,0 +1,68 @@
+"""The ratio table: each action's probability on both inputs of a witness, span by span."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.proportion import proportion_confint
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from dpaudit.results import AuditResult
+
+
+def ratio_table(result: AuditResult) -> pd.DataFrame:
+    """A row for each action in each round or epoch: its chance on both inputs, and their ratio.
+
+    The columns `*_lower` and `*_upper` are Clopper-Pearson intervals that all hold at once with
+    confidence 1 - `result.alpha` (Bonferroni), if the runs are independent. The table describes
+    the witness and has no part in the verdict. An action that neither input played has ratio NaN.
+    """
+    actions = result.actions
+    if actions is None:
+        raise ValueError(f"{result.subject} has no ratio table: its outputs are not actions")
+    spans, n_actions = actions.first.shape
+    starts = np.asarray(actions.starts)
+    table = pd.DataFrame(
+        {
+            "first_round": np.repeat(starts, n_actions),
+            "last_round": np.repeat(np.append(starts[1:], actions.stop) - 1, n_actions),
+            "action": np.tile(np.arange(n_actions), spans),
+        }
+    )
+    alpha = result.alpha / (2 * spans * n_actions)
+    for side, hits, runs in [
+        ("first", actions.first.ravel(), actions.first_runs),
+        ("second", actions.second.ravel(), actions.second_runs),
+    ]:
+        table[f"hits_{side}"] = hits
+        table[f"runs_{side}"] = runs
+        table[f"p_{side}"] = hits / runs if runs else np.nan
+        lower, upper = _intervals(hits, runs, alpha, result.spread)
+        table[f"p_{side}_lower"], table[f"p_{side}_upper"] = lower, upper
+    table["ratio"] = table["p_first"] / table["p_second"]
+    table["ratio_lower"] = table["p_first_lower"] / table["p_second_upper"]
+    table["ratio_upper"] = table["p_first_upper"] / table["p_second_lower"]
+    with np.errstate(divide="ignore"):
+        for end in ("", "_lower", "_upper"):
+            table[f"log_ratio{end}"] = np.log(table[f"ratio{end}"].to_numpy())
+    return table
+
+
+def least_size(table: pd.DataFrame) -> pd.Series[float]:
+    """How far each row's interval for the log-ratio stays from 0; negative where it holds 0."""
+    return pd.concat([table["log_ratio_lower"], -table["log_ratio_upper"]], axis=1).max(axis=1)
+
+
+def _intervals(
+    hits: NDArray[np.int64], runs: int, alpha: float, spread: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    if runs == 0:
+        return np.zeros(hits.size), np.ones(hits.size)
+    # A long table repeats few distinct counts, and each interval costs a root search.
+    distinct, places = np.unique(hits, return_inverse=True)
+    lower, upper = proportion_confint(distinct / spread, runs / spread, alpha, method="beta")
+    return lower[places], upper[places]

@@ -1,0 +1,169 @@
+"""The JSON form of a report, and its reader."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError
+
+from dpaudit.confidence import Counts
+from dpaudit.report.summary import summary_text
+from dpaudit.results import SearchSummary
+from dpaudit.storage import values
+from dpaudit.storage.documents import document_text, read_document
+from dpaudit.storage.source import Source
+from dpaudit.storage.witnesses import witness_to_json
+
+if TYPE_CHECKING:
+    from dpaudit.results import AuditResult
+
+FORMAT_VERSION = 1
+
+Expectation = Literal["violation", "no violation"]
+# JSON has no infinity. Python's float() and JavaScript's Number() both read this string as one.
+Unbounded = Annotated[float, PlainSerializer(lambda x: "Infinity" if x == float("inf") else x)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class StoredActions(_Part):
+    """The counts behind the ratio table: a row a span of rounds, a column an action."""
+
+    starts: list[int]
+    stop: int
+    first_runs: int
+    second_runs: int
+    first: list[list[int]]
+    second: list[list[int]]
+
+
+class StoredSource(_Part):
+    """A `Source`, and the audit's working directory as seen from the report's folder."""
+
+    folder: str
+    subject: str | None
+    settings: Any
+    batched: bool
+    neighbours: Any
+    event: str | None
+
+    @classmethod
+    def of(cls, source: Source, folder: Path) -> StoredSource:
+        fields = {key: values.to_json(value) for key, value in vars(source).items()}
+        return cls(folder=Path(os.path.relpath(Path.cwd(), folder.resolve())).as_posix(), **fields)
+
+    def restore(self) -> Source:
+        settings, neighbours = values.from_json(self.settings), values.from_json(self.neighbours)
+        if not isinstance(settings, dict) or not isinstance(neighbours, dict | None):
+            raise ValueError("the report's source is malformed")
+        return Source(self.subject, settings, self.batched, neighbours, self.event)
+
+
+class ClaimRecord(_Part):
+    """The claim file behind a report."""
+
+    name: str
+    file: str
+    description: str
+    expect: Expectation
+    family_alpha: float
+    """The alpha that all points of the claim's sweep share."""
+    point: dict[str, Any]
+    """This audit's values of the swept keys; empty if the claim has no sweep."""
+    fingerprint: str
+    """Changes when the claim, its code or its loss file does."""
+
+
+class Report(_Part):
+    """One audit. Keys that this release does not know are ignored, so later ones may add some."""
+
+    format_version: int
+    name: str
+    violated: bool
+    epsilon_lower: float
+    samples: int
+    summary: list[str]
+    subject: str
+    relation: str
+    epsilon: Unbounded
+    delta: float
+    alpha: float
+    seed: int
+    counts: Counts
+    count_alpha: float
+    spread: float
+    epsilon_upper: Unbounded
+    detectable_epsilon: Unbounded
+    delta_needed: float
+    exact_epsilon: Unbounded | None
+    capped: bool
+    stopped_early: bool
+    from_stored: bool
+    float_bits: bool
+    holds_user_data: bool
+    exceptions: dict[str, int]
+    search: SearchSummary
+    versions: dict[str, str]
+    source: StoredSource | None
+    claim: ClaimRecord | None
+    witness: dict[str, Any]
+    actions: StoredActions | None
+
+    def text(self) -> str:
+        # The witness is JSON already, and copying a long loss matrix through pydantic is slow.
+        data = self.model_dump(exclude={"witness"})
+        return document_text({key: data.get(key, self.witness) for key in Report.model_fields})
+
+
+def report_of(
+    result: AuditResult,
+    name: str,
+    *,
+    folder: Path = Path(),
+    source: Source | None = None,
+    claim: ClaimRecord | None = None,
+) -> Report:
+    """The report on `result`, to be kept in `folder`."""
+    actions = result.actions and {
+        key: value.tolist() if hasattr(value, "tolist") else value
+        for key, value in dataclasses.asdict(result.actions).items()
+    }
+    own = {
+        "format_version": FORMAT_VERSION,
+        "name": name,
+        "summary": summary_text(result).splitlines(),
+        "delta_needed": result.delta_needed(),
+        "counts": {key: int(count) for key, count in vars(result.counts).items()},
+        "search": vars(result.search),
+        "versions": versions(),
+        "source": source and StoredSource.of(source, folder),
+        "claim": claim,
+        "witness": witness_to_json(result.witness),
+        "actions": actions,
+    }
+    copied = {key: getattr(result, key) for key in Report.model_fields if key not in own}
+    return Report.model_validate(copied | own)
+
+
+def read_report(path: str | os.PathLike[str]) -> Report:
+    """Open a report's JSON. Reading imports and runs nothing that the report names."""
+    document = read_document(Path(path), "report", FORMAT_VERSION)
+    try:
+        return Report.model_validate(document)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        raise ValueError(f"{path} is not a dpaudit report: {key}: {problem['msg']}") from None
+
+
+def versions() -> dict[str, str]:
+    """The releases on which a seed's runs and a bound's digits depend."""
+    packages = {name: metadata.version(name) for name in ("dpaudit", "numpy", "scipy")}
+    return packages | {"python": platform.python_version()}

@@ -1,0 +1,149 @@
+"""A result in words: one headline and labelled rows, shared by the terminal and the pages."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from typing import TYPE_CHECKING
+
+from dpaudit.report import wording
+from dpaudit.report.wording import counted, lower_bound, number, percent, printable, upper_bound
+
+if TYPE_CHECKING:
+    from dpaudit.results import AuditResult
+
+Row = tuple[str, str]
+
+_WIDTH = 120
+_LABEL_WIDTH = 17
+_LARGEST_EXPONENT = 700
+
+
+def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
+    """The verdict and its evidence, as plain text. `replay` is the command that tests it again."""
+    rows = [*witness_rows(result), *evidence_rows(result), *search_rows(result)]
+    width = max(_LABEL_WIDTH, *(len(printable(label)) for label, _ in rows))
+    lines = [f"{wording.verdict(result.violated).upper()}  {printable(headline(result))}", ""]
+    unbroken = len(witness_rows(result))
+    for index, (label, text) in enumerate(rows):
+        # The witness's rows are aligned with each other, and people search for the event's words.
+        parts = [printable(text)]
+        if index >= unbroken:
+            parts = textwrap.wrap(parts[0], _WIDTH - width - 4, break_on_hyphens=False)
+        labels = [printable(label)] + [""] * (len(parts) - 1)
+        lines += [f"  {left:<{width}}  {right}" for left, right in zip(labels, parts, strict=True)]
+    if replay:
+        lines.append(f"  {'Replay':<{width}}  {printable(replay)}")
+    return "\n".join(lines)
+
+
+def headline(result: AuditResult) -> str:
+    """What was claimed and what was shown, to follow the verdict."""
+    claim = f"{result.subject} claims {wording.claim(result.epsilon, result.delta)}"
+    bound = lower_bound(result.epsilon_lower, above=result.epsilon)
+    link = ", but" if result.violated else "; the runs show only"
+    return f"{claim}{link} epsilon >= {bound} ({wording.confidence(result.alpha)})"
+
+
+def witness_rows(result: AuditResult) -> list[Row]:
+    """The pair and the event."""
+    return [*result.witness.words, ("Event", str(result.witness.event))]
+
+
+def evidence_rows(result: AuditResult) -> list[Row]:
+    """What the fresh runs showed, and what limits it."""
+    rows = [("Seen", _seen(result))]
+    if result.exact_epsilon is not None:
+        exact = number(result.exact_epsilon, 4)
+        rows.append(("Exact", f"this pair's privacy loss is {exact}, from the learner's exact law"))
+    rows.append(("Counts", _counts(result)))
+    if result.spread != 1:
+        rows.append(("Thinned", _thinned(result)))
+    if result.capped:
+        rows.append(("Capped", _CAPPED))
+    if result.violated and (delta := result.delta_needed()) > 0:
+        needs = f"epsilon = {result.epsilon:g} would need delta >= {lower_bound(delta)}"
+        rows.append(("Delta", needs))
+    if result.float_bits:
+        rows.append(("Float bits", _FLOAT_BITS))
+    if result.exceptions:
+        kinds = (f"{name} in {counted(runs, 'run')}" for name, runs in result.exceptions.items())
+        rows.append(("Exceptions", f"{', '.join(kinds)}; each counted as an outcome"))
+    if not result.violated:
+        rows += [("Strongest leak", _interval(result)), ("Could have missed", _missed(result))]
+    return rows
+
+
+def search_rows(result: AuditResult) -> list[Row]:
+    """What was tried, and how to repeat it."""
+    rows = []
+    if result.from_stored:
+        rows.append(("Searched", "nothing new: this is a stored witness, tested on fresh runs"))
+    elif not result.violated:
+        search = result.search
+        tried = f"{counted(search.pairs, 'pair')} in {counted(search.samples, 'run')}"
+        rows.append(("Searched", f"{tried}; events: {search.events}"))
+    if not result.violated:
+        rows.append(("Neighbours", result.relation))
+    early = ", stopped at the refutation" if result.stopped_early else ""
+    rows.append(("Runs", f"{result.samples:,} in all{early}; seed {result.seed}"))
+    if not result.violated:
+        rows.append(("Note", _NO_PROOF))
+    return rows
+
+
+_CAPPED = (
+    "the second input hardly ever gave the event, so the sample size caps the bound; "
+    "the true loss may be far larger, or infinite"
+)
+_FLOAT_BITS = (
+    "events could read the low-order bits of floats: a leak there is in the arithmetic, "
+    "and need not be in the algorithm on real numbers"
+)
+_NO_PROOF = "no number of runs proves privacy: a pair or event that was not tried may leak more"
+
+
+def _seen(result: AuditResult) -> str:
+    counts = result.counts
+    seen = (
+        f"{percent(counts.first_hits, counts.first_runs)} of {counts.first_runs:,} runs against "
+        f"{percent(counts.second_hits, counts.second_runs)} of {counts.second_runs:,}"
+    )
+    if counts.second_hits and counts.first_runs:
+        ratio = counts.first_hits * counts.second_runs / (counts.first_runs * counts.second_hits)
+        seen += f": {number(ratio)} times as often"
+    allowed = math.exp(result.epsilon) if result.epsilon < _LARGEST_EXPONENT else math.inf
+    slack = f", plus delta = {result.delta:g}" if result.delta else ""
+    return f"{seen}; e^{result.epsilon:g} allows {number(allowed)}{slack}"
+
+
+def _counts(result: AuditResult) -> str:
+    counts = result.counts
+    return (
+        f"{counted(counts.first_hits, 'hit')} on the first input and {counts.second_hits:,} on the "
+        f"second, bounded at alpha = {result.count_alpha:.4g} (Clopper-Pearson)"
+    )
+
+
+def _thinned(result: AuditResult) -> str:
+    return (
+        "the counts varied more between calls than independent runs would, so they were divided "
+        f"by {result.spread:.4g} before bounding"
+    )
+
+
+def _interval(result: AuditResult) -> str:
+    low, high = lower_bound(result.epsilon_lower), upper_bound(result.epsilon_upper)
+    ends = wording.confidence(result.count_alpha)
+    return f"this pair and event lose between {low} and {high} ({ends} at each end)"
+
+
+def _missed(result: AuditResult) -> str:
+    detectable = result.detectable_epsilon
+    if math.isinf(detectable):
+        return "an excess of any size: the event was too rare for these runs to refute the claim"
+    excess = upper_bound(detectable - result.epsilon)
+    return (
+        f"an excess below {excess} on this pair and event; a loss of {upper_bound(detectable)} "
+        "would show 9 times in 10"
+    )

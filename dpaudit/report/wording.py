@@ -1,0 +1,78 @@
+"""Numbers and users' text as every kind of report writes them."""
+
+import math
+from collections.abc import Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from typing import Any
+
+VIOLATION = "violation"
+NO_VIOLATION = "no violation found"
+NO_VERDICT = "no verdict"
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with whatever a terminal or an XML parser would act on spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def verdict(violated: bool) -> str:
+    return VIOLATION if violated else NO_VIOLATION
+
+
+def claim(epsilon: float, delta: float) -> str:
+    return f"epsilon = {epsilon:g}" + (f", delta = {delta:g}" if delta else "")
+
+
+def confidence(alpha: float) -> str:
+    if alpha < 1e-8:
+        return f"confidence 1 - {alpha:.3g}"
+    level = _rounded(100 - 100 * Decimal(f"{alpha:.12g}"), _places(100 * alpha, 2), ROUND_FLOOR)
+    return f"{level.normalize():f}% confidence"
+
+
+def lower_bound(value: float, above: float | None = None) -> str:
+    """Three digits, rounded down to stay a bound; more if it takes more to exceed `above`."""
+    if value == 0 or not math.isfinite(value):
+        return number(value)
+    for digits in range(3, 18):
+        shown = _rounded(Decimal(repr(float(value))), _places(value, digits), ROUND_FLOOR)
+        if above is None or value <= above or float(shown) > above:
+            break
+    return f"{shown:g}"
+
+
+def upper_bound(value: float) -> str:
+    """Three digits, rounded up."""
+    if value == 0 or not math.isfinite(value):
+        return number(value)
+    return f"{_rounded(Decimal(repr(float(value))), _places(value, 3), ROUND_CEILING):g}"
+
+
+def number(value: float, digits: int = 3) -> str:
+    if math.isinf(value):
+        return "infinity" if value > 0 else "-infinity"
+    if 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
+
+
+def percent(hits: int, runs: int) -> str:
+    if runs and hits < runs < hits * 1.001:
+        return f"{100 * hits / runs:.{_places(100 - 100 * hits / runs, 1)}f}%"
+    return f"{number(100 * hits / runs if runs else 0)}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in values.items())
+
+
+def _places(value: float, digits: int) -> int:
+    return digits - 1 - math.floor(math.log10(abs(value)))
+
+
+def _rounded(value: Decimal, places: int, rounding: str) -> Decimal:
+    return value.quantize(Decimal(1).scaleb(-max(places, 0)), rounding=rounding)

@@ -1,0 +1,115 @@
+"""Python values as strict JSON, and back to the same types.
+
+What JSON has a form for stays as it is. Anything else becomes an object whose key starts with `$`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_COLLECTIONS: dict[str, type] = {"$tuple": tuple, "$set": set, "$frozenset": frozenset}
+_BINARY: dict[str, type] = {"$bytes": bytes, "$bytearray": bytearray}
+_NON_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_ARRAY_KINDS = "biufcSUO"
+
+
+class UnstorableError(ValueError):
+    """JSON cannot hold the value in a form that reads back as the same thing."""
+
+
+def to_json(value: Any) -> Any:
+    """The stored form of `value`. A subclass is refused, since it would come back as its base."""
+    try:
+        return _encode(value)
+    except RecursionError:
+        raise UnstorableError("JSON cannot hold a value that contains itself") from None
+
+
+def from_json(data: Any) -> Any:
+    """The value that `to_json` stored as `data`."""
+    try:
+        return _decode(data)
+    except (KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"a stored value is malformed ({error!r})") from None
+
+
+def plain_numbers(array: NDArray[Any]) -> Any:
+    """A finite real array as nested lists, without a `.0` on each entry if all are whole."""
+    if array.dtype.kind == "f" and (np.abs(array, dtype=float) < 2**53).all():
+        whole = array.astype(np.int64)
+        if (whole == array).all() and not np.signbit(array[whole == 0]).any():
+            return whole.tolist()
+    return array.tolist()
+
+
+def array_of(numbers: Any, dtype: str) -> NDArray[Any]:
+    """The array that `plain_numbers` gave as `numbers`."""
+    return np.array(numbers, dtype=_checked_dtype(dtype))
+
+
+def _encode(value: Any) -> Any:
+    kind = type(value)
+    if value is None or kind in (bool, int, str):
+        return value
+    if kind is float:
+        return value if math.isfinite(value) else {"$float": _NON_FINITE[repr(value)]}
+    if kind is complex:
+        return {"$complex": [_encode(value.real), _encode(value.imag)]}
+    if kind is list:
+        return [_encode(item) for item in value]
+    if kind is dict:
+        if all(type(key) is str and not key.startswith("$") for key in value):
+            return {key: _encode(item) for key, item in value.items()}
+        return {"$dict": [[_encode(key), _encode(item)] for key, item in value.items()]}
+    if kind in _COLLECTIONS.values():
+        # A set's own order differs between processes, and a committed file should not.
+        items = value if kind is tuple else sorted(value, key=repr)
+        return {f"${kind.__name__}": [_encode(item) for item in items]}
+    if kind in _BINARY.values():
+        return {f"${kind.__name__}": value.hex()}
+    if isinstance(value, np.generic) and _is_storable(value.dtype):
+        return {"$scalar": _encode(value.item()), "dtype": str(value.dtype)}
+    if kind is np.ndarray and _is_storable(value.dtype):
+        entries = _encode(value.ravel().tolist())
+        return {"$array": entries, "dtype": str(value.dtype), "shape": list(value.shape)}
+    raise UnstorableError(f"JSON cannot hold a value of type {kind.__name__}")
+
+
+def _decode(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_decode(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    tag = next((key for key in data if key.startswith("$")), None)
+    if tag is None:
+        return {key: _decode(item) for key, item in data.items()}
+    content = _decode(data[tag])
+    if tag in _COLLECTIONS:
+        return _COLLECTIONS[tag](content)
+    if tag in _BINARY:
+        return _BINARY[tag](bytes.fromhex(content))
+    match tag:
+        case "$float":
+            return float(content)
+        case "$complex":
+            return complex(*content)
+        case "$dict":
+            return dict(content)
+        case "$scalar":
+            return _checked_dtype(data["dtype"]).type(content)
+        case "$array":
+            return np.fromiter(content, _checked_dtype(data["dtype"])).reshape(data["shape"])
+    raise ValueError(f"a stored value has the unknown tag {tag!r}")
+
+
+def _is_storable(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in _ARRAY_KINDS and dtype.type not in (np.longdouble, np.clongdouble)
+
+
+def _checked_dtype(name: str) -> np.dtype[Any]:
+    dtype = np.dtype(name)
+    if not _is_storable(dtype):
+        raise ValueError(f"a stored array cannot have dtype {name!r}")
+    return dtype
