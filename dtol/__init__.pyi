@@ -4,6 +4,7 @@ from .environments.distributions import Constant as Constant
 from .environments.matrices import Replay as Replay
 from .environments.matrices import ResampledRows as ResampledRows
 from .exact import action_probabilities as action_probabilities
+from .exact import expected_regret as expected_regret
 from .learners.adahedge import AdaHedge as AdaHedge
 from .learners.dartboard import Dartboard as Dartboard
 from .learners.elimination import Elimination as Elimination

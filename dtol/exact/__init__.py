@@ -1,5 +1,6 @@
 """Exact laws of the actions, and what follows from them: privacy loss and expected regret."""
 
-from dtol.exact.laws import action_probabilities, has_exact_law, privacy_loss
+import lazy_loader
 
-__all__ = ["action_probabilities", "has_exact_law", "privacy_loss"]
+# Regret needs scipy.stats, which an audit should not wait for.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,7 +15,7 @@ from dtol.protocols import Floats
 from dtol.quadrature import log_sum_exp, log_win_probabilities
 from dtol.windows import WindowTotals
 
-MAX_OUTCOMES = 200_000
+_MAX_OUTCOMES = 200_000
 _MAX_COINS = 2000
 
 
@@ -45,13 +45,18 @@ def log_laws(rule: Any, totals: Floats) -> Floats:
     return logs
 
 
-def log_mixed_law(rule: Any, supports: list[Floats], log_weights: list[Floats]) -> Floats:
-    """The law when each action's total is independently drawn from its support, by enumeration."""
-    if math.prod(len(support) for support in supports) > MAX_OUTCOMES:
+def check_outcomes(rule: object, n_outcomes: int) -> None:
+    """Refuse to enumerate too many sets of totals."""
+    if n_outcomes > _MAX_OUTCOMES:
         raise ValueError(
             f"the exact law of {type(rule).__name__} here needs more sets of totals than the "
-            f"limit of {MAX_OUTCOMES:,}"
+            f"limit of {_MAX_OUTCOMES:,}"
         )
+
+
+def log_mixed_law(rule: Any, supports: list[Floats], log_weights: list[Floats]) -> Floats:
+    """The law when each action's total is independently drawn from its support, by enumeration."""
+    check_outcomes(rule, math.prod(len(support) for support in supports))
     log_chances = np.array(list(product(*log_weights))).sum(axis=1, keepdims=True)
     return log_sum_exp(log_laws(rule, np.array(list(product(*supports)))) + log_chances, axis=0)
 
