@@ -1,8 +1,14 @@
+from . import theory as theory
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
 from .environments.distributions import Bernoulli as Bernoulli
 from .environments.distributions import Beta as Beta
 from .environments.distributions import Constant as Constant
+from .environments.instances import doubling_gaps as doubling_gaps
+from .environments.instances import equal_gaps as equal_gaps
 from .environments.matrices import Replay as Replay
 from .environments.matrices import ResampledRows as ResampledRows
+from .environments.randhie import randhie_losses as randhie_losses
 from .exact import action_probabilities as action_probabilities
 from .exact import expected_regret as expected_regret
 from .learners.adahedge import AdaHedge as AdaHedge
@@ -20,6 +26,7 @@ from .learners.resampled import Resampled as Resampled
 from .learners.rnm_ftnl import RNMFTNL as RNMFTNL
 from .learners.tree import TreeAggregation as TreeAggregation
 from .live import LiveRun as LiveRun
+from .loss_files import read_losses as read_losses
 from .protocols import Environment as Environment
 from .protocols import Learner as Learner
 from .protocols import SelectionRule as SelectionRule

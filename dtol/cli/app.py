@@ -1,0 +1,141 @@
+"""The options of `dtol`. The work is imported by each command, so that help needs no NumPy."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from dtol.registry import LEARNER_NAMES
+
+app = typer.Typer(
+    help="Run and compare online learners, private or not.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+)
+
+_NAMES = ", ".join(LEARNER_NAMES)
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A learner's parameter, such as noise=gumbel."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+Formats = Annotated[
+    str, Option("--format", metavar="LIST", help="Figure formats, from pdf, svg and png.")
+]
+
+
+@app.command()
+def play(
+    file: Annotated[Path, Argument(help="CSV, TSV or .npy: a row a round, a column an action.")],
+    learner: Annotated[str, Option(metavar="NAME", help=f"One of {_NAMES}.")],
+    epsilon: Annotated[float | None, Option(help="Required by the private learners.")] = None,
+    settings: Settings = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="Repeats a run. Whoever knows it can undo the noise.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run one learner once on a file of losses, and print its actions."""
+    from dtol.cli.playing import play_file
+
+    play_file(file, learner, epsilon, settings or [], seed, as_json)
+
+
+@app.command()
+def simulate(
+    learners: Annotated[
+        list[str] | None,
+        Option(
+            "--learner",
+            metavar="NAME[:SETTING=VALUE]",
+            help=f"Repeat it or use commas. From {_NAMES}. Default: rnm-ftnl.",
+        ),
+    ] = None,
+    epsilon: Annotated[float | None, Option(help="For the private learners. Default: 1.")] = None,
+    settings: Settings = None,
+    means: Annotated[
+        str | None, Option(metavar="LIST", help="Each action's mean loss, such as 0.4,0.5.")
+    ] = None,
+    actions: Annotated[int | None, Option(help="Equal gaps with K actions. Default: 8.")] = None,
+    groups: Annotated[int | None, Option(help="Doubling gaps with this many groups.")] = None,
+    group_size: Annotated[
+        int | None, Option(help="Actions in a group. Default: the number of groups.")
+    ] = None,
+    gap: Annotated[float | None, Option(help="The smallest gap. Default: 0.1.")] = None,
+    best_mean: Annotated[float | None, Option(help="The best mean loss. Default: 0.25.")] = None,
+    distribution: Annotated[
+        str | None, Option(metavar="NAME", help="bernoulli (the default), beta or constant.")
+    ] = None,
+    losses: Annotated[
+        str | None, Option(metavar="FILE|randhie", help="Replay a loss matrix instead.")
+    ] = None,
+    resample: Annotated[
+        bool, Option("--resample", help="Draw the rows of --losses at random, i.i.d.")
+    ] = False,
+    horizon: Annotated[
+        str | None,
+        Option(metavar="T", help="Rounds: 5000, 1e6 or 2^45-1. Default: 4095, or all of --losses."),
+    ] = None,
+    sweep: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=LIST",
+            help="Values of epsilon, horizon, actions, gap, groups or group-size. "
+            "Repeat it for a grid.",
+        ),
+    ] = None,
+    replicas: Annotated[int, Option(help="Independent runs of each learner.")] = 1000,
+    seed: Annotated[
+        int | None, Option(min=0, help="Default: a fresh one, which is printed.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write results, CSV tables and figures here.")
+    ] = None,
+    formats: Formats = "pdf,svg",
+    as_json: AsJson = False,
+    workers: Annotated[
+        int | None, Option(min=1, help="Local processes. Default: all cores for a long job.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
+    ] = None,
+    allow_long: Annotated[
+        bool, Option("--allow-long", help="Start even a run that would take hours.")
+    ] = False,
+) -> None:
+    """Compare the regret of learners on the same draws of the losses."""
+    from dtol.cli import arguments, simulating
+
+    instance = {
+        "means": means,
+        "n_actions": actions,
+        "n_groups": groups,
+        "group_size": group_size,
+        "gap": gap,
+        "best_mean": best_mean,
+        "distribution": distribution,
+        "losses": losses,
+        "resample": resample or None,
+    }
+    schedule = arguments.schedule_from(
+        learners or ["rnm-ftnl"], settings or [], epsilon, instance, horizon, sweep or [], replicas
+    )
+    suffixes = simulating.prepare_output(out, formats)
+    comparison = simulating.run(schedule, seed, workers, scheduler, allow_long)
+    simulating.report(comparison, as_json, out, suffixes)
+
+
+@app.command()
+def plot(
+    results: Annotated[Path, Argument(help="A folder that simulate wrote, or its results.json.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the figures go. Default: with the results.")
+    ] = None,
+    formats: Formats = "pdf,svg",
+) -> None:
+    """Print the ranking of saved results, and draw their figures again."""
+    from dtol.cli.simulating import replot
+
+    replot(results, out, formats)

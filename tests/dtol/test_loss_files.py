@@ -1,0 +1,220 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dtol
+from dtol.loss_files import read_loss_file, reading
+
+LOSSES = np.array([[0.5, 0.25, 1], [0, 0.125, 0.75], [1, 0, 0.5], [0.25, 1, 0]])
+CLEAN = "0.5,0.25,1\n0,0.125,0.75\n1,0,0.5\n0.25,1,0\n"
+FRAME = pd.DataFrame(LOSSES, columns=["a", "b", "c"])
+DATES = pd.date_range("2024-01-30", periods=4)
+
+
+def labelled(labels, header=""):
+    rows = zip(labels, CLEAN.splitlines(), strict=True)
+    return header + "".join(f"{label},{line}\n" for label, line in rows)
+
+
+def european(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="losses.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+FORMS = {
+    "clean": CLEAN,
+    "header": "a,b,c\n" + CLEAN,
+    "header with digits": "1st,rule 2,x > 0.5\n" + CLEAN,
+    "header that names an action none": "none,tree,forest\n" + CLEAN,
+    "header with spaces": "a, b, c\n" + CLEAN.replace(",", ", "),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned with spaces": "  " + CLEAN.replace(",", "   "),
+    "savetxt": "# my own daily losses\n" + CLEAN.replace(",", " "),
+    "semicolons and decimal commas": european(CLEAN),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "utf-16": ("a\tb\tc\n" + CLEAN.replace(",", "\t")).encode("utf-16"),
+    "windows header": ("é,ü,ñ\n" + CLEAN).encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Losses of 2024\n" + CLEAN,
+    "title with a comma": "Losses, by day\n" + CLEAN,
+    "padded title and header": "Losses,,\n,,\na,b,c\n" + CLEAN,
+    "title as wide as the table": "Losses, March 3, 2024\na,b,c\n" + CLEAN,
+    "excel's separator line": "sep=;\n" + european(CLEAN),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "empty first column": labelled([""] * 4, ",a,b,c\n"),
+    "percent": CLEAN.replace("0.25", "25%"),
+    "pandas": FRAME.to_csv(),
+    "pandas without names": pd.DataFrame(LOSSES).to_csv(),
+    "pandas without names or index": pd.DataFrame(LOSSES).to_csv(index=False),
+    "pandas without header": FRAME.to_csv(header=False),
+    "pandas saved twice": pd.read_csv(io.StringIO(FRAME.to_csv())).to_csv(),
+    "pandas shuffled": FRAME.set_axis([1, 7, 0, 3]).to_csv(),
+    "pandas with index and dates": FRAME.set_axis(DATES).reset_index(names="date").to_csv(),
+    "r": labelled(['"1"', '"2"', '"3"', '"4"'], '"a","b","c"\n'),
+    "index from 1": labelled([1, 2, 3, 4]),
+    "index under any name": labelled([0, 1, 2, 3], "Runde,a,b,c\n"),
+    "named index with steps": labelled([0, 10, 20, 30], "ROUND,a,b,c\n"),
+    "dates": labelled(DATES),
+    "dotted dates": european(labelled(["@"] * 4)).replace("@", "01.02.2024"),
+    "worded dates": labelled(["1 Feb 2024", "2 Feb 2024", "3 Feb 2024", "4 Feb 2024"]),
+    "compact dates": labelled([20240130, 20240131, 20240201, 20240202]),
+    "weekdays": labelled(["Mon", "Tue", "Wed", "Thu"], "day,a,b,c\n"),
+    "everything": "\ufeffVerluste\n\n" + european(labelled(DATES, "Datum,a,b,c\n")) + "\n\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, form):
+    np.testing.assert_array_equal(dtol.read_losses(saved(FORMS[form])), LOSSES)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0,1\n1,0\n", [[0, 1], [1, 0]]),
+        ("0,1,1\n1,0,1\n", [[0, 1, 1], [1, 0, 1]]),
+        ("0,5;0,25\n", [[0.5, 0.25]]),
+        (",0,1\n0,1,0\n1,0,0\n", [[1, 0], [0, 0]]),
+        ("t,a,b\n0,1,0\n", [[1, 0]]),
+        ("i,j\n0.5,0\n0.25,1\n0.5,1\n", [[0.5, 0], [0.25, 1], [0.5, 1]]),
+    ],
+)
+def test_zeros_and_ones_are_losses_unless_a_header_says_otherwise(saved, text, expected):
+    np.testing.assert_array_equal(dtol.read_losses(saved(text)), expected)
+
+
+def test_what_was_passed_over_is_listed(saved):
+    text = "Title\n" + labelled(DATES, "date,a,b,c\n").replace("0.75\n", "0.75\n\n")
+    assert read_loss_file(saved(text)).skipped == (
+        "row 1 (a title)",
+        "row 2 (the header)",
+        "column 1 (a date or label)",
+        "1 empty row between rounds",
+    )
+
+
+BAD_VALUES = ["1.5", "-0.1", "2", "7", "NaN", "inf", "", "abc", "#N/A", "0.5x", "0_1", "?", "1/2"]
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=400)
+@given(
+    bad=st.sampled_from(BAD_VALUES),
+    row=st.sampled_from([0, 0, 1, 3]),
+    column=st.integers(0, 2),
+    n_actions=st.integers(2, 3),
+    above=st.sampled_from([(), ("title",), ("header",), ("title", "header")]),
+    labels=st.sampled_from([None, range(4), DATES]),
+    separator=st.sampled_from(",;\t"),
+)
+def test_one_bad_value_anywhere_is_named(
+    tmp_path_factory, bad, row, column, n_actions, above, labels, separator
+):
+    column %= n_actions
+    table = [line.split(",")[:n_actions] for line in CLEAN.splitlines()]
+    table[row][column] = bad
+    names = list("abc"[:n_actions])
+    if labels is not None:
+        table = [[str(label), *cells] for label, cells in zip(labels, table, strict=True)]
+        names.insert(0, "when")
+    table = [["Losses"] if line == "title" else names for line in above] + table
+    path = tmp_path_factory.getbasetemp() / "bad.csv"
+    path.write_text("\n".join(map(separator.join, table)))
+    place = f"row {row + len(above) + 1}, column {column + 1 + (labels is not None)}"
+    with pytest.raises(ValueError, match=place) as error:
+        dtol.read_losses(path)
+    assert repr(bad) in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("\ufeff\n , \n", "empty"),
+        ("a,b,c\n", "no losses"),
+        ("NaN,NaN,NaN\n" + CLEAN, "row 1, column 1: 'NaN'"),
+        ("abc,,5\n" + CLEAN, "row 1, column 1: 'abc'"),
+        ("5,6,8\n" + CLEAN, "row 1, column 1: '5'"),
+        ("0.5\n" + CLEAN, "row 1, column 2: the value is missing.*'0.5'"),
+        ("a,b,c\nx,y,z\n" + CLEAN, r"row 2, column 1 \('a'\): 'x'"),
+        ("a,b,c\noops,,\n" + CLEAN, r"row 2, column 1 \('a'\): 'oops'"),
+        ("a,b,c,d\n" + CLEAN, r"row 2, column 4 \('d'\): the value is missing"),
+        ("a,b\n" + CLEAN, "row 2, column 3: '1' is an extra value"),
+        (CLEAN + "0.5,0.5\n", "row 5, column 3: the value is missing"),
+        (CLEAN + "0,0,0,0.75\n", "row 5, column 4: '0.75' is an extra value"),
+        (CLEAN * 50 + "0,0,1.01\n", "row 201, column 3: '1.01' is outside"),
+        ("0,0.5,0.5\n1,0.5,0.5\n7,0.5,0.5\n", "row 3, column 1: '7'"),
+        ("1,0.5,0.5\n2,0.5,0.5\n", "row 2, column 1: '2'"),
+        (labelled(["NaN"] * 4), "row 1, column 1: 'NaN'"),
+        (labelled(["low", "high", "low", "low"]), "row 1, column 1: 'low'"),
+        (labelled(DATES) + "Mean,0.5,0.5,0.5\n", "row 5, column 1: 'Mean' is not a date"),
+        (labelled([0, 0.1, 0.2, 0.3], "time,a,b,c\n"), "could be a loss or an index"),
+        ('0,0\n0,"\x1b[2J\n1"\n', r"row 2, column 2: '\\x1b\[2J\\n1'"),
+        ("0.5\n0.25\n", "two actions"),
+        (b"PK\x03\x04\x00\x00", "not a text file"),
+    ],
+)
+def test_a_bad_file_gets_one_line_that_says_where(saved, content, message):
+    with pytest.raises(ValueError, match=message) as error:
+        dtol.read_losses(saved(content))
+    assert str(error.value).isprintable()
+
+
+def npy(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("array", [LOSSES, np.asfortranarray(LOSSES, ">f4"), LOSSES > 0.4])
+def test_npy(saved, array):
+    losses = dtol.read_losses(saved(npy(array), "LOSSES.NPY"))
+    assert losses.dtype == np.float64
+    np.testing.assert_array_equal(losses, array)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (npy(np.array([[0.5, 0.5], [np.nan, 2]])), "row 2, column 1 .*nan"),
+        (npy(np.array([[0.5, None]])), "plain numbers"),
+        (npy(LOSSES)[:-8], "plain numbers"),
+        (npy(LOSSES + 0j), "complex"),
+        (npy(LOSSES[0]), r"shape \(3,\)"),
+        (npy(LOSSES[:0]), r"shape \(0, 3\)"),
+        (CLEAN, "plain numbers"),
+        (b"", "empty"),
+    ],
+)
+def test_bad_npy(saved, content, message):
+    with pytest.raises(ValueError, match=message):
+        dtol.read_losses(saved(content, "losses.npy"))
+
+
+def test_a_missing_file_and_a_folder_are_named(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(ValueError, match=path.name):
+            dtol.read_losses(path)
+
+
+def test_a_file_past_the_limit_is_refused(saved):
+    path = saved(CLEAN)
+    with path.open("r+b") as stream:
+        stream.truncate(reading.MAX_FILE_BYTES + 1)
+    with pytest.raises(ValueError, match="limit of 256 MiB"):
+        dtol.read_losses(path)
