@@ -99,7 +99,7 @@ def _check_placement(claim: Claim) -> None:
 
 
 def _axes(sweep: dict[str, Any]) -> dict[str, list[Any]]:
-    axes = {}
+    axes: dict[str, Any] = {}
     for key, entry in sweep.items():
         if key in _SUBTABLES and isinstance(entry, dict):
             axes |= {f"{key}.{name}": listed for name, listed in entry.items()}

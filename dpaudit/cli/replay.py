@@ -19,7 +19,7 @@ from dpaudit.report.schema import Report, read_report
 from dpaudit.report.wording import assignments, printable
 from dpaudit.results import Witness
 from dpaudit.storage.source import Source
-from dpaudit.storage.witnesses import is_by_place, stored_pair, witness_from_json
+from dpaudit.storage.witnesses import is_by_place, witness_from_json
 
 # An audit that stopped at its refutation took runs that only just sufficed.
 _MARGIN_AFTER_EARLY_STOP = 5
@@ -120,18 +120,18 @@ def _witness(report: Report, path: Path, source: Source) -> tuple[Any, Witness]:
     stored = report.witness
     if not {"first", "second", "event"} <= stored.keys():
         raise ValueError(f"{path}: the witness lacks its inputs or its event")
-    if source.neighbours is not None:
-        neighbours = build_relation(source.neighbours)
-    elif is_by_place(stored):
+    if source.neighbours is None and is_by_place(stored):
         raise ValueError(
             f"{path} holds its inputs only by their place among the audit's pairs; "
             "name those with --neighbours module:name or --neighbours file.py:name"
         )
-    else:
-        neighbours = dpaudit.Pairs([stored_pair(stored)])
+    neighbours = None if source.neighbours is None else build_relation(source.neighbours)
     try:
-        return neighbours, witness_from_json(stored, neighbours, load_event(source.event))
+        witness = witness_from_json(stored, neighbours, load_event(source.event))
     except ValueError as error:
         is_users = isinstance(stored["event"], dict) and stored["event"].get("kind") == "user"
         hint = "; name the event with --event" if is_users and not source.event else ""
         raise ValueError(f"{path}: {error}{hint}") from None
+    if neighbours is None:
+        neighbours = dpaudit.Pairs([(witness.first, witness.second)])
+    return neighbours, witness

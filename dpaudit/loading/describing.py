@@ -34,7 +34,11 @@ def relation_table(neighbours: Any) -> dict[str, Any] | None:
     """A relation as a claim file's table, without any loss matrix: the witness holds its rows."""
     from dpaudit import LossSequences, Records, Vectors
 
-    kinds = {LossSequences: "loss-sequences", Vectors: "vectors", Records: "records"}
+    kinds: dict[type, str] = {
+        LossSequences: "loss-sequences",
+        Vectors: "vectors",
+        Records: "records",
+    }
     fields = _fields(neighbours)
     fields.pop("around", None)
     if type(neighbours) in kinds and _is_storable(fields):

@@ -48,11 +48,9 @@ def load_subject(source: Source, epsilon: float) -> Factory:
     make = functools.partial(_build, source.subject, source.settings, source.batched, Path.cwd())
     make()
     name = split_reference(source.subject)[1] if ":" in source.subject else source.subject
-    shown = [
-        f"{key}={value!r}"
-        for key, value in source.settings.items()
-        if key != "epsilon" or value != epsilon
-    ]
+    # That a built-in learner is calibrated to the claim goes without saying.
+    implied = {} if ":" in source.subject else {"epsilon": epsilon}
+    shown = [f"{k}={v!r}" for k, v in source.settings.items() if (k, v) not in implied.items()]
     return Factory(make, f"{name}({', '.join(shown)})" if shown else name)
 
 
@@ -109,7 +107,7 @@ def _configured(found: Any, settings: Mapping[str, Any]) -> Any:
         return call_with(found.make, settings)
     if isinstance(found, Batched):
         return Batched(_bound(found.function, settings, n_positional=3))
-    if isinstance(found, type) or (_function_of(found) and _builds_subject(found)):
+    if isinstance(found, type) or (_function_of(found) and _builds_subject(found, settings)):
         return call_with(found, settings)
     if _function_of(found):
         return _bound(found, settings, n_positional=2)
@@ -122,29 +120,23 @@ def _configured(found: Any, settings: Mapping[str, Any]) -> Any:
 
 
 def _function_of(found: Any) -> Callable[..., Any] | None:
-    """What receives the settings of `found`; None for a ready-made learner."""
+    """What receives the settings of `found`; None for a ready-made object."""
     if isinstance(found, Factory):
         return found.make
     if isinstance(found, Batched):
         return found.function
-    return (
-        found if isinstance(found, type) or (callable(found) and not _is_learner(found)) else None
-    )
+    is_ready = _is_learner(found) or dataclasses.is_dataclass(found)
+    return found if isinstance(found, type) or (callable(found) and not is_ready) else None
 
 
-def _builds_subject(function: Callable[..., Any]) -> bool:
-    """Whether `function` returns a subject, where most functions are one: f(x, rng)."""
-    parameters = list(_parameters(function).values())
-    names = {parameter.name for parameter in parameters[:2]}
-    inputs = [
-        parameter
-        for parameter in parameters[:2]
-        if parameter.default is parameter.empty
-        and parameter.kind not in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
-    ]
-    if "rng" in names or any(parameter.kind is parameter.VAR_POSITIONAL for parameter in inputs):
-        return False
-    return len(inputs) < 2 or bool(names & _OWN_CALIBRATION)
+def _builds_subject(function: Callable[..., Any], settings: Mapping[str, Any]) -> bool:
+    """Whether `function` returns a subject. One that is a subject takes an input first."""
+    parameters = _parameters(function)
+    first = next(iter(parameters.values()), None)
+    if first is None or first.name in settings:
+        return True
+    is_optional = first.default is not first.empty or first.kind is first.VAR_KEYWORD
+    return "rng" not in parameters and (is_optional or first.kind is first.KEYWORD_ONLY)
 
 
 def _needs_size(function: Any, settings: Mapping[str, Any]) -> bool:

@@ -39,7 +39,8 @@ def junit_xml(outcomes: list[Outcome]) -> str:
         lines = outcome.report.summary if outcome.report else outcome.problem.splitlines()
         detail.text = "\n".join(map(printable, lines))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document.decode() + "\n"
 
 
 def markdown_summary(outcomes: list[Outcome]) -> str:

@@ -62,7 +62,7 @@ def witness_from_json(data: Mapping[str, Any], neighbours: Any, user_event: Any 
 
     try:
         place = data["place"] and (int(data["place"][0]), bool(data["place"][1]))
-        first, second = _pair_at(neighbours, place) if is_by_place(data) else stored_pair(data)
+        first, second = _pair_at(neighbours, place) if is_by_place(data) else _stored_pair(data)
         words = tuple((str(label), str(text)) for label, text in data["words"])
         event = event_from_json(data["event"], user_event)
     except (LookupError, TypeError) as error:
@@ -76,7 +76,7 @@ def is_by_place(data: Mapping[str, Any]) -> bool:
     return isinstance(data["first"], dict) and "$repr" in data["first"]
 
 
-def stored_pair(data: Mapping[str, Any]) -> tuple[Any, Any]:
+def _stored_pair(data: Mapping[str, Any]) -> tuple[Any, Any]:
     """The two inputs of a stored witness that holds them."""
     if data.get("dtype") is None:
         return values.from_json(data["first"]), values.from_json(data["second"])
