@@ -1,0 +1,1 @@
+"""Sets of outputs, and how one is learned from runs."""

@@ -1,0 +1,149 @@
+"""Which features are worth deriving from the parts of some outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dpaudit.events.features import Extreme, Feature, Linear, Pattern, Switches, Tally
+from dpaudit.outputs.parts import Column, Part
+from dpaudit.outputs.table import Table
+
+_MAX_JOINT = 48
+_MAX_PATTERN = 32
+_MAX_WINDOW_ENDS = 48
+_SAMPLED_RUNS = 2048
+
+
+def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]:
+    """The table's parts, and what may tell its first half of runs from its second."""
+    parts = table.parts
+    if len(parts) == 1 and not float_bits:
+        return list(parts)
+    sample = table.columns[:, :: max(1, table.size // _SAMPLED_RUNS)]
+    if sample.dtype.kind == "u":
+        discrete = np.ones(len(parts), dtype=bool)
+    else:
+        discrete = ~(sample > np.floor(sample)).any(axis=1)
+    aspects = np.array([part.aspect for part in parts])
+    levels = np.flatnonzero(discrete & ((aspects == "value") | (aspects == "action")))
+    numbers = np.flatnonzero(aspects == "value")
+
+    features: list[Feature] = list(parts)
+    if len(levels) > 1:
+        features += _windows(*_select(table, levels))
+    if len(numbers) > 1:
+        with np.errstate(all="ignore"):
+            features += _arithmetic(*_select(table, numbers), bool(discrete[numbers].all()))
+    if 1 < discrete.sum() <= _MAX_PATTERN and (thorough or not table.spans):
+        features.append(Pattern(tuple(parts[i] for i in np.flatnonzero(discrete))))
+    if float_bits:
+        features += [Part(parts[i].path, "grain") for i in numbers[:_MAX_JOINT]]
+    return features
+
+
+def _select(table: Table, rows: Column) -> tuple[tuple[Part, ...], Column]:
+    if len(rows) == len(table.parts):
+        return table.parts, table.columns
+    return tuple(table.parts[i] for i in rows), table.columns[rows]
+
+
+def _windows(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
+    """Counts of one value, and of switches, over the run of parts where the inputs differ most."""
+    half = columns.shape[1] // 2
+    for value in _telling_values(columns, half):
+        start, stop = _best_window(columns == value, half, shortest=2)
+        yield Tally(parts[start:stop], float(value), float(value))
+    start, stop = _best_window(columns[1:] != columns[:-1], half, shortest=1)
+    yield Switches(parts[start : stop + 1])
+
+
+def _telling_values(columns: Column, half: int) -> Sequence[int]:
+    """The whole numbers whose counts over all parts differ most between the inputs."""
+    step = max(1, columns.size >> 19)
+    sides = columns[:, :half:step], columns[:, half::step]
+    low = int(np.clip(np.nan_to_num(np.fmin.reduce(columns[:, :64], axis=None)), -8, 0))
+    if columns.dtype != np.uint8:
+        sides = tuple(np.fmin(np.clip(side - low, 0, 255), 255).astype(np.uint8) for side in sides)  # type: ignore[assignment]
+    first, second = (np.bincount(side.ravel(), minlength=256)[:255] for side in sides)
+    strength = np.abs(first - second) / np.sqrt(first + second + 1)
+    best = np.argsort(-strength, kind="stable")[: 1 + (np.count_nonzero(first + second) > 2)]
+    return [int(value) + low for value in best]
+
+
+def _best_window(flags: Column, half: int, shortest: int) -> tuple[int, int]:
+    counts = flags.view(np.uint8).reshape(len(flags), 2, half).sum(axis=2, dtype=np.int32)
+    ends = np.arange(len(flags) + 1)
+    if len(ends) > _MAX_WINDOW_ENDS:
+        # Keep the places where the difference between the inputs moves most, and both extremes.
+        moves = np.abs(np.diff(counts[:, 0] - counts[:, 1], prepend=0, append=0))
+        spread = ends[:: len(ends) // (_MAX_WINDOW_ENDS // 2)]
+        ends = np.union1d(np.argsort(-moves)[: _MAX_WINDOW_ENDS // 2], [*spread, len(flags)])
+    sums = np.zeros((len(flags) + 1, 2))
+    sums[1:] = counts.cumsum(axis=0)
+    gap, total = sums[ends, 0] - sums[ends, 1], sums[ends].sum(axis=1)
+    strength = np.abs(gap - gap[:, None]) / np.sqrt(np.abs(total - total[:, None]) + 1)
+    strength[ends - ends[:, None] < shortest] = -1
+    start, stop = divmod(int(strength.argmax()), len(ends))
+    return int(ends[start]), int(ends[stop])
+
+
+def _arithmetic(parts: tuple[Part, ...], columns: Column, discrete: bool) -> Iterator[Feature]:
+    yield Linear(parts, (1.0,) * len(parts))
+    sample = columns[:, :: max(1, columns.shape[1] * len(parts) // (8 * _SAMPLED_RUNS))]
+    if not discrete or np.fmax.reduce(sample, axis=None) > 1:
+        yield Extreme(parts, largest=True)
+        yield Extreme(parts, largest=False)
+        if len(finite := sample[np.isfinite(sample)]):
+            middle = np.partition(finite, len(finite) // 2)[len(finite) // 2]
+            spread = float(finite.std())
+            digits = 2 - int(np.log10(spread)) if 0 < spread < np.inf else 6
+            yield Tally(parts, round(float(middle), digits) + 0.0, None)
+
+    numbers = columns.astype(np.float64)
+    if not np.isfinite(numbers.sum()):
+        numbers = np.nan_to_num(numbers, copy=False, posinf=0, neginf=0).clip(-1e100, 1e100)
+    half = numbers.shape[1] // 2
+    numbers -= numbers.mean(axis=1, keepdims=True)
+    shift = numbers[:, :half].mean(axis=1)
+    scale = np.sqrt(np.einsum("ij,ij->i", numbers, numbers) / (2 * half))
+    rows = np.flatnonzero((scale > 0) & np.isfinite(scale))
+    if len(rows) > _MAX_JOINT:
+        rows = np.sort(rows[np.argsort(-np.abs(shift / scale)[rows])[:_MAX_JOINT]])
+    if len(rows) > 1:
+        numbers = numbers if len(rows) == len(parts) else numbers[rows]
+        correlation = numbers @ numbers.T / (2 * half) / np.outer(scale[rows], scale[rows])
+        chosen = tuple(parts[i] for i in rows)
+        yield from _partners(chosen, correlation, half)
+        yield from _discriminant(chosen, correlation, (shift / scale)[rows], scale[rows], 2 * half)
+
+
+def _partners(parts: tuple[Part, ...], correlation: Column, half: int) -> Iterator[Feature]:
+    """The sum or difference of parts that share noise, in which it may cancel."""
+    if len(parts) == 2:
+        yield Linear(parts, (1.0, -1.0))
+        return
+    earlier = np.abs(np.tril(correlation, -1))
+    for row, partner in enumerate(earlier.argmax(axis=1).tolist()):
+        if earlier[row, partner] > max(0.5, 3 / half**0.5):
+            sign = -float(np.sign(correlation[row, partner]))
+            yield Linear((parts[row], parts[partner]), (1.0, sign))
+
+
+def _discriminant(
+    parts: tuple[Part, ...], correlation: Column, shift: Column, scale: Column, runs: int
+) -> Iterator[Feature]:
+    """The least-squares predictor of the input, on the parts that it clearly needs."""
+    if runs < 8 * len(parts):
+        return
+    ridged = correlation + 1e-12 * np.eye(len(parts))
+    inverse = np.linalg.inv(ridged)
+    weights = inverse @ shift
+    unexplained = max(1 - float(weights @ shift), 1e-12)
+    needed = np.flatnonzero(weights**2 * runs > 2.5**2 * unexplained * np.diag(inverse))
+    if len(needed) > 1:
+        weights = np.linalg.solve(ridged[np.ix_(needed, needed)], shift[needed]) / scale[needed]
+        weights /= weights[np.abs(weights).argmax()]
+        if np.isfinite(weights).all():
+            yield Linear(tuple(parts[i] for i in needed), tuple(weights.round(9).tolist()))

@@ -1,0 +1,184 @@
+"""Events: sets of outputs that can be counted, stored and said in words."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Literal
+
+import numpy as np
+
+from dpaudit.events import wording
+from dpaudit.events.features import Feature, Linear, Pattern, within
+from dpaudit.outputs.objects import as_batch
+from dpaudit.outputs.parts import Column, Outputs, Part
+
+
+class Reading:
+    """Outputs, with each feature computed once however many events read it."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self.outputs = outputs
+        self._values: dict[int, tuple[object, Column]] = {}
+
+    def values(self, key: object, compute: Callable[[], Column]) -> Column:
+        """`compute()`, remembered under the identity of `key`."""
+        if id(key) not in self._values:
+            with np.errstate(invalid="ignore", over="ignore"):
+                self._values[id(key)] = key, compute()
+        return self._values[id(key)][1]
+
+    def feature(self, feature: Feature) -> Column:
+        return self.values(feature, lambda: feature.values(self.outputs))
+
+
+class Event(ABC):
+    """A set of outputs. `event(output)` tests one output, and `str(event)` is a sentence."""
+
+    @abstractmethod
+    def hits(self, reading: Reading) -> Column:
+        """Which runs fall in the event."""
+
+    @property
+    @abstractmethod
+    def features(self) -> Sequence[Feature]:
+        """What the event reads."""
+
+    @property
+    def complexity(self) -> float:
+        """Roughly how many clauses its sentence takes."""
+        return sum(map(_clauses, self.features))
+
+    def __call__(self, output: Any) -> bool:
+        return bool(self.hits(Reading(as_batch([output])))[0])
+
+
+@dataclass(frozen=True)
+class Interval(Event):
+    """A feature lies in a closed range; a missing end is unbounded."""
+
+    feature: Feature
+    low: float | None
+    high: float | None
+    kind: Literal["interval"] = "interval"
+
+    def hits(self, reading: Reading) -> Column:
+        return within(reading.feature(self.feature), self.low, self.high)
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return (self.feature,)
+
+    def __str__(self) -> str:
+        return f"{self.feature} is {wording.bounds(self.low, self.high)}"
+
+
+@dataclass(frozen=True)
+class Among(Event):
+    """A feature takes one of some values, or none of them. None stands for NaN."""
+
+    feature: Feature
+    values: tuple[float | None, ...]
+    negated: bool = False
+    labels: tuple[str, ...] = ()
+    """What the values stand for, where they are codes."""
+    kind: Literal["among"] = "among"
+
+    def hits(self, reading: Reading) -> Column:
+        column = reading.feature(self.feature)
+        numbers = [value for value in self.values if value is not None]
+        if len(numbers) > 12:
+            inside = np.isin(column, numbers)
+        else:
+            inside = np.zeros(len(column), dtype=bool)
+            for value in numbers:
+                inside |= within(column, value, value)
+        if None in self.values:
+            inside |= np.isnan(column)
+        return ~inside if self.negated else inside
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return (self.feature,)
+
+    @property
+    def complexity(self) -> float:
+        return super().complexity + (len(self.values) - 1) / 4 + self.negated / 8
+
+    def __str__(self) -> str:
+        names = self.labels or [
+            "not a number (or absent)" if value is None else wording.number(value)
+            for value in self.values
+        ]
+        what = wording.listing(names, "or")
+        feature = self.feature
+        if isinstance(feature, Part) and feature.aspect == "action" and None not in self.values:
+            return f"action {what} is {'not ' * self.negated}played in round {feature.path[0]}"
+        if self.negated and self.values == (None,) and not self.labels:
+            return f"{feature} is a number"
+        return f"{feature} is {'anything but ' * self.negated}{what}"
+
+
+Condition = Interval | Among
+
+
+@dataclass(frozen=True)
+class AllOf(Event):
+    """Several conditions hold at once."""
+
+    conditions: tuple[Condition, ...]
+    kind: Literal["all-of"] = "all-of"
+
+    def hits(self, reading: Reading) -> Column:
+        return reduce(np.logical_and, (condition.hits(reading) for condition in self.conditions))
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return [condition.feature for condition in self.conditions]
+
+    @property
+    def complexity(self) -> float:
+        return sum(condition.complexity for condition in self.conditions)
+
+    def __str__(self) -> str:
+        return ", and ".join(map(str, self.conditions))
+
+
+@dataclass(frozen=True)
+class Scored(Event):
+    """The weights of the conditions that hold add up to a score within a closed range."""
+
+    terms: tuple[tuple[int, Condition], ...]
+    low: float | None
+    high: float | None
+    kind: Literal["scored"] = "scored"
+
+    def score(self, reading: Reading) -> Column:
+        total = np.zeros(reading.outputs.size, dtype=np.int32)
+        for weight, condition in self.terms:
+            total += condition.hits(reading) * np.int32(weight)
+        return total
+
+    def hits(self, reading: Reading) -> Column:
+        return within(reading.values(self.terms, lambda: self.score(reading)), self.low, self.high)
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return [condition.feature for _, condition in self.terms]
+
+    @property
+    def complexity(self) -> float:
+        return super().complexity + 2
+
+    def __str__(self) -> str:
+        terms = [f"{weight:+d} if {condition}" for weight, condition in self.terms]
+        return f"a learned score is {wording.bounds(self.low, self.high)}: {wording.listing(terms)}"
+
+
+def _clauses(feature: Feature) -> float:
+    if isinstance(feature, Part):
+        return 1
+    learned = isinstance(feature, Linear) and not set(feature.weights) <= {1, -1}
+    return 3 if learned or isinstance(feature, Pattern) else 1.5

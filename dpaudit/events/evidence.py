@@ -1,0 +1,149 @@
+"""The binned runs of one pair, and the simple conditions that can be read off them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from dpaudit.events.derived import features_of
+from dpaudit.events.event import Condition, Event
+from dpaudit.events.features import Feature
+from dpaudit.events.grids import Grid, Levels, Quantiles, Vocabulary, fit_grids
+from dpaudit.outputs.parts import Column, Part
+from dpaudit.outputs.table import Table
+
+
+class Shape(IntEnum):
+    """How a condition relates to its bin."""
+
+    UP_TO = 0
+    FROM = 1
+    IS = 2
+    IS_NOT = 3
+
+
+class Cut(NamedTuple):
+    """A condition on one feature, in terms of its bins."""
+
+    grid: int
+    shape: Shape
+    row: int
+    bin: int
+
+    def negated(self) -> Cut:
+        step = {Shape.UP_TO: 1, Shape.FROM: -1}.get(self.shape, 0)
+        return self._replace(shape=Shape(self.shape ^ 1), bin=self.bin + step)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An event, with its hits on the runs that it was learned from."""
+
+    event: Event
+    swapped: bool
+    """Whether it is the second input that hits more."""
+    more: int
+    fewer: int
+    each: int
+    bias: float
+    """By how many standard errors having been chosen may flatter it."""
+
+
+class Evidence:
+    """Equally many runs of each input. The histograms may go on to count runs that are not kept."""
+
+    def __init__(self, table: Table, thorough: bool, float_bits: bool) -> None:
+        fitted = fit_grids(features_of(table, thorough, float_bits), table) if table.parts else []
+        self.grids = [grid for grid, _ in fitted]
+        self.codes = [codes for _, codes in fitted]
+        self.kept = self.each = table.size // 2
+        self.histograms = self._count(slice(self.kept), slice(self.kept, None))
+        self._usable = [_usable(grid) for grid in self.grids]
+        self._offsets = np.cumsum([0, *(usable.size for usable in self._usable)])
+
+    def add(self, histograms: Sequence[Column], each: int) -> None:
+        """Count further runs, as binned by `grids`."""
+        self.histograms = [old + new for old, new in zip(self.histograms, histograms, strict=True)]
+        self.each += each
+
+    def cut_hits(self, inside: Column | None = None) -> Column:
+        """Hits of every cut on both inputs, shape (2, cuts); or only among the kept runs `inside`."""
+        histograms = self.histograms
+        if inside is not None:
+            runs = np.flatnonzero(inside)
+            middle = int(runs.searchsorted(self.kept))
+            histograms = self._count(runs[:middle], runs[middle:])
+        blocks = []
+        for histogram, usable in zip(histograms, self._usable, strict=True):
+            up_to = histogram.cumsum(axis=2)
+            hits = np.empty((2, *usable.shape), dtype=np.int64)
+            hits[:, Shape.UP_TO] = up_to
+            hits[:, Shape.FROM] = up_to[..., -2:-1] - up_to + histogram
+            hits[:, Shape.IS] = histogram
+            hits[:, Shape.IS_NOT] = up_to[..., -1:] - histogram
+            # A cut at an empty bin only repeats its neighbour.
+            hits *= usable & histogram.any(axis=0)
+            blocks.append(hits.reshape(2, -1))
+        return np.concatenate(blocks, axis=1)
+
+    def cut(self, index: int) -> Cut:
+        """The cut behind a column of `cut_hits`."""
+        grid = int(self._offsets.searchsorted(index, side="right")) - 1
+        rest, bin_ = divmod(int(index - self._offsets[grid]), self.grids[grid].n_bins)
+        shape, row = divmod(rest, len(self.grids[grid].features))
+        return Cut(grid, Shape(shape), row, bin_)
+
+    def feature(self, cut: Cut) -> Feature:
+        return self.grids[cut.grid].features[cut.row]
+
+    def holds(self, cut: Cut, runs: slice = slice(None)) -> Column:
+        """Which of the kept runs meet the cut."""
+        codes: Column = self.codes[cut.grid][cut.row, runs]
+        if cut.shape == Shape.UP_TO:
+            return codes <= cut.bin
+        if cut.shape == Shape.FROM:
+            return (codes >= cut.bin) & (codes < self.grids[cut.grid].n_bins - 1)
+        return np.equal(codes, cut.bin) if cut.shape == Shape.IS else np.not_equal(codes, cut.bin)
+
+    def split(self, inside: Column) -> tuple[int, int]:
+        """How many of the kept runs `inside` are of each input."""
+        first, second = inside[: self.kept], inside[self.kept :]
+        return int(np.count_nonzero(first)), int(np.count_nonzero(second))
+
+    def condition(self, cut: Cut) -> Condition:
+        grid, (_, shape, row, bin_) = self.grids[cut.grid], cut
+        if shape in (Shape.UP_TO, Shape.FROM):
+            seen = np.flatnonzero(self.histograms[cut.grid][:, row, :-1].any(axis=0))
+            covered = seen[seen <= bin_] if shape == Shape.UP_TO else seen[seen >= bin_]
+            few_values = isinstance(grid, Levels) and len(seen) <= 3
+            if few_values and len(covered) == 1 and isinstance(self.feature(cut), Part):
+                return grid.among(row, [int(covered[0])])
+            return grid.span(row, *((None, bin_) if shape == Shape.UP_TO else (bin_, None)))
+        if isinstance(grid, Quantiles) and bin_ < grid.n_bins - 1:
+            return grid.span(row, bin_, bin_)
+        return grid.among(row, [bin_], negated=shape == Shape.IS_NOT)
+
+    def _count(self, first: slice | Column, second: slice | Column) -> list[Column]:
+        def runs_of(codes: Column, side: slice | Column) -> Column:
+            return codes[:, side] if isinstance(side, slice) else codes.take(side, axis=1)
+
+        return [
+            np.array([grid.count(runs_of(codes, side)) for side in (first, second)])
+            for grid, codes in zip(self.grids, self.codes, strict=True)
+        ]
+
+
+def _usable(grid: Grid) -> Column:
+    """Which cuts an event can express, by shape, feature and bin."""
+    usable = np.ones((len(Shape), len(grid.features), grid.n_bins), dtype=bool)
+    usable[: Shape.IS, :, -1] = False
+    usable[: Shape.IS, [not grid.is_ordered(row) for row in range(len(grid.features))]] = False
+    if isinstance(grid, Quantiles):
+        usable[Shape.IS :, :, :-1] = False
+    if isinstance(grid, Vocabulary):
+        usable[:, :, -2] = False
+    return usable

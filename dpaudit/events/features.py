@@ -1,0 +1,136 @@
+"""Numbers computed from several parts of an output."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dpaudit.events import wording
+from dpaudit.outputs.parts import Column, Outputs, Part
+
+
+def within(values: Column, low: float | None, high: float | None) -> Column:
+    """Which values lie in a closed range; NaN never does."""
+    if values.dtype.kind in "iu":
+        # Whole ends keep the comparison in the column's own narrow type.
+        low, high = (int(e) if e is not None and float(e).is_integer() else e for e in (low, high))
+    if low is None:
+        return values <= (np.inf if high is None else high)
+    if high is None:
+        return values >= low
+    return np.equal(values, low) if low == high else (values >= low) & (values <= high)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A weighted sum. A part that is no number adds nothing."""
+
+    parts: tuple[Part, ...]
+    weights: tuple[float, ...]
+    kind: Literal["linear"] = "linear"
+
+    def values(self, outputs: Outputs) -> Column:
+        total = np.zeros(outputs.size)
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            total += weight * part.values(outputs)
+        if np.isnan(total).any():
+            total[:] = 0
+            for part, weight in zip(self.parts, self.weights, strict=True):
+                term = weight * part.values(outputs)
+                total += np.where(np.isnan(term), 0.0, term)
+        return total
+
+    def __str__(self) -> str:
+        if set(self.weights) == {1} and len(self.parts) > 2:
+            return f"the sum of {wording.group(self.parts)}"
+        if len(self.parts) > 5:
+            return f"a learned weighted sum of {wording.group(self.parts)}"
+        terms = (
+            f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):.4g} '}{part}"
+            for part, weight in zip(self.parts, self.weights, strict=True)
+        )
+        return " ".join(terms).removeprefix("+ ")
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """The largest or the smallest of the parts that are numbers."""
+
+    parts: tuple[Part, ...]
+    largest: bool
+    kind: Literal["extreme"] = "extreme"
+
+    def values(self, outputs: Outputs) -> Column:
+        pick = np.fmax if self.largest else np.fmin
+        extremes: Column = pick.reduce(outputs.read_all(self.parts), axis=0)
+        return extremes
+
+    def __str__(self) -> str:
+        return f"the {'largest' if self.largest else 'smallest'} of {wording.group(self.parts)}"
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many of the parts lie in a range."""
+
+    parts: tuple[Part, ...]
+    low: float | None
+    high: float | None
+    kind: Literal["tally"] = "tally"
+
+    def values(self, outputs: Outputs) -> Column:
+        return _count(within(outputs.read_all(self.parts), self.low, self.high))
+
+    def __str__(self) -> str:
+        where, what = wording.group(self.parts), wording.bounds(self.low, self.high)
+        if self.parts[0].aspect == "action":
+            return f"the number of plays of action {what} in {where}"
+        return f"the number of {where} that are {what}"
+
+
+@dataclass(frozen=True)
+class Switches:
+    """How often a part differs from the one before it."""
+
+    parts: tuple[Part, ...]
+    kind: Literal["switches"] = "switches"
+
+    def values(self, outputs: Outputs) -> Column:
+        rows = outputs.read_all(self.parts)
+        return _count((rows[1:] > rows[:-1]) | (rows[1:] < rows[:-1]))
+
+    def __str__(self) -> str:
+        noun = "switches of action" if self.parts[0].aspect == "action" else "changes of value"
+        return f"the number of {noun} across {wording.group(self.parts)}"
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A code for the values of all the parts together."""
+
+    parts: tuple[Part, ...]
+    kind: Literal["pattern"] = "pattern"
+
+    def values(self, outputs: Outputs) -> Column:
+        code = np.zeros(outputs.size, dtype=np.uint64)
+        for part in self.parts:
+            # One bit pattern for all NaNs, and one for both zeros.
+            column = np.fmax(part.values(outputs), -np.inf, dtype=np.float64) + 0.0
+            code ^= column.view(np.uint64)
+            code ^= code >> np.uint64(32)
+            code *= np.uint64(0x9E3779B97F4A7C15)
+        return (code >> np.uint64(16)).astype(np.float64)
+
+    def __str__(self) -> str:
+        of = "the actions of " if self.parts[0].aspect == "action" else ""
+        return f"the combination of {of}{wording.group(self.parts)}"
+
+
+def _count(flags: Column) -> Column:
+    counts: Column = flags.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(flags)))
+    return counts
+
+
+Feature = Part | Linear | Extreme | Tally | Switches | Pattern

@@ -1,0 +1,81 @@
+"""What an event seen in the search promises for the fresh count."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from dpaudit.outputs.parts import Column
+
+Aim = Literal["epsilon", "delta"]
+_TINY = 1e-9
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The claim under test, and the fresh runs that will test it."""
+
+    epsilon: float
+    delta: float
+    alpha: float
+    runs: int
+    aim: Aim = "epsilon"
+
+    @cached_property
+    def z(self) -> float:
+        """Standard errors that the final bound gives up; two separate intervals give up more."""
+        if self.delta > 0 or self.aim == "delta":
+            return -1.25 * float(special.ndtri(self.alpha / 2))
+        return max(-float(special.ndtri(self.alpha)), 0.1)
+
+    @property
+    def claimed(self) -> float:
+        """The promise above which the claim falls."""
+        return self.epsilon if self.aim == "epsilon" else self.delta
+
+    def promise(
+        self, more: ArrayLike, fewer: ArrayLike, each: ArrayLike, caution: ArrayLike
+    ) -> Column:
+        """The bound expected of events with these hits in `each` runs of either input.
+
+        The hits are first read `caution` standard errors to the event's disfavour.
+        """
+        more, fewer = np.add(more, _TINY), np.add(fewer, 1.0)
+        each, caution = np.maximum(each, 1), np.asarray(caution)
+        growth = max(self.runs, 2) / (2 * each)
+        if self.aim == "delta":
+            allowed = math.exp(min(self.epsilon, 100))
+            error = np.sqrt(more + allowed**2 * fewer)
+            excess = more - allowed * fewer - (caution + self.z / np.sqrt(growth)) * error
+            return np.asarray(excess / each)
+        ratio = _ratio_lower(more, fewer, caution)
+        ratio = _ratio_lower(more * growth, more * growth / ratio, self.z)
+        if self.delta > 0:
+            sure = np.maximum(more - caution * np.sqrt(more), _TINY)
+            ratio = ratio * np.maximum(1 - self.delta * each / sure, _TINY * sure / each)
+        return np.asarray(np.log(ratio))
+
+    def runs_to_refute(self, more: int, fewer: int, each: int, caution: float) -> float:
+        """Fresh runs after which the bound is expected to pass the claim; infinite if none are."""
+        if more == 0:
+            return math.inf
+        first = more / each
+        second = first / float(_ratio_lower(np.asarray(more), np.asarray(fewer + 0.5), caution))
+        allowed = math.exp(min(self.epsilon, 100))
+        excess = first - self.delta - allowed * second
+        if excess <= 0:
+            return math.inf
+        return 2 * (self.z / excess) ** 2 * allowed * (first + second)
+
+
+def _ratio_lower(more: Column, fewer: Column, z: Column | float) -> Column:
+    """Wilson's bound on the share of two counts, as a bound on their ratio."""
+    slack, product = z * z * (more + fewer), 2 * more * fewer
+    ratio: Column = 2 * more * more / (product + slack + np.sqrt(slack * (slack + 2 * product)))
+    return ratio

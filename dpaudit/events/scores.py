@@ -1,0 +1,137 @@
+"""Learned scores: weighted conditions whose sum follows the likelihood ratio.
+
+The weights are a forward least-squares fit of the input on the conditions. Its noisy half, how
+each condition's rate differs between the inputs, comes from the histograms, which count every run.
+Only the covariance of the conditions needs runs that were kept.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from dpaudit.events.event import AllOf, Scored
+from dpaudit.events.evidence import Cut, Evidence, Finding, Shape
+from dpaudit.events.features import Pattern
+from dpaudit.events.goal import Goal
+from dpaudit.outputs.parts import Column
+
+_POOL = 160
+_POOL_PER_FEATURE = 10
+_COVARIANCE_RUNS = 8192
+_MAX_TERMS = 32
+_CLEAR_TERM = 3.0
+_TOP_WEIGHT = 20
+
+
+def learn_scores(
+    evidence: Evidence, goal: Goal, telling: Column, hits: Column, chance: float
+) -> Iterator[Finding]:
+    """Tails of a score on the cuts numbered `telling`, and its main terms as a conjunction."""
+    cuts, lean = _pool(evidence, telling, hits)
+    if len(cuts) < 2:
+        return
+    some = slice(None, None, max(1, 2 * evidence.kept // _COVARIANCE_RUNS))
+    design = np.array([evidence.holds(cut, some) for cut in cuts], dtype=np.float32)
+    design -= design.mean(axis=1, keepdims=True)
+    covariance = (design @ design.T).astype(np.float64) / design.shape[1]
+    chosen, fitted = _fit_forward(covariance, lean, 2 * evidence.each, design.shape[1])
+    if len(chosen) < 2:
+        return
+    unit = np.abs(fitted).max() / _TOP_WEIGHT
+    weights = np.round(fitted / unit).astype(int).tolist()
+    terms = [(weight, cuts[i]) for weight, i in zip(weights, chosen, strict=True) if weight]
+    terms.sort(key=lambda term: -abs(term[0]))
+    bias = math.sqrt(chance**2 + 2 * len(terms))
+    yield from _tails(evidence, goal, terms, float(unit), bias)
+    yield from _main_terms(evidence, terms, bias)
+
+
+def _pool(evidence: Evidence, telling: Column, hits: Column) -> tuple[list[Cut], Column]:
+    """The cuts to fit on, and each one's covariance with the input, coded as +1 and -1."""
+    first, second = hits[:, telling] / evidence.each
+    rate = (first + second) / 2
+    strength = np.abs(first - second) / np.sqrt(rate * (1 - rate) + 1e-12)
+    strength[np.minimum(rate, 1 - rate) < 0.002] = 0
+    taken: dict[tuple[int, int], int] = {}
+    cuts, places = [], []
+    for place in np.argsort(-strength)[: min(np.count_nonzero(strength), 8 * _POOL)]:
+        cut = evidence.cut(telling[place])
+        # The other shapes are complements of these, or steps that two of them make.
+        ordered = evidence.grids[cut.grid].is_ordered(cut.row)
+        is_nan = cut.bin == evidence.grids[cut.grid].n_bins - 1
+        if cut.shape != (Shape.FROM if ordered and not is_nan else Shape.IS):
+            continue
+        count = taken[cut.grid, cut.row] = taken.get((cut.grid, cut.row), 0) + 1
+        if count <= _POOL_PER_FEATURE and not isinstance(evidence.feature(cut), Pattern):
+            cuts.append(cut)
+            places.append(place)
+    return cuts[:_POOL], (first - second)[places[:_POOL]] / 2
+
+
+def _fit_forward(
+    covariance: Column, lean: Column, runs: int, covariance_runs: int
+) -> tuple[list[int], Column]:
+    """Add the term that explains most, while it is clear; gives the terms and their weights."""
+    ridged = covariance + np.eye(len(lean)) * 2 / covariance_runs
+    left, unexplained, explained = ridged.copy(), lean.copy(), 0.0
+    chosen: list[int] = []
+    while len(chosen) < _MAX_TERMS:
+        gain = unexplained**2 / np.maximum(np.diag(left), 1 / covariance_runs)
+        best = int(gain.argmax())
+        if gain[best] < _CLEAR_TERM**2 * (1 / runs + explained / covariance_runs):
+            break
+        chosen.append(best)
+        explained += gain[best]
+        overlap = left[best] / left[best, best]
+        unexplained = unexplained - overlap * unexplained[best]
+        left = left - np.outer(overlap, left[best])
+    return chosen, np.linalg.solve(ridged[np.ix_(chosen, chosen)], lean[chosen])
+
+
+def _tails(
+    evidence: Evidence, goal: Goal, terms: list[tuple[int, Cut]], unit: float, bias: float
+) -> Iterator[Finding]:
+    score = np.zeros(2 * evidence.kept, dtype=np.int16)
+    for weight, cut in terms:
+        score += evidence.holds(cut) * np.int16(weight)
+    lowest = int(score.min())
+    size = int(score.max()) - lowest + 1
+    counts = np.array(
+        [np.bincount(side, minlength=size) for side in (score - lowest).reshape(2, -1)]
+    )
+    levels = np.flatnonzero(counts.any(axis=0))
+    conditions = tuple((weight, evidence.condition(cut)) for weight, cut in terms)
+    for swapped in (False, True):
+        order = levels if swapped else levels[::-1]
+        more, fewer = counts[:: -1 if swapped else 1, order].cumsum(axis=1)
+        seen = int(goal.promise(more, fewer, evidence.kept, bias / 2).argmax())
+        # Where the inputs are hard to tell apart, the fit predicts a tail better than its count.
+        lean = np.abs(order + lowest - score.mean()) * unit
+        tail = more + fewer
+        gap = (counts[:, order].sum(axis=0) * lean).cumsum()
+        picks = [seen]
+        if lean[0] < 0.9:
+            best = goal.promise((tail + gap) / 2, (tail - gap) / 2, evidence.kept, 0.0).argmax()
+            picks += (
+                tail.searchsorted(tail[best] * np.array([1, 4])).clip(0, len(tail) - 1).tolist()
+            )
+        for pick in dict.fromkeys(picks):
+            end = float(order[pick] + lowest)
+            event = Scored(conditions, *((None, end) if swapped else (end, None)))
+            yield Finding(event, swapped, int(more[pick]), int(fewer[pick]), evidence.kept, bias)
+
+
+def _main_terms(evidence: Evidence, terms: list[tuple[int, Cut]], bias: float) -> Iterator[Finding]:
+    """The top of the score, as an event that a sentence can say."""
+    main = [(weight, cut) for weight, cut in terms if abs(weight) >= _TOP_WEIGHT / 3]
+    for swapped in (False, True):
+        cuts = [cut if (weight < 0) == swapped else cut.negated() for weight, cut in main]
+        hits = evidence.split(np.logical_and.reduce([evidence.holds(cut) for cut in cuts]))
+        if len(cuts) > 1 and hits[swapped] > hits[not swapped]:
+            event = AllOf(
+                tuple(evidence.condition(cut) for cut in sorted(cuts, key=lambda c: c.row))
+            )
+            yield Finding(event, swapped, hits[swapped], hits[not swapped], evidence.kept, bias)

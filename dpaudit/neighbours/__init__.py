@@ -1,0 +1,1 @@
+"""What may differ between two inputs, and which pairs are worth trying."""

@@ -1,0 +1,87 @@
+"""A user's own relation, as the search sees it."""
+
+from __future__ import annotations
+
+import pickle
+import reprlib
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from itertools import count
+from typing import Any
+
+from numpy.random import Generator
+
+from dpaudit.neighbours.protocol import Neighbours
+from dpaudit.neighbours.relation import Relation
+from dpaudit.subjects import name_of
+
+_serial_numbers = count()
+
+
+@dataclass(frozen=True)
+class GivenPair:
+    """A recipe that holds its inputs."""
+
+    key: Hashable
+    first: Any = field(compare=False)
+    second: Any = field(compare=False)
+
+    @staticmethod
+    def of(pair: Any) -> GivenPair:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise ValueError(f"a relation must yield pairs (x, y), got {reprlib.repr(pair)}")
+        key: Hashable
+        try:
+            key = blake2b(pickle.dumps(tuple(pair)), digest_size=16).digest()
+        except (pickle.PicklingError, TypeError, AttributeError):
+            key = next(_serial_numbers)  # it will count as new each time it is proposed
+        return GivenPair(key, *pair)
+
+
+@dataclass(frozen=True)
+class _Custom(Relation[GivenPair]):
+    neighbours: Neighbours
+
+    def check(self, first: Any, second: Any) -> None:
+        verdict = self.neighbours.check(first, second)  # type: ignore[func-returns-value]
+        # A check written to return False must not pass for one that raised nothing.
+        if verdict is not None and not verdict:
+            raise ValueError(f"{reprlib.repr((first, second))} are not neighbours under {self}")
+
+    def __str__(self) -> str:
+        has_words = type(self.neighbours).__str__ is not object.__str__
+        return str(self.neighbours) if has_words else name_of(self.neighbours)
+
+    @property
+    def _breadth(self) -> int:
+        return 100
+
+    @property
+    def _has_variations(self) -> bool:
+        return hasattr(self.neighbours, "refine")
+
+    def _recipes(self, rng: Generator) -> Iterator[GivenPair]:
+        return map(GivenPair.of, self.neighbours.propose(rng))
+
+    def _build(self, recipe: GivenPair) -> tuple[Any, Any]:
+        return recipe.first, recipe.second
+
+    def _variations(
+        self, recipe: GivenPair, watched: Sequence[int], rng: Generator
+    ) -> Iterator[GivenPair]:
+        refine = getattr(self.neighbours, "refine", None)
+        return map(GivenPair.of, refine(recipe.first, recipe.second, rng) if refine else ())
+
+
+def as_relation(neighbours: Any) -> Relation[Any]:
+    """The relation that `audit` was given."""
+    if isinstance(neighbours, Relation):
+        # A subclass that proposes its own pairs is taken at its word.
+        return neighbours if type(neighbours).propose is Relation.propose else _Custom(neighbours)
+    if isinstance(neighbours, Neighbours) and not isinstance(neighbours, type):
+        return _Custom(neighbours)
+    raise TypeError(
+        "neighbours must be LossSequences, Vectors, Records, Pairs, or an object with "
+        f"propose(rng) and check(first, second); got {reprlib.repr(neighbours)}"
+    )

@@ -1,0 +1,142 @@
+"""Small data sets that differ in one record."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any, Literal
+
+from numpy.random import Generator
+
+from dpaudit.neighbours.listed import same
+from dpaudit.neighbours.relation import Relation, one_of, whole_number
+
+MAX_SIZE = 10_000
+
+
+@dataclass(frozen=True)
+class _Edit:
+    """The shared records, and what each input has at `position`; all as indices of values."""
+
+    shared: tuple[int, ...]
+    position: int
+    first: int | None
+    second: int
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Records(Relation[_Edit]):
+    """Lists of records drawn from `values`.
+
+    With `change="add-remove"` they hold at most `size` records, and one has a record more than the
+    other. With `change="replace"` they hold exactly `size`, and differ in one.
+    """
+
+    values: tuple[Any, ...]
+    size: int
+    change: Literal["add-remove", "replace"]
+
+    def __init__(
+        self,
+        values: Iterable[Any],
+        size: int,
+        *,
+        change: Literal["add-remove", "replace"] = "add-remove",
+    ) -> None:
+        one_of("change", change, ("add-remove", "replace"))
+        object.__setattr__(self, "values", tuple(values))
+        object.__setattr__(self, "size", whole_number("size", size, 1, MAX_SIZE))
+        object.__setattr__(self, "change", change)
+        least = 2 if change == "replace" else 1
+        if len(self.values) < least:
+            raise ValueError(f"values must hold at least {least}, got {len(self.values)}")
+
+    def check(self, first: Any, second: Any) -> None:
+        """Raise ValueError unless the lists hold known values and differ in at most one record."""
+        short, long = sorted((list(first), list(second)), key=len)
+        known = set(map(id, self.values))
+        for record in (*short, *long):
+            if id(record) not in known and not any(same(record, value) for value in self.values):
+                raise ValueError(f"the record {reprlib.repr(record)} is not among the values")
+        replacing = self.change == "replace"
+        if len(long) > self.size or (replacing and len(short) < self.size):
+            bound = "exactly" if replacing else "at most"
+            raise ValueError(f"an input must hold {bound} {self.size} records")
+        at = next((i for i, record in enumerate(short) if not same(record, long[i])), len(short))
+        if not (same(short, long) or same(short[at + replacing :], long[at + 1 :])):
+            raise ValueError(f"the inputs differ by more than one record ({self.change})")
+
+    def __str__(self) -> str:
+        if self.change == "replace":
+            return f"data sets of {self.size} records, with one replaced"
+        return f"data sets of up to {self.size} records, with one added or removed"
+
+    @property
+    def _breadth(self) -> int:
+        return min(len(self.values), 50) * min(self.size + 1, 8)
+
+    def _build(self, recipe: _Edit) -> tuple[list[Any], list[Any]]:
+        shared, at = [self.values[i] for i in recipe.shared], recipe.position
+        first, second = (
+            [*shared[:at], *([] if own is None else [self.values[own]]), *shared[at:]]
+            for own in (recipe.first, recipe.second)
+        )
+        return first, second
+
+    def _recipes(self, rng: Generator) -> Iterator[_Edit]:
+        last = len(self.values) - 1
+        # The ends come first: values are usually listed in order, and extremes move a sum most.
+        order = list(dict.fromkeys([last, 0, *rng.permutation(last + 1).tolist()]))
+        for turn in count():
+            own = order[turn % len(order)]
+            far = 0 if own > last / 2 else last
+            for usual in (far, own, None):
+                length = (
+                    self._length(turn // len(order), rng) if usual == far else self._length(-1, rng)
+                )
+                mixed = rng.integers(last + 1, size=length).tolist()
+                shared = tuple(mixed) if usual is None else (usual,) * length
+                other = far if rng.random() < 0.7 else int(rng.integers(last + 1))
+                position = int(rng.choice([0, length, rng.integers(length + 1)]))
+                yield _Edit(shared, position, other if self.change == "replace" else None, own)
+
+    def _length(self, lap: int, rng: Generator) -> int:
+        """How many records are shared: none, the most, then few more often than many."""
+        if self.change == "replace" or lap == 1:
+            return self.size - 1
+        return 0 if lap == 0 else int((self.size + 1) ** rng.random()) - 1
+
+    def _variations(self, recipe: _Edit, watched: Sequence[int], rng: Generator) -> Iterator[_Edit]:
+        for _ in range(64):
+            value, shared = int(rng.integers(len(self.values))), list(recipe.shared)
+            match rng.integers(4 if self.change == "replace" else 7):
+                case 0:
+                    yield replace(recipe, second=value)
+                case 1 if recipe.first is not None:
+                    yield replace(recipe, first=value)
+                case 1 | 2:
+                    shared = [value] * len(shared)
+                case 3 if shared:
+                    shared[rng.integers(len(shared))] = value
+                case 4:
+                    shared = shared[: rng.choice([len(shared) // 2, max(len(shared) - 1, 0)])]
+                case 5:
+                    shared.append(int(rng.choice([value, recipe.second])))
+                case 6:
+                    shared *= 2
+            yield _sharing(recipe, shared[: self.size - 1])
+
+    def _simplifications(
+        self, recipe: _Edit, watched: Sequence[int]
+    ) -> Iterator[tuple[Hashable, _Edit]]:
+        length = len(recipe.shared)
+        if self.change == "add-remove":
+            for fewer in sorted({0, 1, length // 2, length - 1} & set(range(length))):
+                yield fewer, _sharing(recipe, recipe.shared[:fewer])
+        yield "alike", _sharing(recipe, recipe.shared[:1] * length)
+
+
+def _sharing(recipe: _Edit, shared: Sequence[int]) -> _Edit:
+    return replace(recipe, shared=tuple(shared), position=min(recipe.position, len(shared)))

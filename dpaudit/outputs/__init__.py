@@ -1,0 +1,1 @@
+"""A batch of a subject's outputs, read as columns of numbers."""

@@ -1,0 +1,267 @@
+"""Outputs of any Python type: text, bytes, ragged lists, dicts, None, exceptions."""
+
+from __future__ import annotations
+
+import enum
+import math
+import numbers
+import re
+import sys
+import zlib
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass, replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from dpaudit.outputs.arrays import ArrayBatch
+from dpaudit.outputs.parts import MAX_PARTS, Batch, Column, Part, Path
+from dpaudit.outputs.table import Table
+
+_NUMBERS = {float, int, bool, np.float64, np.int64}
+_LISTS = {list, tuple}
+_SEQUENCES = {*_LISTS, str, bytes}
+_SIZED = {*_SEQUENCES, dict}
+_NUMBER_IN_TEXT = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_MAX_DEPTH = 8
+_MAX_CHARACTERS = 32
+_MAX_LABELS = 2048
+_MAX_LABEL_LENGTH = 80
+_SURVEYED_RUNS = 2048
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The outcome of a run that ended in an exception."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class _Opaque:
+    text: str
+
+
+class _Byte(int):
+    """A number whose bits can be read by position, highest first."""
+
+
+_PLAIN = {*_NUMBERS, *_SIZED, type(None), Raised, _Opaque, _Byte}
+
+
+def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
+    """Read a sequence of outputs: as one array where they make one, and else one by one."""
+    if isinstance(outputs, np.ndarray):
+        if _is_masked(outputs) or outputs.dtype.kind not in "biuf":
+            return ObjectBatch(outputs.tolist())
+        return ArrayBatch(np.asarray(outputs))
+    types = set(map(type, outputs))
+    if types <= {*_NUMBERS, *_LISTS, np.ndarray} or all(issubclass(t, np.number) for t in types):
+        with suppress(ValueError, TypeError, OverflowError):  # ragged, or not all numbers
+            array = np.array(outputs)
+            if array.dtype.kind in "biuf":
+                return ArrayBatch(array)
+    return ObjectBatch(list(outputs))
+
+
+class ObjectBatch(Batch):
+    """Outputs walked one level at a time. What is absent from an output reads as NaN."""
+
+    def __init__(self, outputs: list[Any]) -> None:
+        self.outputs = outputs
+        self.size = len(outputs)
+        self._levels: dict[Path, tuple[list[Any], set[type]]] = {}
+        self._keys: dict[Path, dict[str, Any]] = {}
+        self._labels: dict[float, str] = {}
+
+    @property
+    def width(self) -> int:
+        return max(map(_cells, self.outputs[:8]), default=1)
+
+    def each(self) -> Iterable[Any]:
+        return self.outputs
+
+    def read(self, part: Part) -> Column:
+        values, types = self._at(part.path)
+        if part.aspect == "length":
+            return np.array([len(v) if type(v) in _SIZED else math.nan for v in values], float)
+        if part.aspect == "symbol":
+            return self._symbols(values)
+        if types <= {*_NUMBERS, _Byte, type(None)}:
+            with suppress(OverflowError):
+                return np.array(values, dtype=np.float64)
+        return np.array([v if type(v) is float else _number(v) for v in values])
+
+    def table(self, horizon: int | None) -> Table:
+        """The parts to learn from, shallowest first. A list of `horizon` integers is actions."""
+        surveyed = (
+            self if self.size <= _SURVEYED_RUNS else ObjectBatch(self.outputs[:_SURVEYED_RUNS])
+        )
+        parts = tuple(islice(surveyed._parts(), MAX_PARTS))
+        columns = self.read_all(parts).reshape(len(parts), self.size)
+        lengths = {len(v) for v in surveyed._at(())[0] if type(v) in _LISTS}
+        if lengths == {horizon} and not (columns % 1 > 0).any():
+            parts = tuple(
+                replace(p, aspect="action") if p.aspect == "value" and len(p.path) == 1 else p
+                for p in parts
+            )
+        return Table(parts, columns, labels=self._labels)
+
+    def _parts(self) -> Iterator[Part]:
+        paths: deque[Path] = deque([()])
+        while paths:
+            path = paths.popleft()
+            values, types = self._at(path)
+            if types & {*_NUMBERS, _Byte, str}:
+                yield Part(path)
+            if types - _NUMBERS - _LISTS - {_Byte}:
+                yield Part(path, "symbol")
+            if types & _SIZED:
+                yield Part(path, "length")
+            if len(path) < _MAX_DEPTH:
+                paths.extend((*path, step) for step in islice(_steps(values, types), MAX_PARTS))
+
+    def _at(self, path: Path) -> tuple[list[Any], set[type]]:
+        if path not in self._levels:
+            values = self._children(path[:-1], path[-1]) if path else self.outputs
+            types = set(map(type, values))
+            if not types <= _PLAIN:
+                values = [v if type(v) in _PLAIN else _plain(v) for v in values]
+                types = set(map(type, values))
+            self._levels[path] = values, types
+        return self._levels[path]
+
+    def _children(self, path: Path, step: int | str) -> list[Any]:
+        values, types = self._at(path)
+        if isinstance(step, int):
+            if types & {bytes, _Byte}:
+                return [_item(v, step) for v in values]
+            return [
+                v[step] if type(v) in _SEQUENCES and len(v) > step else math.nan for v in values
+            ]
+        if path not in self._keys:
+            keys = set(chain.from_iterable(v for v in values if type(v) is dict))
+            self._keys[path] = {_key_text(key): key for key in keys}
+        key = self._keys[path].get(step, object())
+        return [v.get(key, math.nan) if type(v) is dict else math.nan for v in values]
+
+    def _symbols(self, values: list[Any]) -> Column:
+        symbols = [
+            tuple(v) if type(v) is dict else math.nan if type(v) in _UNNAMED else v for v in values
+        ]
+        codes = {symbol: self._code(symbol) for symbol in dict.fromkeys(symbols)}
+        return np.array([codes[symbol] for symbol in symbols])
+
+    def _code(self, symbol: Any) -> float:
+        match symbol:
+            case float():
+                return math.nan
+            case Raised(name):
+                text = f"a raised {name}"
+            case _Opaque(text):
+                pass
+            case tuple():
+                text = f"a dict with keys [{', '.join(map(_key_text, symbol))}]"
+            case _:
+                text = repr(symbol)
+        # A checksum, unlike hash(), is the same in every process.
+        code = float(zlib.crc32(text.encode(errors="backslashreplace")))
+        if len(self._labels) < _MAX_LABELS:
+            long = len(text) > _MAX_LABEL_LENGTH
+            self._labels[code] = text[:_MAX_LABEL_LENGTH] + "..." if long else text
+        return code
+
+
+_UNNAMED = {*_NUMBERS, *_LISTS, _Byte}
+
+
+def _steps(values: list[Any], types: set[type]) -> Iterator[int | str]:
+    """The positions and keys that lead further in, the commonest keys first."""
+    longest = 8 if _Byte in types else 0
+    if types & _LISTS:
+        longest = max(longest, *(len(v) for v in values if type(v) in _LISTS))
+    if types & {str, bytes}:
+        # A single character has no parts: it would be its own first character for ever.
+        lengths = (len(v) for v in values if type(v) is bytes or (type(v) is str and len(v) > 1))
+        longest = max(longest, min(max(lengths, default=0), _MAX_CHARACTERS))
+    yield from range(longest)
+    if dict in types:
+        keys = Counter(chain.from_iterable(v for v in values if type(v) is dict))
+        common = [key for key, count in keys.most_common() if count * 200 >= len(values)]
+        yield from map(_key_text, common)
+
+
+def _item(value: Any, position: int) -> Any:
+    if type(value) is _Byte:
+        return value >> (7 - position) & 1 if position < 8 else math.nan
+    if type(value) not in _SEQUENCES or position >= len(value):
+        return math.nan
+    return _Byte(value[position]) if type(value) is bytes else value[position]
+
+
+def _key_text(key: Any) -> str:
+    return repr(key.item() if isinstance(key, np.generic) else key)
+
+
+def _number(value: Any) -> float:
+    if type(value) is str:
+        found = _NUMBER_IN_TEXT.search(value)
+        return float(found[0]) if found else math.nan
+    if type(value) not in _NUMBERS and type(value) is not _Byte:
+        return math.nan
+    if abs(value) > sys.float_info.max:
+        return math.inf if value > 0 else -math.inf
+    return float(value)
+
+
+def _plain(value: Any) -> Any:
+    """`value` as one of the built-in types that the walk knows."""
+    match value:
+        case enum.Enum():
+            return _Opaque(str(value))
+        case np.ndarray() | np.generic() if value.dtype != np.longdouble:
+            item = value.tolist()
+            return item if type(item) in _PLAIN else _plain(item)
+        case str():
+            return str.__str__(value)[:]
+        case bytes() | bytearray() | memoryview():
+            return bytes(value)
+        case complex():
+            return {"real": value.real, "imag": value.imag}
+        case numbers.Number():
+            return float(value)  # type: ignore[arg-type]
+        case Mapping():
+            return dict(value)
+        case Set():
+            return dict.fromkeys(sorted(value, key=_key_text), 1)
+        case Sequence() | Iterator():
+            return list(value)
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if hasattr(value, "to_dict"):
+        return dict(value.to_dict())
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if type(value).__repr__ is not object.__repr__:
+        return _Opaque(repr(value))
+    # The default repr is an address. Private attributes are not part of what a subject releases.
+    public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
+    return public or _Opaque(f"a {type(value).__name__}")
+
+
+def _is_masked(array: Column) -> bool:
+    return type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)
+
+
+def _cells(value: Any, depth: int = 0) -> int:
+    if isinstance(value, np.ndarray):
+        return value.size
+    if isinstance(value, str | bytes):
+        return 1 + len(value) // 8
+    if depth < _MAX_DEPTH and isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        return 1 + sum(_cells(item, depth + 1) for item in items)
+    return 1

@@ -1,0 +1,87 @@
+"""The parts of an output that an event can read."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Column = NDArray[Any]
+Path = tuple[int | str, ...]
+Aspect = Literal["value", "action", "symbol", "length", "grain"]
+
+MAX_PARTS = 1024
+"""Events are learned from this many parts of an output at most."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One number read from an output; NaN where the output has none to give.
+
+    `path` leads into the output: an integer is a position, a string the repr of a key. The aspects:
+    `value` is the number there, and `action` the same for a round of play; `symbol` is a code for
+    anything that is no number; `length` is a container's; `grain` is the exponent of the lowest
+    set bit of a float.
+    """
+
+    path: Path = ()
+    aspect: Aspect = "value"
+    kind: Literal["part"] = "part"
+
+    def values(self, outputs: Outputs) -> Column:
+        if self.aspect == "grain":
+            return _grain(outputs.read(Part(self.path)))
+        return outputs.read(self)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (self,)
+
+    def __str__(self) -> str:
+        if self.aspect == "action":
+            return f"the action of round {self.path[0]}"
+        place = "output" + "".join(f"[{step}]" for step in self.path) if self.path else "the output"
+        if self.aspect == "length":
+            return f"the length of {place}"
+        if self.aspect == "grain":
+            return f"(float bits) the exponent of the lowest set bit of {place}"
+        return place
+
+
+class Outputs(ABC):
+    """The outputs of some runs. What `read` gives for one run never depends on the others."""
+
+    size: int
+
+    @abstractmethod
+    def read(self, part: Part) -> Column:
+        """One number a run, for any aspect but `grain`."""
+
+    def read_all(self, parts: tuple[Part, ...]) -> Column:
+        """One row a part."""
+        return np.array([part.values(self) for part in parts])
+
+
+class Batch(Outputs):
+    """Outputs as the subject returned them."""
+
+    @abstractmethod
+    def each(self) -> Iterable[Any]:
+        """The outputs, one by one."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """About how many numbers one output holds."""
+
+
+def _grain(values: Column) -> Column:
+    values = values.astype(np.float64)
+    usable = np.isfinite(values) & (values != 0)
+    fraction, exponent = np.frexp(np.where(usable, values, 1.0))
+    mantissa = np.ldexp(np.abs(fraction), 53).astype(np.int64)
+    return np.where(usable, np.log2(mantissa & -mantissa) + exponent - 53, np.nan)

@@ -1,0 +1,63 @@
+"""Runs kept for learning events: the parts of their outputs, as one matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from dpaudit.outputs.parts import MAX_PARTS, Column, Outputs, Part
+
+
+@dataclass(eq=False)
+class Table(Outputs):
+    """One row of `columns` a part, and one column a run."""
+
+    parts: tuple[Part, ...]
+    columns: Column
+    constants: Mapping[Part, float] = field(default_factory=dict)
+    """Parts that are the same in every run."""
+    labels: Mapping[float, str] = field(default_factory=dict)
+    """What the codes of symbols stand for."""
+    spans: bool = False
+    """Whether the parts are rounds, each standing for all rounds up to the next."""
+
+    def __post_init__(self) -> None:
+        self.size = self.columns.shape[1]
+
+    @cached_property
+    def _rows(self) -> dict[Part, int]:
+        return {part: row for row, part in enumerate(self.parts)}
+
+    @cached_property
+    def _starts(self) -> Column:
+        return np.array([part.path[0] for part in self.parts])
+
+    def read(self, part: Part) -> Column:
+        row = self._rows.get(part)
+        if row is None and self.spans and part.aspect == "action":
+            row = int(self._starts.searchsorted(part.path[0], side="right")) - 1
+        if row is None:
+            return np.full(self.size, self.constants.get(part, np.nan))
+        column: Column = self.columns[row]
+        return column
+
+    def take(self, runs: slice) -> Table:
+        """Some of the runs."""
+        return Table(self.parts, self.columns[:, runs], self.constants, self.labels, self.spans)
+
+
+def join(tables: Sequence[Table]) -> Table:
+    """The runs of all tables, in order."""
+    first = tables[0]
+    labels = {code: text for table in tables for code, text in table.labels.items()}
+    if all(t.parts == first.parts and t.constants == first.constants for t in tables):
+        columns = np.concatenate([table.columns for table in tables], axis=1)
+        return Table(first.parts, columns, first.constants, labels, first.spans)
+    spans = all(table.spans for table in tables)
+    found = dict.fromkeys(part for table in tables for part in (*table.constants, *table.parts))
+    parts = tuple(sorted(found, key=lambda part: part.path) if spans else found)[: 2 * MAX_PARTS]
+    columns = np.concatenate([table.read_all(parts) for table in tables], axis=1)
+    return Table(parts, columns, labels=labels, spans=spans)

@@ -1,0 +1,139 @@
+"""Running candidates against each other, by successive halving."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from dpaudit.events.event import Event
+from dpaudit.events.evidence import Evidence
+from dpaudit.events.goal import Goal
+from dpaudit.events.learning import learn_events
+from dpaudit.jobs import Harvest, Job
+from dpaudit.outputs.table import join
+from dpaudit.sampling import Sampler, Stream, split_runs
+from dpaudit.search.candidates import Candidate, Lead, ranked
+
+# Memory stays flat: past these, further runs only add to histograms and counts.
+_KEPT_RUNS = 1 << 15
+_KEPT_CELLS = 1 << 19
+_ALL_KEPT_CELLS = 1 << 21
+_FEWEST_KEPT = 128
+_SMALL_FIELD = 8
+_PAIR_CAUTION = 0.25
+
+
+class Racer:
+    """Gives runs to candidates, and learns their events."""
+
+    def __init__(self, sampler: Sampler, given: Event | None, float_bits: bool) -> None:
+        self.sampler = sampler
+        self._given = given
+        self._float_bits = float_bits
+
+    def enter(self, recipe: Hashable, inherited: Lead | None = None) -> Candidate:
+        """A new candidate, which may start with the event of the pair that it came from."""
+        if self._given:
+            return Candidate(recipe, [Lead(self._given, False), Lead(self._given, True)])
+        return Candidate(recipe, [Lead(inherited.event, inherited.swapped)] if inherited else [])
+
+    def halve(
+        self, field: Sequence[Candidate], budget: int, keep: int, goal: Goal
+    ) -> list[Candidate]:
+        """Spend up to `budget` runs in a few rungs, dropping the worst after each, to `keep`."""
+        field = list(field)
+        rungs = min(3, max(1, math.ceil(math.log2(max(len(field) / keep, 1)))))
+        stop = self.sampler.left - budget
+        for to_go in range(rungs, 0, -1):
+            self.advance(field, level(field, (self.sampler.left - stop) // to_go), goal)
+            field = ranked(field, goal, _PAIR_CAUTION)
+            survivors = max(keep, round(len(field) * (keep / len(field)) ** (1 / to_go)))
+            for dropped in field[survivors:]:
+                dropped.release()
+            del field[survivors:]
+        return field
+
+    def advance(
+        self, field: Sequence[Candidate], each: int, goal: Goal, learn: bool = True
+    ) -> None:
+        """Bring every candidate to `each` runs of either input."""
+        behind = [candidate for candidate in field if candidate.each < each]
+        if not learn or self._given:
+            self._stream(behind, each, with_grids=False)
+            return
+        thorough = len(field) <= _SMALL_FIELD or each >= _KEPT_RUNS
+        keeping = {}
+        for candidate in behind:
+            wanted = each - candidate.each
+            room = self._capacity(candidate, len(field)) - candidate.kept
+            if room >= min(wanted, candidate.kept // 2):
+                keeping[candidate] = min(wanted, room)
+        for candidate, harvests in self._run(keeping, keep=True, with_grids=False):
+            sides = zip(*(harvest.tables for harvest in harvests), strict=True)
+            candidate.rows = [
+                join([*candidate.rows[i : i + 1], *new]) for i, new in enumerate(sides)
+            ]
+            candidate.evidence = Evidence(join(candidate.rows), thorough, self._float_bits)
+        self._stream([candidate for candidate in behind if candidate.each < each], each, True)
+        for candidate in behind:
+            assert candidate.evidence is not None
+            candidate.adopt(learn_events(candidate.evidence, goal, thorough), goal)
+
+    def _capacity(self, candidate: Candidate, field_size: int) -> int:
+        """How many runs of each input a candidate may keep."""
+        width = max(len(candidate.rows[0].parts), 1) if candidate.rows else self.sampler.width
+        cells = min(_KEPT_CELLS, _ALL_KEPT_CELLS // (2 * field_size))
+        return max(_FEWEST_KEPT, min(_KEPT_RUNS, cells // min(width, 1024)))
+
+    def _stream(self, field: Sequence[Candidate], each: int, with_grids: bool) -> None:
+        wanted = {candidate: each - candidate.each for candidate in field}
+        for _ in self._run(wanted, keep=False, with_grids=with_grids):
+            pass
+
+    def _run(
+        self, wanted: dict[Candidate, int], keep: bool, with_grids: bool
+    ) -> Iterator[tuple[Candidate, list[Harvest]]]:
+        """Make the wanted runs of each input, and give each candidate once its runs are in."""
+        half_chunk = self.sampler.chunk // 2
+
+        def sizes() -> Iterator[tuple[Candidate, int]]:
+            return (
+                (c, size) for c, each in wanted.items() for size in split_runs(each, half_chunk)
+            )
+
+        jobs = (
+            Job(
+                candidate.recipe,
+                2 * size,
+                self.sampler.seed(Stream.AUDIT),
+                [lead.event for lead in candidate.leads],
+                keep=keep,
+                grids=candidate.evidence.grids if with_grids and candidate.evidence else (),
+            )
+            for candidate, size in sizes()
+        )
+        targets = {candidate: candidate.each + each for candidate, each in wanted.items()}
+        kept: list[Harvest] = []
+        for harvest, (candidate, size) in zip(self.sampler.run(jobs), sizes(), strict=True):
+            candidate.each += size
+            for lead, *hits in zip(candidate.leads, *harvest.hits, strict=True):
+                lead.more += hits[lead.swapped]
+                lead.fewer += hits[not lead.swapped]
+                lead.each += size
+            if harvest.histograms and candidate.evidence:
+                both = [np.array(sides) for sides in zip(*harvest.histograms, strict=True)]
+                candidate.evidence.add(both, size)
+            if keep:
+                kept.append(harvest)
+            if candidate.each == targets[candidate]:
+                yield candidate, kept
+                kept = []
+
+
+def level(field: Sequence[Candidate], budget: int) -> int:
+    """The most runs of each input to which `budget` can bring every candidate."""
+    had = sorted(candidate.each for candidate in field)
+    totals = np.cumsum(had) + max(budget, 0) // 2
+    return int((totals // np.arange(1, len(had) + 1)).min())
