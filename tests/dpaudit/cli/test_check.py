@@ -1,0 +1,119 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dpaudit
+import dtol
+from dpaudit.cli.machines import default_workers
+from dpaudit.subjects import Factory
+from dtol.parallel import available_cores
+
+LEARNER = "check rnm-ftnl --epsilon 1 --actions 4 --horizon 7 --samples 40000 --alpha 1e-6 --seed 0"
+ON_BITS = "--epsilon 1 --neighbours pairs --with pairs=[[0,1]] --samples 4000 --seed 0"
+
+
+def test_the_status_is_the_verdict_and_the_result_is_the_librarys(cli):
+    sound, printed = cli(LEARNER), cli(f"{LEARNER} --set noise_scale=1 --json")
+    assert (sound.returncode, printed.returncode) == (0, 1)
+    assert sound.stdout.startswith("NO VIOLATION FOUND  rnm-ftnl claims epsilon = 1")
+    assert sound.stderr == printed.stderr == ""
+    data = json.loads(printed.stdout)
+    learner, neighbours = dtol.RNMFTNL(noise_scale=1), dpaudit.LossSequences(4, 7)
+    result = dpaudit.audit(learner, neighbours, 1, samples=40_000, alpha=1e-6, rng=0)
+    assert (data["epsilon_lower"], data["samples"]) == (result.epsilon_lower, result.samples)
+    assert data["witness"]["first"] == result.witness.first.tolist()
+    assert data["exact_epsilon"] > 1
+    assert os.listdir() == ["coins.py"]
+
+
+def test_a_loss_file_gives_the_shape_and_its_report_says_so(cli, project):
+    losses = np.random.default_rng(0).integers(5, size=(7, 3)) / 4
+    project("mine.csv", "a,b,c\n" + "\n".join(",".join(map(str, row)) for row in losses))
+    done = cli("check ftl --epsilon 1 --losses mine.csv --samples 9000 --seed 0 --json --out out")
+    assert done.returncode == 1
+    assert "header" in done.stderr
+    first = np.array(json.loads(done.stdout)["witness"]["first"])
+    assert (first != losses[: len(first)]).any(axis=1).sum() <= 1
+    assert "contains your data" in Path("out/ftl.html").read_text()
+    assert (
+        "has 3 actions, not the 4"
+        in cli("check ftl --epsilon 1 --losses mine.csv --actions 4").stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("check rnm-ftnl --actions 2 --horizon 3", "--epsilon"),
+        ("check rnm-ftnl --epsilon 1", "--actions and --horizon"),
+        ("check ftl --epsilon nan --actions 2 --horizon 3", "epsilon"),
+        ("check ftl --epsilon 1 --actions 0 --horizon 3", "actions"),
+        (f"{LEARNER} --set noise_scal=1", "did you mean 'noise_scale'"),
+        (f"{LEARNER} --change entyr", "did you mean 'entry'"),
+        (f"{LEARNER} --out coins.py", "coins.py"),
+        (f"{LEARNER} --timeout 0", "--timeout"),
+        (f"check faults.py:exits {ON_BITS}", "exit"),
+        (f"check faults.py:raises {ON_BITS}", "in raises"),
+        ("replay coins.py", "not JSON"),
+        ("run absent --out out", "absent"),
+    ],
+)
+def test_no_verdict_is_status_2_with_a_reason(cli, project, words, message):
+    project("faults.py", "import sys\ndef exits(x, rng): sys.exit(1)\ndef raises(x, rng): 1 / 0")
+    done = cli(words)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert "dpaudit/cli" not in done.stderr
+
+
+def test_a_crash_of_ours_is_status_2(cli, monkeypatch):
+    monkeypatch.setattr(dpaudit, "audit", lambda *args, **keywords: {}["bug"])
+    done = cli(LEARNER)
+    assert done.returncode == 2
+    assert "KeyError: 'bug'" in done.stderr
+
+
+def test_json_is_alone_on_stdout_however_the_subject_prints(project):
+    project(
+        "loud.py",
+        """
+        import atexit, os, sys
+        print("on import")
+        atexit.register(print, "on exit")
+        def f(x, rng):
+            print("plainly")
+            print("past a redirection", file=sys.__stdout__)
+            os.write(1, b"as C does")
+            return x
+        """,
+    )
+    command = [sys.executable, "-m", "dpaudit", "check", "loud.py:f", "--json", *ON_BITS.split()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["violated"] is True
+    assert all(word in done.stderr for word in ("on import", "on exit", "past a", "as C does"))
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "dpaudit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "replay" in done.stdout
+    assert not [name for name in ("numpy", "pydantic", "jinja2", "rich") if name in done.stderr]
+
+
+def test_progress_is_drawn_on_a_terminal(cli, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    assert " runs" in cli(f"check coins:coins {ON_BITS}").stderr
+
+
+def test_only_a_large_job_gets_all_cores():
+    epochs, rounds = Factory(lambda: dtol.RNMFTNL(epsilon=1)), Factory(dtol.Hedge)
+    assert default_workers(epochs, dpaudit.LossSequences(8, 15), 10**6) == 1
+    assert default_workers(epochs, dpaudit.LossSequences(8, 15), 10**8) == available_cores()
+    assert default_workers(rounds, dpaudit.LossSequences(8, 300), 10**6) == available_cores()

@@ -1,0 +1,71 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import dpaudit
+from dpaudit.loading import load_reference, source_of
+from dpaudit.report import write_report
+
+CHECK = "--epsilon 1 --samples 4000 --alpha 1e-6 --seed 0 --out out --neighbours"
+BITS = f"{CHECK} pairs --with pairs=[[0,1]]"
+SAMPLE = Path(__file__).parents[1] / "report" / "report-v1.json"
+
+
+def test_a_replay_tests_todays_code_from_any_folder(cli, project, monkeypatch):
+    subject = "def f(x, rng): return x if rng.random() < {} else 1 - x"
+    project("mine.py", subject.format(0.9))
+    assert "dpaudit replay out/f.json" in cli(f"check mine.py:f {BITS}").stdout
+    monkeypatch.chdir("out")
+    again = cli("replay f.json --seed 0 --json")
+    assert again.returncode == 1
+    assert "mine.py:f" in again.stderr
+    before, after = json.loads(Path("f.json").read_text()), json.loads(again.stdout)
+    assert after["witness"] == before["witness"] | {"place": None}
+    assert after["counts"] != before["counts"]
+    project("mine.py", subject.format(0.6))
+    assert cli("replay f.json --seed 0").returncode == 0
+
+
+def test_the_first_format_replays_and_takes_an_override(cli):
+    assert cli("replay --seed 0", SAMPLE).returncode == 1
+    fixed = cli("replay --seed 0 --alpha 1e-6 --subject rnm-ftnl", SAMPLE)
+    assert fixed.returncode == 0
+    assert "Importing the subject rnm-ftnl" in fixed.stderr
+
+
+def test_inputs_by_place_and_a_users_event_are_imported_again(cli, project):
+    project(
+        "objects.py",
+        """
+        from fractions import Fraction
+        PAIRS = [(Fraction(0), Fraction(0)), (Fraction(1, 10), Fraction(9, 10))]
+        def f(x, rng): return rng.random() < x
+        def is_true(output): return output
+        """,
+    )
+    found = cli(f"check objects.py:f {CHECK} objects.py:PAIRS --event objects.py:is_true")
+    assert found.returncode == 1
+    again = cli("replay out/f.json --seed 0")
+    assert again.returncode == 1
+    assert "is_true" in again.stdout
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_report_written_from_python_replays(cli, named):
+    respond, pairs = load_reference("coins.py:respond"), dpaudit.Pairs([(0, 1)])
+    subject = respond if named else lambda x, rng: respond(x, rng)
+    result = dpaudit.audit(subject, pairs, 0.1, samples=4000, rng=0)
+    write_report(result, "out", "r", source=source_of(subject, pairs))
+    done = cli("replay out/r.json --seed 0")
+    assert done.returncode == (1 if named else 2)
+    assert "--subject" in done.stderr
+    assert cli("replay out/r.json --seed 0 --subject coins:respond").returncode == 1
+
+
+def test_a_pair_that_is_no_longer_neighbours_gives_no_verdict(cli):
+    data = json.loads(SAMPLE.read_text())
+    data["witness"]["second"] = [[1 - loss for loss in row] for row in data["witness"]["first"]]
+    Path("edited.json").write_text(json.dumps(data))
+    done = cli("replay edited.json")
+    assert (done.returncode, done.stdout) == (2, "")

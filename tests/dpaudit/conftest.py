@@ -1,0 +1,79 @@
+"""Fixtures for tests that act as a user would: in a folder of their own, through the command."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from dpaudit.cli.app import app
+from dpaudit.loading import references
+
+_COINS = """
+import dpaudit
+
+def respond(x, rng, keep=0.7):
+    return x if rng.random() < keep else 1 - x
+
+@dpaudit.batched
+def coins(x, rng, size, keep=0.7):
+    return (rng.random(size) < keep) == x
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Work in an empty folder, and forget what was imported from it. Returns a file writer.
+
+    It starts with `coins.py`: randomized response, which loses ln(keep / (1 - keep)).
+    """
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(references, "_entered_folders", [])
+
+    def write(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        _forget_modules_in(tmp_path)
+        return Path(name)
+
+    write("coins.py", _COINS)
+    yield write
+    _forget_modules_in(tmp_path)
+
+
+@pytest.fixture
+def write_claim(project):
+    """Write a quick claim on `coins.py`. `keys` are TOML values; None leaves a key out."""
+
+    def write(file, tables="", **keys):
+        defaults = {"subject": '"coins:coins"', "epsilon": 1.0, "samples": 4000, "alpha": 1e-6}
+        lines = [
+            f"{key} = {value}" for key, value in (defaults | keys).items() if value is not None
+        ]
+        pairs = "" if "[neighbours]" in tables else '[neighbours]\nkind="pairs"\npairs=[[0, 1]]'
+        return project(file, "\n".join([*lines, pairs, tables, ""]))
+
+    return write
+
+
+@pytest.fixture
+def cli(project, capfd):
+    """Run `dpaudit` in this process, on words split at spaces and then any further arguments."""
+
+    def run(words, *more):
+        arguments = [*words.split(), *map(str, more)]
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            app(arguments, prog_name="dpaudit")
+        return subprocess.CompletedProcess(arguments, stop.value.code, *capfd.readouterr())
+
+    return run
+
+
+def _forget_modules_in(folder):
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]

@@ -1,0 +1,131 @@
+import dataclasses
+import json
+import math
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+from dpaudit.report import file_stem, read_report, replay_line, write_index, write_report
+from dpaudit.report.ci import junit_xml, markdown_summary
+from dpaudit.report.outcomes import Outcome
+from dpaudit.report.plots import sweep_plot
+from dpaudit.report.schema import ClaimRecord, report_of
+from dpaudit.results import ActionCounts
+
+HOSTILE = "<script>x</script> | [a](b) ``` *c* $\\d$ \x1b[2J\n# e"
+
+
+def _claim(expect="no violation", point=None):
+    return ClaimRecord(
+        name=HOSTILE,
+        file="a.toml",
+        description=HOSTILE,
+        expect=expect,
+        family_alpha=0.05,
+        point=point or {},
+        fingerprint="",
+    )
+
+
+def test_the_json_is_strict_and_reads_back_with_its_infinities(make_result, tmp_path):
+    result = make_result(hits=(900, 0), exact_epsilon=math.inf)
+    path = write_report(result, tmp_path, "leak")
+    data = json.loads(path.read_text(), parse_constant=pytest.fail)
+    assert (data["format_version"], data["violated"], data["seed"]) == (1, True, 7)
+    assert data["witness"]["second"] == [[1, 0], [0, 0]]
+    assert data["versions"]["numpy"] == np.__version__
+    report = read_report(path)
+    assert report.exact_epsilon == report.epsilon_upper == math.inf
+    assert (report.counts, report.epsilon_lower) == (result.counts, result.epsilon_lower)
+
+
+def test_the_page_is_in_order_and_needs_no_other_file(make_result, actions, tmp_path):
+    write_report(make_result(actions=actions), tmp_path, "leak")
+    page = (tmp_path / "leak.html").read_text()
+    parts = ["VIOLATION", "second [1 0]", "<img", "5,000", "What a pass does not mean"]
+    assert sorted(parts, key=page.index) == parts
+    assert re.findall(r'src="(\w+):', page) == ["data"]
+    assert "your data" not in page
+    table = pd.read_csv(tmp_path / "leak.ratios.csv")
+    assert table["hits_first"].tolist() == actions.first.ravel().tolist()
+
+
+def test_a_long_ratio_table_shows_its_largest_rows_and_keeps_all(make_result, tmp_path):
+    first = np.full((300, 4), 250)
+    second = first.copy()
+    second[277] = [10, 330, 330, 330]
+    actions = ActionCounts(tuple(range(300)), 300, first, second, 1000, 1000)
+    write_report(make_result(actions=actions), tmp_path, "long")
+    page = (tmp_path / "long.html").read_text()
+    assert re.findall(r'class="beyond">\s*<td>(\d+)', page) == ["277"]
+    assert page.count("<tr") < 50
+    assert len(pd.read_csv(tmp_path / "long.ratios.csv")) == 1200
+
+
+def test_users_data_is_declared_on_page_index_and_notebook(make_result, tmp_path):
+    result = make_result(holds_user_data=True)
+    page = write_report(result, tmp_path, "mine").with_suffix(".html")
+    for html in (page.read_text(), write_index(tmp_path).read_text(), result._repr_html_()):
+        assert "contains your data" in html
+
+
+def test_users_text_stays_text_in_html(make_result, tmp_path):
+    witness = dataclasses.replace(make_result().witness, words=((HOSTILE, HOSTILE),))
+    result = make_result(subject=HOSTILE, relation=HOSTILE, witness=witness)
+    page = write_report(result, tmp_path, HOSTILE).with_suffix(".html")
+    for html in (page.read_text(), write_index(tmp_path).read_text(), result._repr_html_()):
+        assert "&lt;script&gt;" in html
+        assert "<script" not in html
+        assert "\x1b" not in html
+
+
+def test_users_text_stays_text_in_xml_markdown_and_plots(make_result):
+    claim = _claim(point={HOSTILE: "$\\nonsense$"})
+    report = report_of(make_result(subject=HOSTILE), HOSTILE, claim=claim)
+    outcomes = [Outcome(HOSTILE, "a", claim, report), Outcome(HOSTILE, "b", claim, None, HOSTILE)]
+    suite = ElementTree.fromstring(junit_xml(outcomes))[0]
+    assert [case[0].tag for case in suite] == ["failure", "error"]
+    assert suite[0].get("name").startswith("<script>x</script>")
+    html = MarkdownIt().enable("table").render(markdown_summary(outcomes))
+    assert not re.search("<script|<a |<em>|\x1b", html)
+    assert (html.count("<h1>"), html.count("<td")) == (1, 12)
+    assert sweep_plot([report]).startswith("data:image/svg")
+
+
+def test_names_give_distinct_files_inside_the_folder():
+    names = ["a", "A", "a/b", "a-b", "a b", "../a", "/a", ".", "", "index", "INDEX", "nul", "é"]
+    names += ["\udc80", "x" * 999, "x" * 998, file_stem("a/b"), "-a"]
+    stems = [file_stem(name) for name in names]
+    assert len({stem.lower() for stem in stems} - {"index", "nul"}) == len(names)
+    assert all(re.fullmatch(r"\w[\w.-]{0,120}", stem, re.ASCII) for stem in stems)
+    assert file_stem("rnm-ftnl") == "rnm-ftnl"
+
+
+def test_the_replay_line_survives_a_shell():
+    assert replay_line(Path("my out/$a.json")) == "dpaudit replay 'my out/$a.json'"
+    assert replay_line(Path("-o/a.json")) == "dpaudit replay ./-o/a.json"
+
+
+def test_the_index_links_reports_and_passes_over_other_json(make_result, tmp_path):
+    write_report(make_result(), tmp_path, "leak")
+    write_report(make_result(hits=(9, 9)), tmp_path, "sound")
+    (tmp_path / "other.json").write_text("{}")
+    (tmp_path / "other.html").write_text("")
+    index = write_index(tmp_path).read_text()
+    assert re.findall('href="(.*?)"', index) == ["leak.html", "sound.html"]
+    assert "2 audits: 1 with a violation, 1 with no violation found." in index
+
+
+def test_the_first_format_still_opens_and_a_newer_one_is_refused(tmp_path):
+    sample = Path(__file__).with_name("report-v1.json")
+    report = read_report(sample)
+    assert (report.violated, report.source.subject) == (True, "rnm-ftnl")
+    newer = tmp_path / "newer.json"
+    newer.write_text(json.dumps(json.loads(sample.read_text()) | {"format_version": 2}))
+    with pytest.raises(ValueError, match="format_version 2, newer"):
+        read_report(newer)
