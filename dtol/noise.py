@@ -28,7 +28,8 @@ def draw_laplace(shape: tuple[int, int], rng: Generator) -> Floats:
     if size < _SMALL_DRAW:
         return rng.laplace(size=shape)
     noise = rng.standard_exponential(size)
-    words = rng.integers(2**64, size=-(-size // 64), dtype=np.uint64)
+    # The top 32 bits of uniforms: `rng.integers` and `rng.bytes` cost several times more a call.
+    words = (rng.random(-(-size // 32)) * 2.0**32).astype(np.uint32)
     signs = np.unpackbits(words.view(np.uint8), count=size).view(np.int8)
     signs += signs
     signs -= 1

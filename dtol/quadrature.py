@@ -65,7 +65,7 @@ def log_win_probabilities(
             f"above the limit of {_MAX_CELLS:,}"
         )
     step = max(1, _BLOCK_CELLS // totals.size)
-    log_wins = np.full(len(totals), -np.inf)
+    log_wins: Floats = np.full(len(totals), -np.inf)
     for first in range(0, anchors.size, step):
         block = np.s_[first : first + step, None, None]
         needed = (totals - anchors[block]) / scale - offsets[block]

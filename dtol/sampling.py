@@ -1,6 +1,7 @@
 """Running a learner on one fixed loss matrix, many replicas at a time."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -8,10 +9,29 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from dtol.learners.epochs import EpochFamily, epoch_starts, has_epoch_path, select
-from dtol.protocols import Actions, Learner, Losses, Seed, as_actions, as_losses, check_learner_type
+from dtol.learners.epochs import (
+    RANDOM_WINDOWS,
+    EpochFamily,
+    epoch_starts,
+    has_epoch_path,
+    is_built_in,
+    select,
+)
+from dtol.protocols import (
+    Actions,
+    Floats,
+    Learner,
+    Losses,
+    Seed,
+    as_actions,
+    as_losses,
+    check_learner_type,
+)
 from dtol.protocols import is_learner as is_learner
 from dtol.windows import WindowTotals
+
+# In a draw this small the calls cost more than the noise, so all epochs share one.
+_STACKED_CELLS = 2**14
 
 
 class ActionSampler(Protocol):
@@ -38,10 +58,21 @@ class _EpochSampler:
             WindowTotals(learner.window, losses, start, stop)
             for start, stop in pairwise(self.starts)
         ]
+        self._stackable = is_built_in(self._rule) and learner.window not in RANDOM_WINDOWS
+
+    @cached_property
+    def _all_totals(self) -> Floats:
+        return np.concatenate([window.candidates for window in self._windows]).T
 
     def draw(self, n_replicas: int, rng: Generator) -> Actions:
         record = _empty_record(n_replicas, len(self.starts), self._n_actions)
         record[:, 0] = rng.integers(self._n_actions, size=n_replicas)
+        cells = n_replicas * len(self._windows) * self._n_actions
+        # A single replica keeps the order of draws that a live run has.
+        if self._stackable and n_replicas > 1 and 0 < cells <= _STACKED_CELLS:
+            chosen = self._rule.select(self._all_totals.repeat(n_replicas, axis=1).T, rng)
+            record[:, 1:] = chosen.reshape(-1, n_replicas).T
+            return record
         for epoch, window in enumerate(self._windows, start=1):
             totals = window.draw(n_replicas, rng)
             record[:, epoch] = select(self._rule, totals, self.starts[epoch], rng)
@@ -85,7 +116,7 @@ def play(learner: Learner[Any], losses: ArrayLike, *, rng: Seed = None) -> Actio
     check_learner_type(learner)
     matrix = as_losses(losses)
     sampler = action_sampler(learner, matrix)
-    if has_epoch_path(learner) and learner.window in ("resampled", "random-prefix"):
+    if has_epoch_path(learner) and learner.window in RANDOM_WINDOWS:
         # These windows draw in another order an epoch at a time than they do live.
         sampler = _RoundSampler(learner, matrix, len(matrix))
     held = sampler.draw(1, np.random.default_rng(rng))[0].astype(np.intp)

@@ -25,7 +25,8 @@ class WindowTotals:
         if self.window == "random-prefix":
             return self.rows.cumsum(axis=0)[prefix_lengths(len(self.rows)).start - 1 :]
         rows = np.floor(self.rows) if self.window == "resampled" else self.rows
-        return rows.sum(axis=0, keepdims=True)
+        totals: Floats = rows.sum(axis=0, keepdims=True)
+        return totals
 
     @cached_property
     def coins(self) -> list[tuple[int, float, int]]:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dtol.overrides import has_shortcut
 from dtol.protocols import Floats, Losses, as_losses
@@ -44,10 +44,10 @@ class ResampledRows(_GivenMatrix):
     """Each round is a uniformly random row of a matrix: i.i.d., with the actions' correlation."""
 
     @cached_property
-    def distinct(self) -> tuple[Losses, Floats]:
-        """The distinct rows, and the share of the matrix that each makes up."""
-        rows, counts = np.unique(self.losses, axis=0, return_counts=True)
-        return rows, counts / len(self.losses)
+    def distinct(self) -> tuple[Losses, Floats, NDArray[np.intp]]:
+        """The distinct rows, the share of the matrix that each makes up, and which each row is."""
+        rows, kinds = np.unique(self.losses, axis=0, return_inverse=True)
+        return rows, np.bincount(kinds.ravel()) / len(self.losses), kinds.ravel()
 
     def draw(self, size: int, rng: Generator) -> Losses:
         return self.losses.take(rng.integers(len(self.losses), size=size), axis=0)

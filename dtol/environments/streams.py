@@ -4,6 +4,7 @@ Either way of reading gives the same losses for one seed wherever that is afford
 learners are compared on the same draws.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from dtol.overrides import runs_as_written
 from dtol.protocols import Actions, Environment, Floats, Losses, as_losses
 
 _BUFFER_CELLS = 2**16
+_COUNT_CELLS = 2**21
 # NumPy's limit on the population of a hypergeometric draw.
 _MAX_URN = 10**9
 # Resampled rows are drawn one by one in epochs up to this long, as they are round by round.
@@ -28,6 +30,7 @@ class Stream:
         self.environment = environment
         self.shape = (n_replicas, len(environment.means))
         self.rng = np.random.default_rng(seed)
+        self._rounds_a_block = max(1, _BUFFER_CELLS // (n_replicas * self.shape[1]))
         self._buffer: Losses = np.empty((0, *self.shape))
 
     @staticmethod
@@ -62,7 +65,7 @@ class Stream:
     def _next_rounds(self, at_most: int) -> Losses:
         # Refills have a fixed size, so the draws do not depend on how they are read.
         if not len(self._buffer):
-            self._buffer = self._refill(max(1, _BUFFER_CELLS // (self.shape[0] * self.shape[1])))
+            self._buffer = self._refill(self._rounds_a_block)
         block, self._buffer = self._buffer[:at_most], self._buffer[at_most:]
         return block
 
@@ -83,6 +86,7 @@ class _BernoulliStream(Stream):
         self._urn_rng = np.random.default_rng(seed.spawn(1)[0])
         self._next_size = 1
         self._rounds_left = 0
+        self._huge = False
         self._ones_left = np.zeros(self.shape, dtype=np.int64)
 
     @staticmethod
@@ -149,11 +153,11 @@ class _ConstantStream(Stream):
         return np.broadcast_to(rounds * self.environment.means, self.shape)
 
 
-class _ReplayStream(Stream):
-    _round = 0
+class _MatrixStream(Stream, ABC):
+    """Resampling needs every round of a matrix, unless it leaves the losses as they are."""
 
     @staticmethod
-    def draws_totals(environment: Replay, resampled: bool) -> bool:
+    def draws_totals(environment: Replay | ResampledRows, resampled: bool) -> bool:
         return not resampled or environment.is_binary
 
     def totals(
@@ -161,6 +165,17 @@ class _ReplayStream(Stream):
     ) -> Floats:
         if not self.draws_totals(self.environment, coins is not None):
             return super().totals(n_rounds, counted, coins)
+        return self._plain_totals(n_rounds, counted)
+
+    @abstractmethod
+    def _plain_totals(self, n_rounds: int, counted: Actions | None) -> Floats:
+        """`totals` without resampling."""
+
+
+class _ReplayStream(_MatrixStream):
+    _round = 0
+
+    def _plain_totals(self, n_rounds: int, counted: Actions | None) -> Floats:
         # Summed afresh: a difference of running totals would round exact ties apart.
         rows = self.environment.losses[self._round : self._round + n_rounds]
         self._round += n_rounds
@@ -173,22 +188,40 @@ class _ReplayStream(Stream):
         return np.broadcast_to(rows[:, None, :], (len(rows), *self.shape))
 
 
-class _ResampledRowsStream(Stream):
-    @staticmethod
-    def draws_totals(environment: ResampledRows, resampled: bool) -> bool:
-        return not resampled or environment.is_binary
-
-    def totals(
-        self, n_rounds: int, counted: Actions | None = None, coins: Generator | None = None
-    ) -> Floats:
-        if not self.draws_totals(self.environment, coins is not None):
-            return super().totals(n_rounds, counted, coins)
-        if n_rounds <= _ROW_BY_ROW:
-            return super().totals(n_rounds, counted)
-        rows, shares = self.environment.distinct
+class _ResampledRowsStream(_MatrixStream):
+    def _plain_totals(self, n_rounds: int, counted: Actions | None) -> Floats:
+        rows, shares, _ = self.environment.distinct
         rounds = np.full(self.shape[0], n_rounds) if counted is None else counted
-        parts = np.array_split(rounds, -(-len(rounds) * len(rows) // _BUFFER_CELLS))
-        return np.concatenate([self.rng.multinomial(part, shares) @ rows for part in parts])
+        if n_rounds > max(_ROW_BY_ROW, len(rows)):
+            step = max(1, _BUFFER_CELLS // len(rows))
+            parts = np.split(rounds, range(step, len(rounds), step))
+            return np.concatenate([self.rng.multinomial(part, shares) @ rows for part in parts])
+        if len(rows) * len(rounds) > _COUNT_CELLS:
+            return Stream.totals(self, n_rounds, counted)
+        totals: Floats = self._count_rows(n_rounds, rounds) @ rows
+        return totals
+
+    def _count_rows(self, n_rounds: int, counted: Actions) -> Floats:
+        """How often each replica meets each distinct row: cheaper than adding up the rows."""
+        rows, _, kinds = self.environment.distinct
+        counts = np.zeros((self.shape[0], len(rows)))
+        offsets = np.arange(0, counts.size, len(rows))
+        step = max(1, _BUFFER_CELLS // self.shape[0])
+        for first in range(0, n_rounds, step):
+            rounds = np.arange(first, min(first + step, n_rounds))[:, None]
+            cells = kinds.take(self._pick_rows(len(rounds))) + offsets
+            np.add.at(counts.reshape(-1), cells[rounds < counted], 1.0)
+        return counts
+
+    def _pick_rows(self, n_rounds: int) -> Actions:
+        # The generator gives the same picks however they are grouped, so no buffer is needed.
+        return self.rng.integers(len(self.environment.losses), size=(n_rounds, self.shape[0]))
+
+    def _next_rounds(self, at_most: int) -> Losses:
+        picks = self._pick_rows(min(at_most, self._rounds_a_block))
+        block: Losses = self.environment.losses.take(picks, axis=0)
+        block.flags.writeable = False
+        return block
 
 
 def stream_type(environment: Environment | Replay) -> type[Stream]:

@@ -13,8 +13,8 @@ from dtol.noise import NOISES
 from dtol.protocols import Floats
 from dtol.quadrature import tie_share
 
-# The error of a probability falls as the square of this; it is about 1e-5 here.
-_CELLS = 2**15
+# The relative error of a regret falls as the square of this; it is about 2e-6 here.
+_CELLS = 2**14
 # In noise scales: the tail beyond holds 1e-13 of the mass.
 _NOISE_REACH = 30
 _NEGLIGIBLE = 1e-16
@@ -41,8 +41,8 @@ def group_probabilities(
     reach = scale * (_NOISE_REACH + math.log(counts.sum()))
     contenders = np.flatnonzero(lows <= highs.min() + reach)
     probabilities = np.zeros(len(means))
-    if counts[contenders].sum() == 1:
-        probabilities[contenders] = 1
+    if len(contenders) == 1:
+        probabilities[contenders] = 1 / counts[contenders]
         return probabilities
     origin = lows[contenders].min()
     span = highs[contenders].max() - origin + 2 * reach
@@ -80,7 +80,7 @@ def _binned_binomial(
 
 
 def _less_noise(masses: Floats, noise: str, cell_in_scales: float, reach_in_cells: int) -> Floats:
-    edges = np.arange(reach_in_cells, -reach_in_cells - 1, -1) * cell_in_scales
+    edges = np.arange(reach_in_cells, -reach_in_cells - 1, -1, dtype=np.float64) * cell_in_scales
     kernel = -np.diff(np.exp(NOISES[noise].log_cdf(edges)))
     n_cells = masses.shape[1]
     noisy: Floats = irfft(rfft(masses) * rfft(kernel, n_cells), n_cells)

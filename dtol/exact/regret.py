@@ -55,7 +55,7 @@ def expected_regret(
                 f"the exact regret of {type(learner).__name__} sums over rounds and actions: "
                 f"{horizon * len(gaps):,} of them are above the limit of {_MAX_CELLS:,}"
             )
-        return _matrix_regret(learner, np.broadcast_to(gaps, (horizon, len(gaps))))
+        return _matrix_regret(learner, np.broadcast_to(environment.means, (horizon, len(gaps))))
     if isinstance(learner, RunningTotalsFamily) and runs_as_written(environment, Bernoulli):
         return _running_totals_regret(learner, environment.means, horizon)
     raise _unknown(learner, environment)
@@ -122,7 +122,7 @@ def _binomial_law(rule: Any, length: int, means: Floats, rate: float = 1.0) -> F
         raise ValueError(
             f"{len(values):,} distinct means are above exact regret's limit of {_MAX_GROUPS}"
         )
-    if len(values) == 1 or rate == 0:
+    if rate == 0:
         return np.full(len(means), 1 / len(means))
     noise = (rule.scale / rate, rule.noise) if isinstance(rule, NoisyLeader) else ()
     return group_probabilities(length, values, counts.astype(float), *noise)[group]
@@ -133,8 +133,7 @@ def _mean_law(law_after: Callable[[int], Floats], lengths: range, smooth: bool) 
     if len(lengths) <= 3 * _PREFIX_NODES or not smooth:
         if len(lengths) > _MAX_ROUNDS:
             raise ValueError(f"{len(lengths):,} laws to sum are above the limit of {_MAX_ROUNDS:,}")
-        mean: Floats = np.mean([law_after(length) for length in lengths], axis=0)
-        return mean
+        return np.asarray(np.mean([law_after(length) for length in lengths], axis=0))
     chebyshev = np.polynomial.chebyshev
     half = (len(lengths) - 1) / 2
     picks = np.unique(np.round(half * (1 + chebyshev.chebpts2(_PREFIX_NODES))))
@@ -142,8 +141,9 @@ def _mean_law(law_after: Callable[[int], Floats], lengths: range, smooth: bool) 
     coefficients = chebyshev.chebfit(picks / half - 1, laws, len(picks) - 1)
     n_points = min(len(lengths), _PREFIX_POINTS)
     points = (np.arange(n_points) + 0.5) * (len(lengths) / n_points) - 0.5
-    mean = chebyshev.chebvander(points / half - 1, len(picks) - 1).mean(axis=0) @ coefficients
-    return np.maximum(mean, 0)
+    basis = chebyshev.chebvander(points / half - 1, len(picks) - 1)
+    mean: Floats = np.maximum(basis.mean(axis=0) @ coefficients, 0)
+    return mean
 
 
 def _running_totals_regret(learner: RunningTotalsFamily, means: Floats, horizon: int) -> float:

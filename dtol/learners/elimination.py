@@ -61,7 +61,8 @@ class Elimination(ShortRepr):
         if state.order is None:
             return rng.integers(n_actions, size=n_replicas)
         ranks = (rng.random(n_replicas) * state.n_alive).astype(np.intp)
-        return state.order.take(ranks + np.arange(0, state.order.size, n_actions))
+        places: Actions = ranks + np.arange(0, state.order.size, n_actions)
+        return state.order.ravel()[places]
 
     def update(
         self, state: EliminationState, t: int, actions: Actions, losses: Losses, rng: Generator

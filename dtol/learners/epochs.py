@@ -16,6 +16,7 @@ from dtol.protocols import Actions, Floats, Losses, SelectionRule, as_actions, a
 
 Schedule: TypeAlias = Callable[[int], int]
 Window: TypeAlias = Literal["previous-epoch", "resampled", "random-prefix", "all-epochs"]
+RANDOM_WINDOWS = ("resampled", "random-prefix")
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,8 @@ def distinct_rows(array: Floats) -> Floats:
 def best_actions(scores: Floats) -> Actions:
     """The action with the highest score in each column of `(n_actions, n_replicas)` scores."""
     n_actions, n_replicas = scores.shape
-    best: Actions
     if n_actions > _FEW_ACTIONS or n_replicas < _FEW_REPLICAS:
-        best = scores.argmax(axis=0)
-        return best
+        return np.asarray(scores.argmax(axis=0))
     labels = (scores == scores.max(axis=0)).view(np.uint8)
     labels *= _LABELS[:n_actions]
-    best = labels.max(axis=0).astype(np.intp)
-    return best
+    return np.asarray(labels.max(axis=0), dtype=np.intp)

@@ -16,7 +16,7 @@ from dtol.learners.epochs import (
     has_epoch_path,
     select,
 )
-from dtol.protocols import Environment, Learner, as_actions
+from dtol.protocols import Actions, Environment, Learner, as_actions
 from dtol.simulation.tally import Recorder, Tally
 
 _CHUNK_CELLS = 2**17
@@ -66,7 +66,7 @@ def _run_epochs(
 ) -> None:
     n_replicas, n_actions = stream.shape
     rule, window = learner.selection, learner.window
-    actions = rng.integers(n_actions, size=n_replicas)
+    actions: Actions = rng.integers(n_actions, size=n_replicas)
     totals = np.zeros(stream.shape)
     start = 0
     for stop in islice(epoch_starts(learner.schedule, horizon), 1, None):

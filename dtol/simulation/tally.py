@@ -50,7 +50,7 @@ class Recorder:
 
     def __init__(self, environment: Environment | Replay, horizon: int, n_replicas: int) -> None:
         means = np.asarray(environment.means, dtype=float)
-        self._gaps = means - means.min()
+        self._gaps: Floats = means - means.min()
         self._totals = environment.running_totals if isinstance(environment, Replay) else None
         self._rounds: list[int] = curve_rounds(horizon).tolist()
         self._point = 0
