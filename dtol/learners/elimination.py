@@ -59,7 +59,7 @@ class Elimination(ShortRepr):
         check_round(self, t, state.horizon)
         n_replicas, n_actions = state.alive.shape
         if state.order is None:
-            return rng.integers(n_actions, size=n_replicas)
+            return rng.integers(n_actions, size=int(n_replicas))
         ranks = (rng.random(n_replicas) * state.n_alive).astype(np.intp)
         places: Actions = ranks + np.arange(0, state.order.size, n_actions)
         return state.order.ravel()[places]
