@@ -67,8 +67,9 @@ def add_legend(figure: Figure, grid: Sequence[Axes]) -> None:
         handles.values(),
         handles,
         loc="outside lower center",
-        ncols=max(1, int(figure.get_figwidth() / (0.6 + 0.062 * longest))),
+        ncols=max(1, int(figure.get_figwidth() / (0.75 + 0.062 * longest))),
         frameon=False,
+        handlelength=3,
         fontsize=8,
     )
 

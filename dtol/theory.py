@@ -9,7 +9,6 @@ is the smallest positive gap.
 """
 
 import math
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -127,7 +126,7 @@ def sufficient_rounds(means: ArrayLike, epsilon: float) -> NDArray[np.float64]:
 def small_epsilon_regret(
     n_actions: int,
     noise_scale: float,
-    noise: Literal["laplace", "exponential", "gumbel"] = "laplace",
+    noise: str = "laplace",
 ) -> float:
     """RNM-FTNL's final pseudo-regret when ε is far below every gap. This one has its constant.
 

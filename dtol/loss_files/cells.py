@@ -1,6 +1,7 @@
 """What one cell of a text table is: a number, a name, a date or a spoilt loss."""
 
 import re
+import unicodedata
 
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))(e[+-]?\d+|\s*%)?", re.IGNORECASE)
 _FAILED_VALUE = re.compile(
@@ -8,7 +9,7 @@ _FAILED_VALUE = re.compile(
     r"|#(n/a|[a-z/0]+[!?])",
     re.IGNORECASE,
 )
-_DECIMALS = re.compile(r"^\W*\w?[.,]\d|^\W*[01]\W*\w$")
+_DECIMALS = re.compile(r"^\W*[\dOo]?[.,]\d|^\W*[01]\W*\w$")
 _DATE_OR_TIME = re.compile(r"\d[-/.] ?\d\d?[-/.] ?\d\d|\d{4}[-/]\d|\d[-/]\d{4}|\d:\d\d")
 _LABEL_NAME = re.compile(
     r"|#|unnamed: \d+|[tin]|no\.?|nr\.?|idx|(.*[ _])?"
@@ -23,7 +24,8 @@ _UNDECODED = "\N{REPLACEMENT CHARACTER}"
 
 def number(cell: str) -> float | None:
     """The value of `0.5`, `0,5`, `5e-1` or `50%`; None for anything else, NaN included."""
-    match = _NUMBER.fullmatch(cell.strip()) if len(cell) <= _LONGEST_VALUE else None
+    text = unicodedata.normalize("NFKC", cell).strip()
+    match = _NUMBER.fullmatch(text) if len(text) <= _LONGEST_VALUE else None
     if match is None:
         return None
     digits, suffix = match.groups("")

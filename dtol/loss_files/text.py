@@ -38,7 +38,7 @@ def parse_text(text: str) -> tuple[NDArray[np.float64], list[str]]:
         values.extend(_losses_of(row, layout))
     losses = np.frombuffer(values).reshape(-1, layout.width - len(layout.labels))
     _refuse_doubtful_labels(layout, body[0], losses)
-    return losses, _skipped(layout, empty_rows=row.line - body[0].line + 1 - len(losses))
+    return losses, _skipped(layout, body[0], empty_rows=row.line - body[0].line + 1 - len(losses))
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -135,11 +135,13 @@ def _refuse_doubtful_labels(layout: Layout, row: Row, losses: NDArray[np.float64
         )
 
 
-def _skipped(layout: Layout, empty_rows: int) -> list[str]:
+def _skipped(layout: Layout, first: Row, empty_rows: int) -> list[str]:
     notes = [f"row {row.line} (a title)" for row in layout.titles]
     if layout.header:
         notes.append(f"row {layout.header.line} (the header)")
     notes += [f"column {index} ({label.kind})" for index, label in enumerate(layout.labels, 1)]
+    if len(first.cells) > layout.width:
+        notes.append(f"all after column {layout.width} (empty)")
     if empty_rows:
         notes.append(f"{empty_rows} empty row{'s' * (empty_rows > 1)} between rounds")
     return notes

@@ -58,6 +58,8 @@ FORMS = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "empty first column": labelled([""] * 4, ",a,b,c\n"),
+    "full-width digits": CLEAN.replace("0.25", "\uff10\uff0e\uff12\uff15"),
+    "pandas' repeated names": "x,x.1,x.2\n" + CLEAN,
     "percent": CLEAN.replace("0.25", "25%"),
     "pandas": FRAME.to_csv(),
     "pandas without names": pd.DataFrame(LOSSES).to_csv(),

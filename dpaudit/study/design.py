@@ -1,0 +1,142 @@
+"""What the experiments share: their learners, their sizes, and how their tasks are run."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from dtol import theory
+from dtol.parallel import open_pool
+from dtol.protocols import Floats, Learner
+from dtol.registry import build_learner
+
+Task = TypeVar("Task")
+Row = dict[str, Any]
+
+PRINTED_SCALE = "rnm-ftnl, scale 1/ε"
+EPOCH_LEARNERS = (
+    "rnm-ftnl",
+    "rnm-ftnl, exponential",
+    "rnm-ftnl, gumbel",
+    "resampled",
+    "random-prefix",
+)
+ROUND_LEARNERS = ("tree", "dartboard", "elimination", "ftl", "hedge", "adahedge", "ftpl")
+
+# So many times the rounds that the closest action needs, regret has stopped growing.
+_LEVELLED = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """The sizes of the four experiments."""
+
+    epoch_learners: tuple[str, ...]
+    group_counts: tuple[int, ...]
+    group_sizes: tuple[int, ...]
+    factorial_replicas: int
+    regrouped_actions: int
+    regrouped_replicas: int
+    exact_groups: int
+    exact_group_sizes: tuple[int, ...]
+    search_population: int
+    search_generations: int
+    search_replicas: int
+    fresh_replicas: int
+    round_learners: tuple[str, ...]
+    claims: tuple[float, ...]
+    synthetic_horizon: int
+    randhie_horizon: int
+    round_replicas: int
+    epoch_replicas: int
+    audited_rounds: int
+    round_samples: int
+    epoch_samples: int
+
+
+FULL = Design(
+    epoch_learners=EPOCH_LEARNERS,
+    group_counts=(2, 4, 8, 14),
+    group_sizes=(1, 4, 16),
+    factorial_replicas=500,
+    regrouped_actions=48,
+    regrouped_replicas=1000,
+    exact_groups=8,
+    exact_group_sizes=(8, 512),
+    search_population=18,
+    search_generations=4,
+    search_replicas=800,
+    fresh_replicas=10_000,
+    round_learners=ROUND_LEARNERS,
+    claims=(0.1, 0.3, 1.0, 3.0),
+    synthetic_horizon=8191,
+    randhie_horizon=20_190,
+    round_replicas=100,
+    epoch_replicas=2000,
+    audited_rounds=31,
+    round_samples=30_000,
+    epoch_samples=300_000,
+)
+QUICK = Design(
+    epoch_learners=("rnm-ftnl",),
+    group_counts=(2, 8),
+    group_sizes=(1, 3),
+    factorial_replicas=100,
+    regrouped_actions=4,
+    regrouped_replicas=200,
+    exact_groups=4,
+    exact_group_sizes=(4,),
+    search_population=6,
+    search_generations=2,
+    search_replicas=50,
+    fresh_replicas=500,
+    round_learners=("tree", "ftl"),
+    claims=(0.5, 1.0),
+    synthetic_horizon=511,
+    randhie_horizon=511,
+    round_replicas=20,
+    epoch_replicas=100,
+    audited_rounds=7,
+    round_samples=4000,
+    epoch_samples=20_000,
+)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Runs one experiment's tasks, each on a seed that does not depend on the worker."""
+
+    design: Design
+    seed: int
+    experiment: int
+    workers: int = 1
+
+    def map(
+        self, measure: Callable[[Design, Task, Generator], Any], tasks: Sequence[Task]
+    ) -> list[Any]:
+        with open_pool((self, measure), workers=self.workers) as pool:
+            return list(pool.map(_run_task, enumerate(tasks)))
+
+
+def _run_task(shared: tuple[Bench, Callable[..., Any]], numbered: tuple[int, Any]) -> Any:
+    (bench, measure), (index, task) = shared, numbered
+    seed = np.random.SeedSequence(bench.seed, spawn_key=(bench.experiment, index))
+    return measure(bench.design, task, np.random.default_rng(seed))
+
+
+def learner_for(label: str, epsilon: float) -> Learner[Any]:
+    """The learner that the report calls `label`, claiming `epsilon`."""
+    name, _, noise = label.partition(", ")
+    settings: Mapping[str, Any] = {"noise": noise} if noise else {}
+    if label == PRINTED_SCALE:
+        settings = {"noise_scale": 1 / epsilon}
+    return build_learner(name, epsilon, settings)
+
+
+def levelled_horizon(means: Floats, epsilon: float) -> int:
+    """A whole number of epochs, by the end of which an epoch learner's regret has levelled off."""
+    rounds = theory.sufficient_rounds(means, epsilon)
+    return (1 << math.ceil(math.log2(_LEVELLED * rounds[np.isfinite(rounds)].max()))) - 1

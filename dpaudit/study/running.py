@@ -1,0 +1,75 @@
+"""`run_study`: run the experiments in turn, and write the report with its tables and figures."""
+
+import base64
+import json
+import os
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+from dpaudit.report.rendering import render
+from dpaudit.study import groups, price, uniformity, worst_case
+from dpaudit.study.design import FULL, QUICK, Bench
+from dpaudit.study.sections import Section
+from dtol import plots
+from dtol.files import write_atomically
+from dtol.parallel import keep_workers
+from dtol.simulation import as_seed
+
+FORMAT_VERSION = 1
+_EXPERIMENTS = {
+    "the number of groups": groups.run,
+    "the uniform hypothesis": uniformity.run,
+    "the hardest gap profile": worst_case.run,
+    "the price of privacy": price.run,
+}
+
+
+def run_study(
+    out: str | os.PathLike[str],
+    *,
+    seed: int = 0,
+    quick: bool = False,
+    workers: int = 1,
+    progress: Callable[[str], None] = lambda message: None,
+) -> Path:
+    """Write the study to the folder `out`, and return the path of its self-contained page.
+
+    Tables (CSV) and figures (PDF, SVG) are saved beside the page as each experiment ends. For one
+    seed they are the same on any number of `workers`. `quick` runs a small version in seconds.
+    """
+    folder, design, seed = Path(out), QUICK if quick else FULL, as_seed(seed)
+    versions = {name: version(name) for name in ("dpaudit", "numpy", "scipy", "statsmodels")}
+    settings = {
+        "format_version": FORMAT_VERSION,
+        "seed": seed,
+        "quick": quick,
+        "versions": versions,
+    }
+    # Written first, so that a folder that cannot be written to costs no wait.
+    write_atomically(folder / "study.json", json.dumps(settings | asdict(design), indent=1))
+    sections, images = [], {}
+    with keep_workers():
+        for number, (title, experiment) in enumerate(_EXPERIMENTS.items(), 1):
+            progress(f"Experiment {number} of {len(_EXPERIMENTS)}: {title}")
+            sections.append(experiment(Bench(design, seed, number, workers)))
+            images |= _save(sections[-1], folder)
+    page = folder / "study.html"
+    write_atomically(page, render("study.html", sections=sections, images=images, **settings))
+    return page
+
+
+def _save(section: Section, folder: Path) -> dict[str, str]:
+    """Write the section's files, and return its figures as base64 SVG for the page."""
+    for name, table in section.tables.items():
+        write_atomically(folder / f"{name}.csv", table.to_csv(index=False))
+    images = {}
+    for exhibit in section.exhibits:
+        drawing = plots.render(exhibit.figure, "svg")
+        # The layout is settled now, and solving it again is most of the cost of drawing.
+        exhibit.figure.set_layout_engine("none")
+        write_atomically(folder / f"{exhibit.name}.svg", drawing)
+        write_atomically(folder / f"{exhibit.name}.pdf", plots.render(exhibit.figure, "pdf"))
+        images[exhibit.name] = base64.b64encode(drawing).decode()
+    return images
