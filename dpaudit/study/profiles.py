@@ -27,7 +27,7 @@ class Profile:
     @property
     def means(self) -> Floats:
         gaps = 2.0 ** (np.array(self.levels) / 2 - GAP_EXPONENT)
-        return BEST_MEAN + np.concatenate([[0.0], gaps])
+        return np.append(BEST_MEAN, BEST_MEAN + gaps)
 
     @property
     def epsilon(self) -> float:

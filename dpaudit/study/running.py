@@ -49,7 +49,8 @@ def run_study(
     }
     # Written first, so that a folder that cannot be written to costs no wait.
     write_atomically(folder / "study.json", json.dumps(settings | asdict(design), indent=1))
-    sections, images = [], {}
+    sections = []
+    images: dict[str, str] = {}
     with keep_workers():
         for number, (title, experiment) in enumerate(_EXPERIMENTS.items(), 1):
             progress(f"Experiment {number} of {len(_EXPERIMENTS)}: {title}")

@@ -107,7 +107,9 @@ def _entrants(learners: list[str], assignments: list[str]) -> dict[str, Entrant]
             raise ValueError(f"{label} is listed twice")
         entrants[label] = partial(build_learner, name, settings=settings) if settings else name
     if unused and entrants:
-        build_learner(name, 1.0, unused)  # raises, with the nearest spelling
+        # The learner with the most settings refuses them with the best guess at a spelling.
+        names = (label.partition(":")[0].lower() for label in entrants)
+        build_learner(max(names, key=lambda name: len(setting_names(name))), 1.0, unused)
     return entrants
 
 

@@ -53,8 +53,8 @@ def _distribution(results: Results) -> Figure:
     figure, grid = panels(len(results.points))
     for axes, point in zip(grid, results.points, strict=True):
         for index, run in enumerate(point.runs):
-            style = series_style(index) | {"marker": ""}
-            axes.ecdf(run.final_regrets, label=literal(run.learner), **style)
+            colour = series_style(index)["color"]
+            axes.ecdf(run.final_regrets, label=literal(run.learner), color=colour)
         regrets = np.concatenate([run.final_regrets for run in point.runs])
         if regrets.min() >= 0 and regrets.max() > 0:
             # Tails are long, and a replica that never errs has a regret of exactly 0.

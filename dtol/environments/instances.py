@@ -46,4 +46,4 @@ def doubling_gaps(
     if not math.isclose((best_mean + gap) - best_mean, gap, rel_tol=1e-3):
         raise ValueError(f"a gap of {gap} is lost to rounding beside a best_mean of {best_mean}")
     gaps = np.repeat(gap * 2.0 ** np.arange(n_groups), size)
-    return best_mean + np.concatenate([[0.0], gaps])
+    return np.append(best_mean, best_mean + gaps)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+import dtol
 from dtol import theory
 
 # K = 5, gaps 0.1, 0.15, 0.2 and 0.8.
@@ -61,6 +62,28 @@ def test_the_closed_form_holds_the_expected_maximum(noise, law, n_actions):
     expected_maximum = 40 - integrate.trapezoid(law.cdf(x) ** n_actions, x)
     expected = 2 / math.log(2) * 3.0 * (expected_maximum - law.mean())
     assert theory.small_epsilon_regret(n_actions, 3.0, noise) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("noise", ["laplace", "exponential", "gumbel"])
+@pytest.mark.parametrize("n_groups", [2, 12])
+def test_for_small_epsilon_exact_regret_is_the_closed_form_whatever_the_gaps(noise, n_groups):
+    # The sum over epochs wobbles around the integral with log2 ε, so average over one period.
+    learners = [dtol.RNMFTNL(epsilon=1e-6 * 2 ** (step / 4), noise=noise) for step in range(4)]
+    doubling = dtol.doubling_gaps(n_groups, 0.5 / 2 ** (n_groups - 1))
+    for means in (doubling, dtol.equal_gaps(len(doubling), 0.5)):
+        ratios = [
+            dtol.expected_regret(learner, dtol.Constant(means), 2**45 - 1)
+            / theory.small_epsilon_regret(len(means), learner.scale, noise)
+            for learner in learners
+        ]
+        assert np.mean(ratios) == pytest.approx(1, rel=1e-4)
+
+
+def test_for_small_epsilon_simulated_bernoulli_regret_is_the_closed_form():
+    learner, losses = dtol.RNMFTNL(epsilon=1e-6), dtol.Bernoulli(dtol.doubling_gaps(4, 1 / 16))
+    run = dtol.simulate(learner, losses, 2**45 - 1, n_replicas=2000, rng=0)
+    # A correct sampler is 4 standard errors away with probability 6e-5.
+    assert abs(run.regret - theory.small_epsilon_regret(17, 2e6)) < 4 * run.standard_error
 
 
 @pytest.mark.parametrize(
