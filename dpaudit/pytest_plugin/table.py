@@ -15,12 +15,14 @@ _HEADER = ("outcome", "claim", "at least", "would show", "runs", "test")
 
 
 def row_of(name: str, outcome: str, result: AuditResult) -> Row:
+    from dpaudit.report.wording import lower_bound, upper_bound
+
     claim = f"{result.epsilon:g}" + (f", {result.delta:g}" if result.delta else "")
     would_show = ""
     if not result.violated:
         detectable = result.detectable_epsilon
-        would_show = f"{detectable:.3g}" if math.isfinite(detectable) else "nothing"
-    lower = f"{result.epsilon_lower:.3g}"
+        would_show = upper_bound(detectable) if math.isfinite(detectable) else "nothing"
+    lower = lower_bound(result.epsilon_lower, above=result.epsilon)
     return [str(outcome), claim, lower, would_show, f"{result.samples:,}", name]
 
 

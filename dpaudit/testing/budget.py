@@ -6,6 +6,8 @@ import warnings
 
 from dpaudit import confidence
 from dpaudit.confidence import Counts
+from dpaudit.events.goal import Goal
+from dpaudit.neighbours.loss_sequences import LossSequences
 from dpaudit.results import AuditResult
 from dpaudit.testing.profiles import DEFAULT_PROFILE, Profile
 
@@ -14,22 +16,25 @@ POWER = 0.9
 
 # What a budget assumes, since it is fixed before the search has found any event.
 _EVENT_RATE = 1 / 12
+_FEW_ACTIONS = 8  # Among more, the event that one of them is played is rarer in proportion.
 _COUNTED_SHARE = 0.5
 _ALPHA_SHARE = 0.01
 _BUDGETS = [digits * 10**zeros for zeros in range(2, 11) for digits in range(10, 100)]
 
 
 def default_samples(
-    profile: Profile, epsilon: float, delta: float, alpha: float, must_detect: float | None
+    profile: Profile, neighbours: object, goal: Goal, must_detect: float | None
 ) -> int:
     """Enough runs to show the profile's excess, or `must_detect` if that is smaller."""
+    epsilon, delta, alpha = goal.epsilon, goal.delta, goal.alpha
     if epsilon == 0:
         return profile.least_samples
     excess, most = profile.excess, profile.most_samples
     if must_detect is not None:
         # A test's own demand outranks the quick profile's thrift.
         excess, most = min(excess, must_detect), max(most, DEFAULT_PROFILE.most_samples)
-    rate = min(_EVENT_RATE + delta, 1.0)
+    n_actions = neighbours.n_actions if isinstance(neighbours, LossSequences) else 0
+    rate = min(_EVENT_RATE * _FEW_ACTIONS / max(n_actions, _FEW_ACTIONS) + delta, 1.0)
     needed = _samples_to_show(excess, epsilon, delta, alpha * _ALPHA_SHARE, rate, _COUNTED_SHARE)
     if needed is not None and needed <= most:
         return max(needed, profile.least_samples)

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from dpaudit import report
+from dpaudit.arguments import Seed
 from dpaudit.errors import SubjectError
 from dpaudit.neighbours.loss_sequences import LossSequences
 from dpaudit.results import AuditResult
@@ -38,7 +39,7 @@ def assert_no_lookahead(
     *,
     alpha: float = DEFAULT_ALPHA,
     samples: int | None = None,
-    rng: Any = None,
+    rng: Seed = None,
     workers: int = 1,
 ) -> AuditResult:
     """Raise AssertionError if the law of an action depends on its own or a later round's losses.

@@ -2,15 +2,17 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from dpaudit import report
+from dpaudit.arguments import Seed, checked_goal
 from dpaudit.auditing import audit
 from dpaudit.errors import AuditError
+from dpaudit.events.goal import Aim
 from dpaudit.results import AuditResult, Witness
 from dpaudit.storage.source import Source
 from dpaudit.testing import budget
@@ -29,7 +31,7 @@ class AuditOptions(TypedDict, total=False):
     executor: Executor | None
     timeout: float | None
     float_bits: bool
-    aim: Any
+    aim: Aim
     progress: Callable[[int, int], None] | None
 
 
@@ -42,8 +44,8 @@ def assert_no_violation(
     alpha: float = DEFAULT_ALPHA,
     samples: int | None = None,
     stop_early: bool = True,
-    rng: Any = None,
-    stored: Witness | None = None,
+    rng: Seed = None,
+    stored: Witness | Sequence[Witness] = (),
     must_detect: float | None = None,
     memory: bool | str | os.PathLike[str] = True,
     **options: Unpack[AuditOptions],
@@ -62,11 +64,12 @@ def assert_no_violation(
     __tracebackhide__ = True
     test = current_test()
     number = test.next_audit()
-    samples = _budget(test, samples, epsilon, delta, alpha, must_detect)
+    samples = _budget(test, neighbours, samples, epsilon, delta, alpha, must_detect)
     settings = {"delta": delta, "alpha": alpha, "samples": samples, "stop_early": stop_early}
     path = _witness_path(test, number, memory)
     kept = Memory.load(path, neighbours, options.get("event")) if path else None
-    witnesses = [*([stored] if stored else []), *(kept.witnesses.values() if kept else [])]
+    witnesses = [stored] if isinstance(stored, Witness) else list(stored or ())
+    witnesses += kept.witnesses.values() if kept else ()
     result = quiet_audit(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=witnesses, **settings, **options
     )
@@ -75,7 +78,11 @@ def assert_no_violation(
     )
 
     if result.violated:
-        given = {**options, "stored": stored, "memory": kept and kept.witnesses and str(path)}
+        given = {
+            **options,
+            "stored": stored or None,
+            "memory": kept and kept.witnesses and str(path),
+        }
         replay = test.replay or _python_line(result, settings, given)
         text = report.summary_text(result, replay=replay)
         # A file that the caller named is written now. The plugin writes the others if the test
@@ -101,8 +108,8 @@ def assert_violation(
     alpha: float = DEFAULT_ALPHA,
     samples: int | None = None,
     stop_early: bool = True,
-    rng: Any = None,
-    stored: Witness | None = None,
+    rng: Seed = None,
+    stored: Witness | Sequence[Witness] = (),
     **options: Unpack[AuditOptions],
 ) -> AuditResult:
     """A positive control: raise AssertionError unless the claim is refuted.
@@ -113,7 +120,7 @@ def assert_violation(
     __tracebackhide__ = True
     test = current_test()
     number = test.next_audit()
-    samples = _budget(test, samples, epsilon, delta, alpha, None)
+    samples = _budget(test, neighbours, samples, epsilon, delta, alpha, None)
     settings = {"delta": delta, "alpha": alpha, "samples": samples, "stop_early": stop_early}
     result = quiet_audit(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=stored, **settings, **options
@@ -140,6 +147,7 @@ def quiet_audit(subject: Any, neighbours: Any, epsilon: float, **keywords: Any) 
 
 def _budget(
     test: RunningTest,
+    neighbours: Any,
     samples: int | None,
     epsilon: float,
     delta: float,
@@ -158,7 +166,8 @@ def _budget(
             raise ValueError("must_detect is a fraction of epsilon, so it needs epsilon > 0")
     if samples is not None:
         return samples
-    return budget.default_samples(test.profile, epsilon, delta, alpha, must_detect)
+    goal = checked_goal(epsilon, delta, alpha, test.profile.least_samples)
+    return budget.default_samples(test.profile, neighbours, goal, must_detect)
 
 
 def _source(

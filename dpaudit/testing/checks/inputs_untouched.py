@@ -1,4 +1,4 @@
-"""The learner never writes to the losses that it is handed, in that round or a later one."""
+"""The learner never writes to the losses or actions that it is handed."""
 
 import numpy as np
 
@@ -15,7 +15,14 @@ def inputs_untouched(trial: Trial) -> None:
     state = learner.init(_N_REPLICAS, trial.n_actions, trial.horizon, rng)
     for t in range(trial.horizon):
         actions = np.array(learner.act(state, t, rng))
-        state = learner.update(state, t, actions, handed[t], rng)
+        handed_actions = actions.copy()
+        state = learner.update(state, t, handed_actions, handed[t], rng)
+        if (handed_actions != actions).any():
+            raise AssertionError(
+                f"In round {t} the learner wrote to the actions. They are the caller's record of "
+                "what was played: copy them first."
+            )
+        # Earlier rounds too: a learner may keep an array as its state, and add to it later.
         altered = np.flatnonzero((handed != losses).any(axis=(1, 2)))
         if altered.size:
             raise AssertionError(

@@ -1,0 +1,234 @@
+import importlib
+import json
+import os
+import pkgutil
+import re
+import sysconfig
+
+import pytest
+
+import dpaudit
+import dtol
+
+HEAD = """
+import unittest
+import pytest
+import dpaudit
+from dpaudit.testing import assert_no_violation, assert_violation
+
+BITS = dpaudit.Pairs([(0, 1)])
+
+@dpaudit.batched
+def leaky(bit, rng, size):
+    return (rng.random(size) < 0.05) ^ bool(bit)
+
+@dpaudit.batched
+def sound(bit, rng, size):
+    return (rng.random(size) < 0.3) ^ bool(bit)
+"""
+FAILING = "def test_claim(): assert_no_violation(leaky, BITS, 1.0)"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def packages_loaded():
+    """pytester forgets the modules that a run imports, which would split our classes in two."""
+    for package in (dpaudit, dtol):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if not module.name.endswith("__main__"):
+                importlib.import_module(module.name)
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p dpaudit")
+    return pytester
+
+
+def write(project, body):
+    project.makepyfile(test_mine=HEAD + body)
+
+
+def witnesses(project):
+    return sorted(file.name for file in project.path.glob("dpaudit-witnesses/test_mine/*"))
+
+
+def test_an_unrelated_run_imports_no_numpy_and_prints_no_table(pytester):
+    pytester.makepyfile(
+        "import sys\n"
+        "def test_light(pytestconfig):\n"
+        "    assert pytestconfig.pluginmanager.has_plugin('dpaudit-session')\n"
+        "    assert 'numpy' not in sys.modules"
+    )
+    run = pytester.runpytest_subprocess("-p", "no:hypothesispytest")
+    run.assert_outcomes(passed=1)
+    run.stdout.no_fnmatch_line("*dpaudit: profile*")
+
+
+def test_a_failure_shows_the_witness_and_none_of_our_code(project):
+    write(project, FAILING)
+    run = project.runpytest()
+    run.stdout.fnmatch_lines(
+        [
+            "E * VIOLATION  leaky claims epsilon = 1*",
+            "E * Replay *pytest test_mine.py::test_claim --dpaudit-profile=ci --dpaudit-seed=0",
+            "The witness is stored in *test_claim.json",
+            "*dpaudit: profile ci, seed 0*",
+            "VIOLATION * test_mine.py::test_claim",
+        ]
+    )
+    run.stdout.no_fnmatch_line("*privacy.py*")
+    assert witnesses(project) == ["test_claim.json"]
+
+
+def test_the_replay_line_runs_in_a_shell_whatever_the_test_is_called(project):
+    write(
+        project,
+        """
+class TestMine:
+    @pytest.mark.parametrize("name", ["other", "it's ../$(touch x) é"])
+    def test_claim(self, name):
+        assert_no_violation(leaky, BITS, 1.0, memory=False)
+""",
+    )
+    first = project.runpytest("--dpaudit-seed=7", "--dpaudit-profile=quick", "-k", "touch")
+    line = re.search(r"Replay +(.*)", first.stdout.str())[1]
+    again = project.run("sh", "-c", line)
+    again.assert_outcomes(failed=1)
+    counts = re.compile(r"Counts .*")
+    assert counts.search(again.stdout.str())[0] == counts.search(first.stdout.str())[0]
+    assert not (project.path / "x").exists()
+    assert witnesses(project) == []
+
+
+@pytest.mark.parametrize(
+    ("ini", "options", "seed", "samples"),
+    [
+        ("", [], 0, 200_000),
+        ("dpaudit_profile = quick\ndpaudit_seed = 3", [], 3, 30_000),
+        ("dpaudit_seed = 3", ["--dpaudit-seed=0", "--dpaudit-profile=Thorough"], 0, 4_000_000),
+    ],
+)
+def test_options_set_the_defaults_and_yield_to_the_test(project, ini, options, seed, samples):
+    project.makeini(f"[pytest]\n{ini}")
+    write(
+        project,
+        f"""
+@pytest.fixture
+def result():
+    return assert_no_violation(sound, BITS, 1.0)
+
+def test_claim(result):
+    assert result.seed == {seed}
+    assert 0.9 * {samples} < result.samples <= {samples}
+    stated = assert_no_violation(sound, BITS, 1.0, rng=11, samples=2_000)
+    assert stated.seed == 11 and stated.samples <= 2_000
+""",
+    )
+    project.runpytest(*options).assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--dpaudit-profile=fast", "*quick, ci, thorough, got 'fast'"),
+        ("--dpaudit-seed=-1", "*integer >= 0, got '-1'"),
+        ("--dpaudit-reports=test_mine.py/reports", "*is, or is in, a file"),
+    ],
+)
+def test_a_bad_option_stops_the_run(project, option, message):
+    write(project, FAILING)
+    run = project.runpytest(option)
+    assert run.ret == pytest.ExitCode.USAGE_ERROR
+    run.stderr.fnmatch_lines([message])
+
+
+def test_positive_controls_leave_no_witness(project):
+    write(
+        project,
+        """
+def test_control():
+    assert_violation(leaky, BITS, 1.0)
+
+def test_raises_then_fails_for_another_reason():
+    with pytest.raises(AssertionError):
+        assert_no_violation(leaky, BITS, 1.0)
+    assert False
+
+@pytest.mark.xfail(strict=True)
+def test_known():
+    assert_no_violation(leaky, BITS, 1.0)
+""",
+    )
+    run = project.runpytest()
+    run.assert_outcomes(passed=1, failed=1, xfailed=1)
+    assert run.stdout.str().count("violation, as expected") == 3
+    assert not (project.path / "dpaudit-witnesses").exists()
+
+
+def test_each_call_and_kind_of_test_has_a_witness_of_its_own(project):
+    write(
+        project,
+        """
+import dtol
+from dpaudit.testing import check_learner
+
+def test_twice():
+    assert_no_violation(sound, BITS, 1.0)
+    assert_no_violation(leaky, BITS, 1.0)
+
+def test_conforms():
+    check_learner(dtol.RNMFTNL(epsilon=8.0), epsilon=1.0, horizon=3)
+
+class Case(unittest.TestCase):
+    def test_claim(self):
+        assert_no_violation(leaky, BITS, 1.0)
+""",
+    )
+    project.runpytest().assert_outcomes(failed=3)
+    stems = [name.split("--")[0].removesuffix(".json") for name in witnesses(project)]
+    assert stems == ["case-test_claim", "test_conforms", "test_twice-audit-2"]
+    assert project.runpytest().stdout.str().count("This witness is already stored") == 3
+
+
+def test_the_witness_is_found_from_another_folder(project, monkeypatch):
+    write(project, FAILING)
+    project.runpytest()
+    monkeypatch.chdir(project.mkdir("elsewhere"))
+    run = project.runpytest("../test_mine.py", "--rootdir=.")
+    run.stdout.fnmatch_lines(["*this is a stored witness*"])
+
+
+def test_under_xdist_every_audit_reaches_the_table_the_index_and_its_witness_file(project):
+    write(
+        project,
+        """
+@pytest.mark.parametrize("name", ["a", "A", "../<b>"])
+def test_claim(name):
+    assert_no_violation(leaky, BITS, 1.0)
+
+def test_sound():
+    assert_no_violation(sound, BITS, 1.0)
+
+def test_blind():
+    assert_no_violation(sound, BITS, 1.0, samples=1_000, must_detect=0.01)
+""",
+    )
+    run = project.runpytest_subprocess(
+        "-pxdist", "-n2", "--dpaudit-reports=out", "--dpaudit-seed=5"
+    )
+    run.assert_outcomes(passed=1, failed=4)
+    run.stdout.fnmatch_lines(
+        ["UNDERPOWERED *::test_blind", *3 * ["VIOLATION *"], "no violation found *::test_sound"]
+    )
+    assert len(witnesses(project)) == 3
+    reports = {file: json.loads(file.read_text()) for file in project.path.glob("out/*.json")}
+    assert [report["seed"] for report in reports.values()] == [5] * 5
+    index = (project.path / "out" / "index.html").read_text()
+    assert all(f"{file.stem}.html" in index for file in reports)
+    assert "../<b>" not in index
+
+    violated = next(file for file, report in reports.items() if report["violated"])
+    replayed = project.run("dpaudit", "replay", violated)
+    assert replayed.ret == 1, replayed.stderr.str()

@@ -1,0 +1,129 @@
+import inspect
+import math
+import re
+import traceback
+from pathlib import Path
+
+import pytest
+
+import dpaudit
+from dpaudit.testing import assert_no_violation, assert_violation
+from dpaudit.testing.context import RunningTest, running
+from dpaudit.testing.privacy import AuditOptions
+
+BITS = dpaudit.Pairs([(0, 1)])
+
+
+def response(true_epsilon):
+    """Randomised response, whose privacy loss is exactly `true_epsilon`."""
+    lie = 1 / (1 + math.exp(true_epsilon))
+    return dpaudit.batched(lambda bit, rng, size: (rng.random(size) < lie) ^ bool(bit))
+
+
+def failure(*arguments, **keywords):
+    with running(RunningTest()), pytest.raises(AssertionError) as caught:
+        assert_no_violation(*arguments, **keywords)
+    return str(caught.value)
+
+
+def test_it_takes_every_keyword_of_audit():
+    ours = {*inspect.signature(assert_no_violation).parameters, *AuditOptions.__annotations__}
+    assert set(inspect.signature(dpaudit.audit).parameters) <= ours
+
+
+def test_a_kept_claim_passes_with_the_same_result_every_time():
+    one, other = (assert_no_violation(response(1), BITS, epsilon=1.0) for _ in range(2))
+    assert (one.violated, one.alpha, one.seed) == (False, 1e-6, 0)
+    assert one.counts == other.counts
+    assert assert_no_violation(response(1), BITS, epsilon=1.0, rng=1).counts != one.counts
+
+
+def test_a_broken_claim_fails_early_with_the_witness():
+    text = failure(response(2), BITS, epsilon=1.0)
+    assert text.startswith("VIOLATION")
+    assert "Event" in text
+    assert "stopped at the refutation" in text
+
+
+@pytest.mark.parametrize("keywords", [{}, {"event": {True}, "rng": 5, "delta": 0.01}])
+def test_the_replay_line_gives_the_same_failure(keywords):
+    names = {"dpaudit": dpaudit, "subject": response(2), "neighbours": BITS, **keywords}
+    text = failure(names["subject"], BITS, 1.0, **keywords)
+    line = re.search(r"Replay +(.*)", text)[1]
+    with running(RunningTest(seed=9)), pytest.raises(AssertionError) as replayed:
+        eval(line, names)
+    assert str(replayed.value) == text
+
+
+def test_the_default_budget_sees_what_30_000_runs_miss():
+    # A budget with 90% power catches fewer than 6 of 10 with probability 0.002; one with 10%
+    # catches more than 4 with the same.
+    def caught(**keywords):
+        count = 0
+        for seed in range(10):
+            try:
+                assert_no_violation(rare_response, BITS, epsilon=0.1, rng=seed, **keywords)
+            except AssertionError:
+                count += 1
+        return count
+
+    rare_response = dpaudit.batched(
+        lambda bit, rng, size: rng.random(size) < 0.125 * math.exp(0.15 * bit)
+    )
+    assert caught(samples=30_000) <= 4
+    assert caught() >= 6
+
+
+def test_too_few_runs_fail_as_underpowered_and_the_advice_mends_it():
+    text = failure(response(0.1), BITS, 0.1, samples=30_000, must_detect=0.5)
+    assert text.startswith("UNDERPOWERED")
+    advised = int(re.search(r"samples=([\d_]+)", text)[1])
+    result = assert_no_violation(response(0.1), BITS, 0.1, samples=advised, must_detect=0.5)
+    assert result.detectable_epsilon <= 0.15
+
+
+def test_must_detect_sizes_the_default_budget():
+    result = assert_no_violation(response(1), BITS, 1.0, must_detect=0.05)
+    assert result.power(1.05) >= 0.9
+
+
+def test_a_violation_is_reported_before_a_lack_of_power():
+    text = failure(response(4), BITS, 1.0, samples=5_000, must_detect=0.001)
+    assert text.startswith("VIOLATION")
+
+
+@pytest.mark.parametrize(
+    ("keywords", "named"),
+    [
+        ({"must_detect": 0}, "must_detect"),
+        ({"must_detect": True}, "must_detect"),
+        ({"must_detect": "50%"}, "must_detect"),
+        ({"must_detect": math.nan}, "must_detect"),
+        ({"must_detect": 0.5, "epsilon": 0}, "epsilon > 0"),
+        ({"epsilon": -1}, "epsilon"),
+        ({"epsilon": math.nan}, "epsilon"),
+        ({"epsilon": "1"}, "epsilon"),
+        ({"alpha": 0}, "alpha"),
+        ({"delta": 2}, "delta"),
+        ({"sample": 10}, "sample"),
+    ],
+)
+def test_bad_arguments_are_named(keywords, named):
+    with pytest.raises((ValueError, TypeError), match=named):
+        assert_no_violation(response(1), BITS, **{"epsilon": 1.0, **keywords})
+
+
+def test_a_positive_control_passes_only_on_a_violation():
+    assert assert_violation(response(2), BITS, epsilon=1.0).violated
+    with pytest.raises(AssertionError, match="A violation was expected"):
+        assert_violation(response(1), BITS, epsilon=1.0)
+
+
+def test_a_subject_that_cannot_run_shows_its_own_traceback_and_not_the_auditors():
+    def broken(bit, rng):
+        raise KeyError("lost")
+
+    with pytest.raises(dpaudit.SubjectError, match="KeyError") as caught:
+        assert_no_violation(broken, BITS, epsilon=1.0)
+    files = {Path(frame.filename).name for frame in traceback.extract_tb(caught.tb)}
+    assert files == {"test_privacy.py", "privacy.py"}
