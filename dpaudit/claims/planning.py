@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from dpaudit.arguments import checked_goal
 from dpaudit.claims.fingerprints import code_files, fingerprint
 from dpaudit.claims.relations import REAL_DATA, build_relation
 from dpaudit.claims.schema import Claim, parse_claim_file, sweep_hint, sweep_points
@@ -74,7 +75,7 @@ def _claim_files(paths: Sequence[Path]) -> list[tuple[Path, str]]:
     for path in paths:
         if not path.exists():
             raise ValueError(f"there is no file or folder {path}")
-        found = sorted(_files_below(path)) if path.is_dir() else [path]
+        found = sorted(_files_below(path), key=_without_suffix) if path.is_dir() else [path]
         if not found:
             raise ValueError(f"{path} holds no claim file (*.toml)")
         files |= {os.path.abspath(file): file for file in found}
@@ -83,6 +84,10 @@ def _claim_files(paths: Sequence[Path]) -> list[tuple[Path, str]]:
         (file, Path(absolute).relative_to(top).with_suffix("").as_posix())
         for absolute, file in files.items()
     ]
+
+
+def _without_suffix(path: Path) -> Path:
+    return path.with_suffix("")
 
 
 def _files_below(folder: Path) -> Iterator[Path]:
@@ -111,13 +116,14 @@ def _plan_file(path: Path, default_name: str) -> list[PlannedAudit]:
             fingerprint=digest,
         )
         swept = ", ".join(f"{key}={value}" for key, value in point.items())
-        name = f"{record.name} [{swept}]" if point else record.name
+        name = f"{record.name} ({swept})" if point else record.name
         audits.append(PlannedAudit(name, claim, claim.alpha / len(points), source, record))
     return audits
 
 
 def _checked_source(claim: Claim, point: dict[str, Any], folder: Path) -> Source:
     """Build all that the audit will need, and keep only the references."""
+    checked_goal(claim.epsilon, claim.delta, claim.alpha, claim.samples)
     try:
         source = name_subject(rebased(claim.subject, folder), claim.set, claim.epsilon)
         load_subject(source, claim.epsilon)

@@ -49,6 +49,6 @@ class Table(BaseModel):
                 return "a value is required"
             case "literal_error":
                 choices = re.findall(r"'(.*?)'", problem["ctx"]["expected"])
-                hint = suggestion(str(problem["input"]), choices)
+                hint = suggestion(str(problem["input"] or ""), choices)
                 return f"cannot be {reprlib.repr(problem['input'])}{hint}"
         return f"{problem['msg'].removeprefix('Input ')}, not {reprlib.repr(problem['input'])}"

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work when it is run, so that --help is quick."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +20,7 @@ from dpaudit.cli.options import (
     Workers,
     literal_settings,
     relation_options,
+    whole_number,
 )
 from dpaudit.cli.terminal import finish, note
 
@@ -73,7 +75,9 @@ def _check(
     relation_keys: RelationKeys = None,
     delta: Annotated[float, Option(help="The claim's delta.")] = 0.0,
     alpha: Annotated[float, Option(help="The most chance of a false accusation.")] = 0.05,
-    samples: Annotated[int, Option(help="The most runs, search included.")] = 1_000_000,
+    samples: Annotated[
+        int, Option(parser=whole_number, metavar="N", help="The most runs, search included.")
+    ] = 1_000_000,
     stop_early: Annotated[bool, Option("--stop-early", help="Stop at a refutation.")] = False,
     event: Event = None,
     float_bits: Annotated[
@@ -152,7 +156,9 @@ def _replay(
     event: Event = None,
     epsilon: Annotated[float | None, Option(help="The claim; by default the report's.")] = None,
     alpha: Annotated[float | None, Option(help="By default the report's.")] = None,
-    samples: Annotated[int | None, Option(help="By default the report's runs.")] = None,
+    samples: Annotated[
+        int | None, Option(parser=whole_number, metavar="N", help="By default the report's runs.")
+    ] = None,
     seed: Seed = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -189,17 +195,15 @@ def _replay(
 @app.command("study")
 def _study(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the report.")],
-    seed: Annotated[int, Option(min=0, help="The seed of every draw.")] = 0,
+    seed: Annotated[int, Option(min=0, metavar="S", help="The seed of every draw.")] = 0,
     quick: Annotated[bool, Option("--quick", help="A small version, for a first look.")] = False,
     workers: Annotated[
-        int | None, Option(min=1, help="Local processes; by default all cores.")
+        int | None, Option(min=1, metavar="W", help="Local processes; by default all cores.")
     ] = None,
 ) -> None:
     """Run the study of private regret, and write its report."""
 
     def command() -> int:
-        import sys
-
         from dpaudit.report.wording import printable
         from dpaudit.study import run_study
         from dtol.parallel import available_cores

@@ -4,9 +4,9 @@ import ast
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
-from dtol.cli.conventions import parse_settings
+from dtol.cli.conventions import parse_settings, parse_value
 
 Settings = Annotated[
     list[str] | None,
@@ -27,9 +27,12 @@ Event = Annotated[
     str | None,
     Option(metavar="REFERENCE", help="Your own event: module:name or file.py:name."),
 ]
-Seed = Annotated[int | None, Option(min=0, help="By default a fresh one, which the result states.")]
+Seed = Annotated[
+    int | None, Option(min=0, metavar="S", help="By default a fresh one, which the result states.")
+]
 Workers = Annotated[
-    int | None, Option(min=1, help="Local processes; by default all cores, if the job is large.")
+    int | None,
+    Option(min=1, metavar="W", help="Local processes; by default all cores, if the job is large."),
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Timeout = Annotated[
@@ -37,6 +40,14 @@ Timeout = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the JSON and HTML report here.")]
+
+
+def whole_number(text: str | int) -> int:
+    """A count, which people also write as 1e6."""
+    value = parse_value(str(text))
+    if type(value) is int or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    raise BadParameter(f"{text!r} is not a whole number")
 
 
 def literal_settings(assignments: list[str] | None) -> dict[str, Any]:

@@ -96,14 +96,14 @@ def _import_file(path: Path, directory: Path) -> ModuleType:
     _enter(root)
     parts = path.relative_to(root).with_suffix("").parts
     top = root / parts[0] / "__init__.py" if len(parts) > 1 else path
-    if all(part.isidentifier() for part in parts) and _file_of(parts[0]) == top:
+    if path.suffix == ".py" and "." not in "".join(parts) and _file_of(parts[0]) == top:
         # Under its own name, the file's classes reach workers and its siblings as themselves.
         return _import_module(".".join(parts).removesuffix(".__init__"), root)
     return _import_privately(path)
 
 
 def _import_privately(path: Path) -> ModuleType:
-    """Import a file whose name is taken, say by the library that it audits, or is no identifier."""
+    """Import a file whose name is taken, say by the library that it audits, or has a dot in it."""
     import cloudpickle
 
     name = f"_dpaudit_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"

@@ -42,8 +42,11 @@ def save_report(result: AuditResult, report: Report, folder: Path) -> Path:
 
         table = ratio_table(result)
     page, text = page_html(result, report, table, stem, replay_line(path)), report.text()
-    if table is not None:
-        write_atomically(folder / f"{stem}.ratios.csv", table.to_csv(index=False))
+    csv = folder / f"{stem}.ratios.csv"
+    if table is None:
+        csv.unlink(missing_ok=True)
+    else:
+        write_atomically(csv, table.to_csv(index=False))
     write_atomically(folder / f"{stem}.html", page)
     # The JSON goes last: it is what marks an audit as finished.
     write_atomically(path, text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 from dpaudit.report.outcomes import Outcome, tally
@@ -10,28 +11,30 @@ from dpaudit.report.rendering import render
 
 def index_html(outcomes: list[Outcome], others: list[Outcome], *, plots: bool = True) -> str:
     """`others` are reports that lie in the folder and have no part in the tally."""
-    single: list[Outcome] = []
-    sweeps: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        if outcome.claim and outcome.claim.point:
-            sweeps.setdefault(outcome.claim.name, []).append(outcome)
-        else:
-            single.append(outcome)
+    sections = [
+        _section(list(group), is_sweep=sweep is not None, plots=plots)
+        for sweep, group in itertools.groupby(outcomes, _sweep_of)
+    ]
     return render(
         "index.html",
         tally=tally(outcomes),
         troubled=any(outcome.unexpected or outcome.report is None for outcome in outcomes),
         holds_user_data=any(o.report and o.report.holds_user_data for o in outcomes + others),
-        single=single,
-        sweeps=[_sweep(points, plots) for points in sweeps.values()],
+        sections=sections,
         others=others,
     )
 
 
-def _sweep(points: list[Outcome], plots: bool) -> dict[str, Any]:
+def _sweep_of(outcome: Outcome) -> tuple[str, str] | None:
+    claim = outcome.claim
+    return (claim.name, claim.fingerprint) if claim and claim.point else None
+
+
+def _section(outcomes: list[Outcome], is_sweep: bool, plots: bool) -> dict[str, Any]:
     plot = None
-    if plots and (reports := [point.report for point in points if point.report]):
+    reports = [outcome.report for outcome in outcomes if outcome.report]
+    if is_sweep and plots and reports:
         from dpaudit.report.plots import sweep_plot
 
         plot = sweep_plot(reports)
-    return {"claim": points[0].claim, "outcomes": points, "plot": plot}
+    return {"sweep": outcomes[0].claim if is_sweep else None, "outcomes": outcomes, "plot": plot}

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dpaudit.report.schema import Report
 
 _RED, _BLUE, _GREY, _BAND = "#b3261e", "#1f5fa8", "#5b6470", "#e9f1ea"
+_FAINT = "#c3c9d1"
 _STYLE: Any = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -34,6 +35,7 @@ _STYLE: Any = {
     "text.usetex": False,
 }
 _MOST_MARKS = 600
+_FEW_HITS = 30
 _MOST_TICKS = 10
 _MOST_SWEEP_LABELS = 24
 
@@ -53,8 +55,10 @@ def ratio_plot(table: pd.DataFrame, epsilon: float) -> str:
     else:
         groups = marks["x"] // math.ceil(len(spans) / _MOST_MARKS)
         marks = marks.loc[marks.groupby(groups)["size"].idxmax()]
-    marks = marks[marks["log_ratio"].notna()]
-    # Wide intervals of rare actions may run off the plot, but no estimate or inner end does.
+    hits = marks["hits_first"] + marks["hits_second"]
+    rare = (hits < _FEW_HITS) & (marks["size"] <= epsilon)
+    marks, rare_marks = marks[~rare], marks[rare & (hits > 0)]
+    # The scale holds each estimate and each interval's inner end, but for rare actions.
     heights = np.append(marks["log_ratio"].abs(), marks["size"])
     edge = 1.25 * max(heights[np.isfinite(heights)].max(initial=0), min(epsilon, 50), 0.01)
 
@@ -66,8 +70,9 @@ def ratio_plot(table: pd.DataFrame, epsilon: float) -> str:
             axes.axhline(level, color=_GREY, linewidth=0.7, linestyle=style)
         beyond = marks["size"] > epsilon
         size = 4.5 if len(marks) <= 120 else 2.5
+        _draw_ratios(axes, rare_marks, edge, size - 0.5, _FAINT, "too rare to tell")
         _draw_ratios(axes, marks[~beyond], edge, size, _BLUE, "interval reaches the band")
-        _draw_ratios(axes, marks[beyond], edge, size + 0.5, _RED, "interval wholly outside it")
+        _draw_ratios(axes, marks[beyond], edge, size + 0.5, _RED, "wholly outside it")
         _label_spans(axes, spans)
         axes.set(ylim=(-edge, edge), ylabel="ln (first input / second input)")
         return _image(figure)

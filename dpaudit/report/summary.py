@@ -37,12 +37,12 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
     return "\n".join(lines)
 
 
-def headline(result: AuditResult) -> str:
+def headline(result: AuditResult, at_least: str = ">=") -> str:
     """What was claimed and what was shown, to follow the verdict."""
     claim = f"{result.subject} claims {wording.claim(result.epsilon, result.delta)}"
     bound = lower_bound(result.epsilon_lower, above=result.epsilon)
     link = ", but" if result.violated else "; the runs show only"
-    return f"{claim}{link} epsilon >= {bound} ({wording.confidence(result.alpha)})"
+    return f"{claim}{link} epsilon {at_least} {bound} ({wording.confidence(result.alpha)})"
 
 
 def witness_rows(result: AuditResult) -> list[Row]:
@@ -85,7 +85,7 @@ def search_rows(result: AuditResult) -> list[Row]:
         rows.append(("Searched", f"{tried}; events: {search.events}"))
     if not result.violated:
         rows.append(("Neighbours", result.relation))
-    early = ", stopped at the refutation" if result.stopped_early else ""
+    early = ", stopped at the refutation" if result.stopped_early and result.violated else ""
     rows.append(("Runs", f"{result.samples:,} in all{early}; seed {result.seed}"))
     if not result.violated:
         rows.append(("Note", _NO_PROOF))

@@ -17,6 +17,7 @@ SEQUENCES = "[neighbours]\nn_actions = 2\nhorizon = 3\n"
         ({"epsilon": "nan"}, "", "epsilon: should be"),
         ({"epsilon": "0,5"}, "", "not valid TOML.*line 2"),
         ({"samples": "true"}, "", "samples: should be a valid integer"),
+        ({"samples": 3}, "", "samples must be at least"),
         ({"alpha": 5}, "", "alpha: should be less than 1"),
         ({"expect": '"violated"'}, "", "expect: .*did you mean 'violation'"),
         ({"format_version": 2}, "", "format_version 2, newer"),
@@ -53,7 +54,7 @@ def test_a_sweep_shares_its_alpha_and_sends_each_key_to_its_place(write_claim):
     path = write_claim("a.toml", SEQUENCES + sweep, subject='"rnm-ftnl"', alpha=0.04, epsilon=None)
     audits = plan_audits([path])
     assert [audit.alpha for audit in audits] == [0.01] * 4
-    assert audits[3].name == "a [epsilon=2, horizon=7, noise=gumbel]"
+    assert audits[3].name == "a (epsilon=2, horizon=7, noise=gumbel)"
     assert audits[3].source.settings == {"epsilon": 2, "noise": "gumbel"}
     assert (audits[3].claim.epsilon, audits[3].source.neighbours["horizon"]) == (2, 7)
 
@@ -88,5 +89,5 @@ def test_the_fingerprint_follows_all_that_the_claim_uses(project, write_claim, e
 
 def test_the_first_format_still_opens(project):
     audits = plan_audits([Path(__file__).with_name("claim-v1.toml")])
-    assert [audit.name for audit in audits] == ["printed [n_actions=2]", "printed [n_actions=4]"]
+    assert [audit.name for audit in audits] == ["printed (n_actions=2)", "printed (n_actions=4)"]
     assert audits[0].source.settings == {"noise_scale": 1.0}

@@ -14,7 +14,7 @@ from dpaudit.subjects import Factory
 from dtol.parallel import available_cores
 
 LEARNER = "check rnm-ftnl --epsilon 1 --actions 4 --horizon 7 --samples 40000 --alpha 1e-6 --seed 0"
-ON_BITS = "--epsilon 1 --neighbours pairs --with pairs=[[0,1]] --samples 4000 --seed 0"
+ON_BITS = "--epsilon 1 --neighbours pairs --with pairs=[[0,1]] --samples 4e3 --seed 0"
 
 
 def test_the_status_is_the_verdict_and_the_result_is_the_librarys(cli):
@@ -97,6 +97,26 @@ def test_json_is_alone_on_stdout_however_the_subject_prints(project):
     assert done.returncode == 1
     assert json.loads(done.stdout)["violated"] is True
     assert all(word in done.stderr for word in ("on import", "on exit", "past a", "as C does"))
+
+
+def test_workers_import_a_file_that_cannot_be_pickled_and_give_the_same_result(cli, project):
+    project(
+        "my-code.py",
+        """
+        import threading
+        LOCK = threading.Lock()
+        class Person:
+            def __init__(self, age): self.age = age
+        PAIRS = [(Person(0), Person(1))]
+        def f(x, rng):
+            with LOCK:
+                return x.age + rng.laplace(scale=0.3) if isinstance(x, Person) else None
+        """,
+    )
+    words = "check my-code.py:f --neighbours my-code.py:PAIRS --epsilon 1 --samples 9000 --seed 0"
+    one, two = (json.loads(cli(f"{words} --json --workers {n}").stdout) for n in (1, 2))
+    assert two["violated"]
+    assert one["counts"] == two["counts"]
 
 
 def test_help_imports_nothing_heavy():

@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from dpaudit.claims.planning import plan_audits
+
 LEAKY = "[set]\nkeep = 0.95"
 
 
@@ -131,7 +133,5 @@ def test_a_full_disk_leaves_the_old_report_whole(cli, write_claim, monkeypatch):
 
 
 def test_the_projects_own_claims_are_well_formed(project):
-    from dpaudit.claims.planning import plan_audits
-
     audits = plan_audits([Path(__file__).parents[3] / "audits" / "rnm-ftnl"])
     assert {audit.name[0] for audit in audits} == set("12345")
