@@ -21,7 +21,6 @@ from dpaudit.confirmation import (
     doubling_looks,
     looks_before_the_end,
 )
-from dpaudit.errors import SubjectError
 from dpaudit.events.event import Event
 from dpaudit.events.goal import Goal
 from dpaudit.sampling import Sampler, Stream
@@ -61,14 +60,10 @@ class Procedure:
         for exhibit in exhibits if runs else ():
             alpha = self._take_alpha(_STORED_ALPHA / len(exhibits))
             looks = doubling_looks(max(FEWEST_RUNS, min(1000, runs // 16)), runs, alpha, 16)
-            try:
+            with self._sampler.tolerating_refusal():  # of an input that earlier code took
                 count = confirm(self._sampler, exhibit, self._goal, looks, Stream.STORED, True)
-            except SubjectError as error:  # today's code may refuse an input that it once took
-                if not self._sampler.survives(error):
-                    raise
-                continue
-            if count.refutes:
-                return count
+                if count.refutes:
+                    return count
         return None
 
     def run(self) -> Count:

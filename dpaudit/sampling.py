@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from functools import partial
 
@@ -82,9 +83,17 @@ class Sampler:
                 self._progress(self.spent, self._samples)
             yield harvest
 
-    def survives(self, error: SubjectError) -> bool:
-        """Whether the audit can go on: the subject refused an input, but lost no worker."""
-        return not isinstance(error.__cause__, PoolError)
+    @contextmanager
+    def tolerating_refusal(self) -> Iterator[None]:
+        """Leave the block, and go on with the audit, if the subject fails but its worker lives."""
+        failures, self.failures = self.failures, Failures()
+        try:
+            yield
+        except SubjectError as error:
+            if isinstance(error.__cause__, PoolError):
+                raise
+        finally:
+            self.failures = failures
 
     def require_some_output(self) -> None:
         """Refuse a subject whose every run so far has raised."""

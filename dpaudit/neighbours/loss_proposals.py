@@ -83,7 +83,7 @@ class Proposer:
             if scenario.round + extra + 1 < scenario.horizon:
                 yield ("rounds", scenario.round, extra), scenario.until(scenario.round + extra + 1)
         lean, before, after = scenario.lean, scenario.before, scenario.after
-        for fewer in ((0, 0), (before, 0), (0, after), (before // 2, after // 2)):
+        for fewer in ((before, 0), (0, after), (before // 2, after // 2), (before, after - 1)):
             yield ("lean", fewer), scenario.leaning(lean, *fewer)
         first, second = self._usual_change(scenario.action)
         yield "usual change", replace(scenario, first=first, second=second)

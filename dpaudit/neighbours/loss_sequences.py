@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -118,6 +119,10 @@ class LossSequences(Relation[Scenario]):
 
     def _can_show(self, recipe: Scenario, watched: Sequence[int]) -> bool:
         return all(t < recipe.horizon for t in watched)
+
+    def _clutter(self, recipe: Scenario) -> float:
+        leaning = math.log2(max(recipe.before + recipe.after, 1))
+        return 0.4 * (recipe.fill is not None) + 0.08 * leaning + 0.03 * math.log2(1 + recipe.round)
 
     def _room(self, recipe: Scenario) -> int:
         return recipe.round

@@ -66,6 +66,10 @@ class Relation(ABC, Generic[Recipe]):
         """Whether the outputs on this pair have the positions `watched`."""
         return True
 
+    def _clutter(self, recipe: Recipe) -> float:
+        """From 0 for the plainest pairs, to about 1."""
+        return 0.0
+
     def _room(self, recipe: Recipe) -> int:
         """How much scope the recipe leaves for variations."""
         return 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from dpaudit.outputs.parts import Column
 from dpaudit.outputs.table import Table
 
 _MAX_LEADS = 10
+_ALIKE = 2.5
+"""Candidates whose rates are within this many standard errors look alike."""
+_MOST_HANDICAP = 2
 
 
 @dataclass(eq=False)
@@ -28,6 +32,11 @@ class Lead:
     more: int = 0
     fewer: int = 0
     each: int = 0
+
+    @cached_property
+    def intricacy(self) -> float:
+        """Standard errors held against it: a pair has many intricate events, and one gets lucky."""
+        return min(1.25, 1.5 * max(self.event.complexity - 1, 0))
 
     @property
     def watched(self) -> list[int]:
@@ -45,6 +54,8 @@ class Candidate:
 
     recipe: Hashable
     leads: list[Lead] = field(default_factory=list)
+    clutter: float = 0.0
+    """Standard errors held against it, so that the plainer of two equal pairs wins."""
     each: int = 0
     """Runs so far on each input."""
     rows: list[Table] = field(default_factory=list)
@@ -86,30 +97,63 @@ class Candidate:
 
 
 def promises(leads: Sequence[Lead], goal: Goal, caution: float) -> Column:
-    """What each lead promises: by its fair measure or, allowing for bias, by the runs it came from."""
-    rows = np.zeros((2, len(leads), 4))
-    for index, lead in enumerate(leads):
-        rows[0, index] = lead.more, lead.fewer, lead.each, caution
-        if (learned := lead.learned) and learned.each > lead.each:
-            bias = max(learned.bias - 0.5, 0)
-            rows[1, index] = learned.more, learned.fewer, learned.each, caution + bias
-    values = goal.promise(*np.moveaxis(rows, 2, 0))
-    best: Column = np.where(rows[..., 2] > 0, values, -1e6).max(axis=0)
-    return best
+    """What each lead promises: by its fair measure, or by the runs it came from less their bias."""
+    return _assess(leads, goal, caution)[0]
 
 
 def appraise(candidates: Sequence[Candidate], goal: Goal, caution: float) -> Column:
     """The promise of each candidate's best lead."""
-    leads = [lead for candidate in candidates for lead in candidate.leads]
-    owners = np.repeat(np.arange(len(candidates)), [len(c.leads) for c in candidates])
-    values = np.full(len(candidates), -np.inf)
-    np.maximum.at(values, owners, promises(leads, goal, caution))
-    return values
+    return _assess_best(candidates, goal, caution)[0]
 
 
-def ranked(candidates: Sequence[Candidate], goal: Goal, caution: float) -> list[Candidate]:
-    """The candidates, the most promising first."""
-    return [candidates[i] for i in np.argsort(-appraise(candidates, goal, caution), kind="stable")]
+def choose(
+    candidates: Sequence[Candidate], count: int, goal: Goal, caution: float
+) -> list[Candidate]:
+    """The `count` most promising candidates, best first, with a handicap for looking alike.
+
+    Many pairs are one leak in several guises. The luckiest of them would otherwise crowd out a
+    pair that is truly different, and better.
+    """
+    values, rows = _assess_best(candidates, goal, caution)
+    error = values - goal.promise(*rows[:, :3].T, rows[:, 3] + 1)
+    values = values - error * [candidate.clutter for candidate in candidates]
+    rates, variances = rows[:, :2] / rows[:, 2:3], (rows[:, :2] + 1) / rows[:, 2:3] ** 2
+    likes, chosen = np.zeros(len(values)), []
+    for _ in range(min(count, len(values))):
+        best = int((values - error * np.minimum(likes, _MOST_HANDICAP)).argmax())
+        likes += ((rates - rates[best]) ** 2 < _ALIKE**2 * (variances + variances[best])).all(
+            axis=1
+        )
+        values[best] = -np.inf
+        chosen.append(candidates[best])
+    return chosen
+
+
+def _assess(leads: Sequence[Lead], goal: Goal, caution: float) -> tuple[Column, Column]:
+    """Each lead's promise, and the hits, runs and caution behind it."""
+    rows = []
+    for lead in leads:
+        doubt, learned = caution + lead.intricacy, lead.learned
+        rows.append((lead.more, lead.fewer, lead.each, doubt))
+        if learned and learned.each > lead.each:
+            rows.append((learned.more, learned.fewer, learned.each, doubt + learned.bias - 0.5))
+        else:
+            rows.append(rows[-1])
+    table = np.array(rows)
+    values = np.where(table[:, 2] > 0, goal.promise(*table.T), -1e6)
+    better = np.arange(0, len(rows), 2) + (values[1::2] > values[::2])
+    return values[better], table[better]
+
+
+def _assess_best(
+    candidates: Sequence[Candidate], goal: Goal, caution: float
+) -> tuple[Column, Column]:
+    values, rows = _assess([lead for c in candidates for lead in c.leads], goal, caution)
+    sizes = [len(candidate.leads) for candidate in candidates]
+    by_owner = np.lexsort((values, np.repeat(np.arange(len(sizes)), sizes)))
+    best = by_owner[np.cumsum(sizes) - 1]
+    rows[:, 2] = np.maximum(rows[:, 2], 1)
+    return values[best], rows[best]
 
 
 def _best(leads: list[Lead], goal: Goal, count: int) -> list[Lead]:

@@ -14,7 +14,7 @@ from dpaudit.events.learning import learn_events
 from dpaudit.jobs import Harvest, Job
 from dpaudit.outputs.table import join
 from dpaudit.sampling import Sampler, Stream, split_runs
-from dpaudit.search.candidates import Candidate, Lead, ranked
+from dpaudit.search.candidates import Candidate, Lead, choose
 
 # Memory stays flat: past these, further runs only add to histograms and counts.
 _KEPT_RUNS = 1 << 15
@@ -35,9 +35,10 @@ class Racer:
 
     def enter(self, recipe: Hashable, inherited: Lead | None = None) -> Candidate:
         """A new candidate, which may start with the event of the pair that it came from."""
+        leads = [Lead(inherited.event, inherited.swapped)] if inherited else []
         if self._given:
-            return Candidate(recipe, [Lead(self._given, False), Lead(self._given, True)])
-        return Candidate(recipe, [Lead(inherited.event, inherited.swapped)] if inherited else [])
+            leads = [Lead(self._given, False), Lead(self._given, True)]
+        return Candidate(recipe, leads, self.sampler.bench.relation._clutter(recipe))
 
     def halve(
         self, field: Sequence[Candidate], budget: int, keep: int, goal: Goal
@@ -48,11 +49,8 @@ class Racer:
         stop = self.sampler.left - budget
         for to_go in range(rungs, 0, -1):
             self.advance(field, level(field, (self.sampler.left - stop) // to_go), goal)
-            field = ranked(field, goal, _PAIR_CAUTION)
-            survivors = max(keep, round(len(field) * (keep / len(field)) ** (1 / to_go)))
-            for dropped in field[survivors:]:
-                dropped.release()
-            del field[survivors:]
+            count = max(keep, round(len(field) * (keep / len(field)) ** (1 / to_go)))
+            field = survivors(field, count, goal, _PAIR_CAUTION)
         return field
 
     def advance(
@@ -130,6 +128,16 @@ class Racer:
             if candidate.each == targets[candidate]:
                 yield candidate, kept
                 kept = []
+
+
+def survivors(
+    field: Sequence[Candidate], count: int, goal: Goal, caution: float
+) -> list[Candidate]:
+    """The best of the field. The others give up their kept runs."""
+    chosen = choose(field, count, goal, caution)
+    for dropped in set(field).difference(chosen):
+        dropped.release()
+    return chosen
 
 
 def level(field: Sequence[Candidate], budget: int) -> int:

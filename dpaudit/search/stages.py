@@ -9,10 +9,10 @@ from itertools import islice, zip_longest
 from numpy.random import Generator
 
 from dpaudit.events.goal import Goal
-from dpaudit.search.candidates import Candidate, Lead, appraise, ranked
-from dpaudit.search.racing import Racer, level
+from dpaudit.search.candidates import Candidate, Lead, appraise, choose
+from dpaudit.search.racing import Racer, level, survivors
 
-_LEADERS = 6
+_LEADERS = 5
 _FINALISTS = 3
 _LEADER_CAUTION = 0.75
 _MOST_PROPOSALS = 400
@@ -29,9 +29,10 @@ class Search:
         self._relation = racer.sampler.bench.relation
         self._rng = rng
         self._leaders: list[Candidate] = []
+        self._finalists: list[Candidate] = []
 
     def best(self, goal: Goal) -> tuple[Candidate, Lead]:
-        winner = ranked(self._leaders, goal, _LEADER_CAUTION)[0]
+        (winner,) = choose(self._finalists, 1, goal, _LEADER_CAUTION)
         return winner, winner.best_lead(goal, 1.0)
 
     def stage(self, budget: int, goal: Goal) -> None:
@@ -57,6 +58,7 @@ class Search:
         # The last runs only count, so that the events learned last get a fair measure too.
         last = self._racer.halve(self._leaders, (sampler.left - stop) * 3 // 5, 2, goal)
         self._racer.advance(last, level(last, sampler.left - stop), goal, learn=False)
+        self._finalists = last
 
     def _propose(self, budget: int, scale: float) -> list[Candidate]:
         rung, breadth = budget // 3, self._relation._breadth
@@ -91,7 +93,7 @@ class Search:
 
     def _parents(self, goal: Goal) -> list[Candidate]:
         """The two best pairs, and the one with most room for change among those that leak at all."""
-        best = ranked(self._leaders, goal, _LEADER_CAUTION)[:2]
+        best = choose(self._leaders, 2, goal, _LEADER_CAUTION)
         tried = list(self.tried.values())
         values = appraise(tried, goal, 1.0)
         leaking = [c for c, value in zip(tried, values, strict=True) if value > 0.4 * values.max()]
@@ -104,10 +106,8 @@ class Search:
         return self.tried[recipe]
 
     def _promote(self, finalists: list[Candidate], goal: Goal) -> None:
-        merged = ranked(list(dict.fromkeys([*self._leaders, *finalists])), goal, _LEADER_CAUTION)
-        self._leaders = merged[:_LEADERS]
-        for dropped in merged[_LEADERS:]:
-            dropped.release()
+        merged = list(dict.fromkeys([*self._leaders, *finalists]))
+        self._leaders = survivors(merged, _LEADERS, goal, _LEADER_CAUTION)
 
 
 def _distinct(recipes: Iterable[Hashable]) -> Iterator[Hashable]:
