@@ -52,6 +52,8 @@ class Session:
         if test and test.findings:
             findings, test.findings = test.findings, []
             failure = call.excinfo.value if call.excinfo and report.failed else None
+            if failure and _is_hypothesis_test(item):
+                findings = findings[-1:]  # The others were steps of its shrinking.
             # Plain data on the report is what xdist carries back from a worker.
             vars(report)["dpaudit_rows"] = [
                 self._settle(finding, item, report, failure) for finding in findings
@@ -79,7 +81,7 @@ class Session:
     def _describe(self, item: pytest.Item) -> RunningTest:
         name = _name_in_file(item)
         # Hypothesis calls a test many times and keeps its own failures; ours would confuse it.
-        has_memory = not getattr(getattr(item, "obj", None), "is_hypothesis_test", False)
+        has_memory = not _is_hypothesis_test(item)
         return RunningTest(
             profile=self._profile,
             seed=self._seed,
@@ -110,7 +112,7 @@ class Session:
         """Store the finding's witness and write its report, now that the test's fate is known."""
         outcome, result = finding.outcome, finding.result
         if outcome is Outcome.VIOLATED and not _stems_from(failure, finding.error):
-            outcome = Outcome.CONTROL
+            outcome = Outcome.CAUGHT
         if outcome is Outcome.VIOLATED and finding.memory:
             _tell(report, finding.memory.keep(result))
         file = item.nodeid.partition("::")[0]
@@ -128,6 +130,10 @@ class Session:
 def _as_running(item: pytest.Item) -> Generator[None]:
     with running(item.stash.get(_TEST, RunningTest())):
         yield
+
+
+def _is_hypothesis_test(item: pytest.Item) -> bool:
+    return hasattr(getattr(item, "obj", None), "is_hypothesis_test")
 
 
 def _name_in_file(item: pytest.Item) -> str:

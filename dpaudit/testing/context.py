@@ -23,6 +23,7 @@ Rng = TypeVar("Rng")
 class Outcome(StrEnum):
     PASSED = "no violation found"
     CONTROL = "violation, as expected"
+    CAUGHT = "violation, tolerated"
     VIOLATED = "VIOLATION"
     UNDERPOWERED = "UNDERPOWERED"
     MISSED = "VIOLATION MISSED"

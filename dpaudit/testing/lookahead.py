@@ -154,5 +154,6 @@ def _in_plain_terms(result: AuditResult, name: str) -> AuditResult:
 
 def _rounds_in_words(rounds: Matrix) -> str:
     if (rounds == rounds[0]).all():
-        return f"every round is {np.array2string(rounds[0], precision=2, threshold=16)}"
+        row = np.array2string(rounds[0], threshold=16, formatter={"float": "{:.2g}".format})
+        return f"every round is {row}"
     return f"random losses between {rounds.min():.2g} and {rounds.max():.2g}"

@@ -1,6 +1,7 @@
 """Assertions about a privacy claim."""
 
 import math
+import numbers
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -156,7 +157,7 @@ def _budget(
 ) -> int:
     __tracebackhide__ = True
     if must_detect is not None:
-        is_number = isinstance(must_detect, int | float) and not isinstance(must_detect, bool)
+        is_number = isinstance(must_detect, numbers.Real) and not isinstance(must_detect, bool)
         if not is_number or not 0 < must_detect < math.inf:
             raise ValueError(
                 "must_detect is a positive fraction of epsilon, such as 0.5 for an excess of "

@@ -163,8 +163,26 @@ def test_known():
     )
     run = project.runpytest()
     run.assert_outcomes(passed=1, failed=1, xfailed=1)
-    assert run.stdout.str().count("violation, as expected") == 3
+    run.stdout.fnmatch_lines(["violation, as expected *", *2 * ["violation, tolerated *"]])
     assert not (project.path / "dpaudit-witnesses").exists()
+
+
+def test_a_hypothesis_test_reports_its_final_example_and_stores_nothing(project):
+    write(
+        project,
+        """
+from hypothesis import given, settings, strategies
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(strategies.sampled_from([0.5, 1.0]))
+def test_claim(epsilon):
+    assert_no_violation(leaky, BITS, epsilon)
+""",
+    )
+    run = project.runpytest()
+    run.assert_outcomes(failed=1)
+    assert re.findall(r"^((?i:violation)).* test_mine", run.stdout.str(), re.M) == ["VIOLATION"]
+    assert witnesses(project) == []
 
 
 def test_each_call_and_kind_of_test_has_a_witness_of_its_own(project):

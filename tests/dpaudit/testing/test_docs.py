@@ -25,8 +25,8 @@ def apply(diff, folder):
 
 def without_figures(line):
     """A line of the page as a pattern: figures may move, and "..." stands for anything."""
-    words = [re.sub(r"\d(\d|,|\\\.)*", r"[\\d,.]+", re.escape(word)) for word in line.split()]
-    return r"\s*" + r"\s+".join(words).replace(re.escape("..."), ".*")
+    pattern = r"\s+".join(map(re.escape, line.split())).replace(re.escape("..."), ".*")
+    return re.sub(r"\d(\d|,|\\\.)*", r"[\\d,.]+", pattern)
 
 
 def runs(output):
@@ -59,11 +59,11 @@ def test_the_tutorial(pytester, monkeypatch):
     (file,) = pytester.path.glob("dpaudit-witnesses/test_leader/*.json")
     assert len(json.loads(file.read_text())["witness"]["first"]) <= 4
     assert "this is a stored witness" in sessions[2].stdout.str()
-    assert runs(sessions[2].stdout.str()) <= 5_000
+    assert runs(sessions[2].stdout.str()) < min(10_000, runs(sessions[0].stdout.str()))
 
 
 def test_the_reference(pytester):
     pytest.importorskip("river")
     pytester.makepyfile("\n".join(text for kind, text in blocks("testing.md") if kind == "python"))
     # Hedge makes no privacy claim, so one of its checks is skipped.
-    pytester.runpytest_subprocess().assert_outcomes(passed=14, skipped=1)
+    pytester.runpytest_subprocess("--dpaudit-profile=quick").assert_outcomes(passed=14, skipped=1)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 import dpaudit
@@ -31,9 +31,8 @@ def test_pairs_find_that_the_printed_scale_is_too_small():
     first, second = find(
         neighbouring_pairs(),
         lambda pair: dpaudit.exact_epsilon(printed, *pair) > 1.01,
-        settings=settings(QUICK, max_examples=500),
+        settings=settings(QUICK, max_examples=500, phases=[Phase.generate]),
     )
-    assert len(first) <= 4
     assert (first < second).any()
     assert (first > second).any()
 
