@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from dpaudit.errors import SubjectError
 from dpaudit.workers.fingerprints import Fingerprint, Recipe
 from dpaudit.workers.generators import reseed_carried, reseed_global
 from dpaudit.workers.grouping import Job
@@ -37,6 +38,8 @@ class Done:
     seconds: float
     process: Process
     fingerprint: Fingerprint | None
+    error: SubjectError | None
+    """What the job after the last result raised. The results before it count, as in one process."""
 
 
 def this_process() -> Process:
@@ -63,6 +66,11 @@ def run_task(copy: Copy, task: Task) -> Done:
                 _ONE_FINGERPRINT_AT_A_TIME.release()
     copy.unused = False
     start = time.perf_counter()
-    results = [job.run(copy.bench) for job in task.jobs]
-    seconds = time.perf_counter() - start
-    return Done(results, sum(job.runs for job in task.jobs), seconds, this_process(), fingerprint)
+    results, runs, error = [], 0, None
+    try:
+        for job in task.jobs:
+            runs += job.runs
+            results.append(job.run(copy.bench))
+    except SubjectError as raised:
+        error = raised
+    return Done(results, runs, time.perf_counter() - start, this_process(), fingerprint, error)

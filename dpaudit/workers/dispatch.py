@@ -1,12 +1,13 @@
 """Send jobs to a pool in groups, and compare the copies of the subject that run them."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
+from weakref import WeakSet
 
 from dpaudit.errors import DependentRunsError, SubjectError
 from dpaudit.workers.copies import Done, Process, Task, prepare_copy, run_task, this_process
@@ -26,20 +27,29 @@ _HOW_TO_SEND = (
 _REPLAYED = (
     "The runs are not independent: two workers' copies of the subject gave the same random "
     "outputs. It carries a seeded generator or a buffer of random bytes, and each copy replays "
-    "it. Draw the noise from the `rng` argument, or seed it from the operating system in each "
-    "process; start an executor's processes by 'spawn', not 'fork'; or use one worker."
+    "it. Draw the noise from the `rng` argument, or use one worker; or seed it from the operating "
+    "system in each process, and take new workers that are not forked."
 )
+_REPLAYED_BEFORE = (
+    "The runs are not independent: this executor's processes replayed each other's noise in an "
+    "earlier audit. Use workers=N, or a new executor whose processes start by 'spawn'."
+)
+# These processes now stand at different places in one stream, where no fingerprint would match.
+_CAUGHT_REPLAYING: WeakSet[Executor] = WeakSet()
 
 
 class Workers:
     """Runs jobs on the bench, or on copies of it, and yields their results in order."""
 
-    def __init__(self, pool: Pool, bench: Any, samples: int, grouper: Grouper) -> None:
+    def __init__(
+        self, pool: Pool, executor: Executor | None, bench: Any, samples: int, grouper: Grouper
+    ) -> None:
         self.reserved = 0
         """The most runs that the comparison of copies can take; known after `check_copies`."""
         self.spent = 0
         """The runs that it has taken. For a subject that draws from `rng`, always `reserved`."""
         self._pool = pool
+        self._executor = executor
         self._bench = bench
         self._samples = samples
         self._grouper = grouper
@@ -60,6 +70,8 @@ class Workers:
         self._compare(done.process, done.fingerprint)
         self.reserved = self.spent
         if done.fingerprint.bits:
+            if self._executor in _CAUGHT_REPLAYING:
+                raise DependentRunsError(_REPLAYED_BEFORE)
             # A later audit could not see a library's stream from its start in these workers.
             self._pool.retire()
         if done.fingerprint.bits >= DECISIVE_BITS:
@@ -76,20 +88,26 @@ class Workers:
         groups = self._grouper.groups(jobs, self._pool.width)
         # Any task may meet a new copy and spend runs on it, so these go only two at a time.
         while self._recipe and (tasks := [Task(one, self._recipe) for one in islice(groups, 2)]):
-            for done in list(self._pool.map(run_task, tasks)):
+            both = list(self._pool.map(run_task, tasks))
+            for done in both:
+                if done.fingerprint is not None:
+                    self._compare(done.process, done.fingerprint)
+            for done in both:
                 yield from self._accept(done)
         for done in self._pool.map(run_task, (Task(group) for group in groups)):
             yield from self._accept(done)
 
-    def _accept(self, done: Done) -> list[Any]:
-        if done.fingerprint is not None:
-            self._compare(done.process, done.fingerprint)
+    def _accept(self, done: Done) -> Iterator[Any]:
         self._grouper.record(done.runs, done.seconds)
-        return done.results
+        yield from done.results
+        if done.error is not None:
+            raise done.error
 
     def _compare(self, process: Process, fingerprint: Fingerprint) -> None:
         self.spent += fingerprint.runs
         if any(earlier.is_replayed_by(fingerprint) for _, earlier in self._fingerprints):
+            if isinstance(self._executor, ProcessPoolExecutor):
+                _CAUGHT_REPLAYING.add(self._executor)
             raise DependentRunsError(_REPLAYED)
         self._fingerprints.append((process, fingerprint))
         # Threads of one process share its libraries, so it takes another process to clear those.
@@ -113,7 +131,7 @@ def open_workers(
         with open_pool(
             bench, workers=workers, executor=executor, timeout=timeout, prepare=prepare
         ) as pool:
-            yield Workers(pool, bench, samples, _grouper(pool, executor is None, timeout))
+            yield Workers(pool, executor, bench, samples, _grouper(pool, executor is None, timeout))
     except UnpicklableError as error:
         raise SubjectError(f"The audit cannot use workers: {error}. {_HOW_TO_SEND}") from error
     except TaskTimeoutError as error:
