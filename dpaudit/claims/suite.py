@@ -42,7 +42,7 @@ def run_suite(
             if not kept:
                 outcomes[index] = _attempted(audit, outcomes[index], folder, auditor)
             announce(outcomes[index], kept)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, BrokenPipeError):
         with contextlib.suppress(OSError):
             write_overviews(folder, outcomes, plots=False)
         raise

@@ -27,7 +27,7 @@ def page_html(
         report=report,
         stem=stem,
         replay=replay,
-        headline=summary.headline(result, at_least="≥"),
+        headline=summary.headline(result, symbols=True),
         witness=summary.witness_rows(result),
         evidence=summary.evidence_rows(result),
         recipe=recipe(result),

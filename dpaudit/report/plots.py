@@ -73,6 +73,7 @@ def ratio_plot(table: pd.DataFrame, epsilon: float) -> str:
         _draw_ratios(axes, rare_marks, edge, size - 0.5, _FAINT, "too rare to tell")
         _draw_ratios(axes, marks[~beyond], edge, size, _BLUE, "interval reaches the band")
         _draw_ratios(axes, marks[beyond], edge, size + 0.5, _RED, "wholly outside it")
+        _name_farthest(axes, marks[beyond], edge)
         _label_spans(axes, spans)
         axes.set(ylim=(-edge, edge), ylabel="ln (first input / second input)")
         return _image(figure)
@@ -125,6 +126,13 @@ def _draw_ratios(
     for sign, shape in [(1, "^"), (-1, "v")]:
         unbounded = x[ratio == sign * np.inf]
         axes.plot(unbounded, np.full(unbounded.size, sign * 0.97 * edge), shape, color=colour)
+
+
+def _name_farthest(axes: Axes, marks: pd.DataFrame, edge: float) -> None:
+    for mark in marks.nlargest(1, "size").to_dict("records"):
+        place = mark["x"], np.clip(mark["log_ratio"], -0.97 * edge, 0.97 * edge)
+        style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": _RED}
+        axes.annotate(f"action {mark['action']}", place, (7, 0), **style)
 
 
 def _label_spans(axes: Axes, spans: pd.DataFrame) -> None:

@@ -37,12 +37,15 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
     return "\n".join(lines)
 
 
-def headline(result: AuditResult, at_least: str = ">=") -> str:
+def headline(result: AuditResult, *, symbols: bool = False) -> str:
     """What was claimed and what was shown, to follow the verdict."""
-    claim = f"{result.subject} claims {wording.claim(result.epsilon, result.delta)}"
+    claim = wording.claim(result.epsilon, result.delta)
     bound = lower_bound(result.epsilon_lower, above=result.epsilon)
     link = ", but" if result.violated else "; the runs show only"
-    return f"{claim}{link} epsilon {at_least} {bound} ({wording.confidence(result.alpha)})"
+    finding = f"{claim}{link} epsilon >= {bound} ({wording.confidence(result.alpha)})"
+    if symbols:
+        finding = finding.replace("epsilon", "ε").replace("delta", "δ").replace(">=", "≥")
+    return f"{result.subject} claims {finding}"
 
 
 def witness_rows(result: AuditResult) -> list[Row]:
