@@ -30,6 +30,8 @@ Cut: TypeAlias = tuple[int, Matrix]
 
 _MOST_CUTS = 64
 _UNWATCHED = -1
+_PASTS = {"tied": 1, "faint": 3, "random": 4}
+"""Kinds of shared past, and how far back in the order of pairs each may fall."""
 
 
 def assert_no_lookahead(
@@ -57,7 +59,8 @@ def assert_no_lookahead(
     test = current_test()
     number = test.next_audit()
     if samples is None:
-        samples = test.profile.least_samples // 2
+        # Each cut is a pair of its own, so a longer horizon has more places to look.
+        samples = test.profile.least_samples * min(max(horizon, 16), _MOST_CUTS) // 32
     watched = _Watched(function)
     subject = batched(watched) if isinstance(function, Batched) else watched
     settings = {"alpha": alpha, "samples": samples, "rng": test.seeded(rng), "workers": workers}
@@ -88,26 +91,31 @@ class SamePast:
     horizon: int
 
     def propose(self, rng: Generator) -> Iterator[tuple[Cut, Cut]]:
-        shape = (self.horizon, self.n_actions)
-        for t in self._cuts(rng):
-            favoured = np.arange(self.n_actions) == rng.integers(self.n_actions)
-            # A tied past lets the future decide a choice. An untied one lets the future's level
-            # or spread matter, as it does when losses are normalised over the whole matrix.
-            tied, untied = np.full(shape, 0.5), rng.random(shape) / 2
-            futures = [
-                (tied, ~favoured, favoured),
-                (untied, ~favoured, favoured),
-                (untied, untied[t:] / 2, np.ones(self.n_actions)),
-            ]
-            for past, one, other in futures:
-                first, second = past.copy(), past.copy()
-                first[t:], second[t:] = one, other
-                yield (t, first), (t, second)
+        # A short search takes only the first pairs, so they are spread over the rounds, and those
+        # with a tied past, where the future alone decides a choice, tend to come first.
+        plans = [(t, past) for t in self._cuts(rng) for past in _PASTS]
+        for t, past in sorted(plans, key=lambda plan: rng.random() * _PASTS[plan[1]]):
+            first, second = self._pair(t, past, rng)
+            yield (t, first), (t, second)
 
     def check(self, first: Cut, second: Cut) -> None:
         t = first[0]
         if second[0] != t or not np.array_equal(first[1][:t], second[1][:t]):
             raise ValueError(f"the two inputs do not share their past before round {t}")
+
+    def _pair(self, t: int, past: str, rng: Generator) -> tuple[Matrix, Matrix]:
+        shape = (self.horizon, self.n_actions)
+        behind = np.arange(self.n_actions) != rng.integers(self.n_actions)
+        if past == "faint":
+            # The future's level matters, as it does when losses are normalised over the matrix.
+            first = np.broadcast_to(behind / 10, shape).copy()
+            second = first.copy()
+            second[t:] = 1
+        else:
+            first = np.full(shape, 0.5) if past == "tied" else rng.random(shape)
+            second = first.copy()
+            first[t:], second[t:] = behind, ~behind
+        return first, second
 
     def _cuts(self, rng: Generator) -> list[int]:
         if self.horizon <= _MOST_CUTS:

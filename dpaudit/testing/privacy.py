@@ -209,7 +209,7 @@ def _underpowered_text(result: AuditResult, excess: float, replay: str | None) -
     remedy = (
         f"That takes about samples={needed:_} on this pair and event."
         if needed
-        else "This event is too rare to say how many samples that takes."
+        else "These counts cannot say how many samples that takes: try ten times as many."
     )
     return (
         f"UNDERPOWERED  {result.samples:,} runs found no violation, but would show an excess of "

@@ -33,9 +33,8 @@ def test_a_seeded_policy_learns_the_low_loss_in_runs_that_differ(policy):
 def test_epsilon_greedy_leaks_no_more_than_its_exploration_allows():
     learner = dpaudit.from_river(bandit.EpsilonGreedy(epsilon=0.2, seed=1))
     # Round 1 plays the greedy arm with probability 0.9 and the other with 0.1.
-    result = dpaudit.audit(
-        learner, dpaudit.LossSequences(2, 2), 0.5, samples=8_000, alpha=1e-6, rng=0
-    )
+    neighbours = dpaudit.LossSequences(2, 2)
+    result = dpaudit.audit(learner, neighbours, 0.5, alpha=1e-6, stop_early=True, rng=0)
     assert result.violated
     assert result.epsilon_lower <= math.log(9)
     assert result.subject == "EpsilonGreedy"
