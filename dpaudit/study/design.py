@@ -55,13 +55,14 @@ class Design:
     audited_rounds: int
     round_samples: int
     epoch_samples: int
+    """At a claim of 1 or more. Smaller claims are harder to test, and get this over epsilon."""
 
 
 FULL = Design(
     epoch_learners=EPOCH_LEARNERS,
     group_counts=(2, 4, 8, 14),
     group_sizes=(1, 4, 16),
-    factorial_replicas=500,
+    factorial_replicas=400,
     regrouped_actions=48,
     regrouped_replicas=1000,
     exact_groups=8,
@@ -78,7 +79,7 @@ FULL = Design(
     epoch_replicas=2000,
     audited_rounds=31,
     round_samples=30_000,
-    epoch_samples=300_000,
+    epoch_samples=100_000,
 )
 QUICK = Design(
     epoch_learners=("rnm-ftnl",),
@@ -101,7 +102,7 @@ QUICK = Design(
     epoch_replicas=100,
     audited_rounds=7,
     round_samples=4000,
-    epoch_samples=20_000,
+    epoch_samples=10_000,
 )
 
 

@@ -17,7 +17,7 @@ from dtol import theory
 from dtol.plots import add_legend, panels, rate_style, series_style
 
 _FACTORIAL_GAP_EXPONENTS = (14, 17)
-_FACTORIAL_RATIOS = (1 / 4, 1, 4)
+_FACTORIAL_RATIOS = (1 / 4, 1, 4, 16)
 _REGROUPED_GAP_EXPONENT = 16
 _REGROUPED_RATIOS = (1 / 64, 1, 16)
 _GROUPS = "number of groups"
@@ -126,8 +126,8 @@ def _findings(measured: pd.DataFrame, regrouped: pd.DataFrame, fits: pd.DataFram
             else "No epoch learner's regret grows measurably with the number of groups. "
         )
         + f"With K, ε and Δ held fixed, its exponent is {span(learners['exponent'])}, and no "
-        f"interval reaches above {learners['high'].max():.2f}. The same fit gives {upper:.2f} to "
-        f"bound (4), and {lower:.2f} to the lower bound (2)."
+        f"interval reaches above {learners['high'].max():z.2f}. The same fit gives {upper:.2f} to "
+        f"bound (4), and {lower:z.2f} to the lower bound (2)."
     ]
     most = regrouped["n_groups"].max()
     for ratio in _REGROUPED_RATIOS:
@@ -146,8 +146,8 @@ def _findings(measured: pd.DataFrame, regrouped: pd.DataFrame, fits: pd.DataFram
         "(2 / ln 2) × scale × (E max of K noises − E one noise), in which no gap appears."
     )
     findings.append(
-        "The horizons were long enough: the last epoch, half of all rounds, added at most "
-        f"{measured['last_epoch_share'].max():.1%} of any regret."
+        "As a check that regret had levelled off: the last epoch, half of all rounds, added at "
+        f"most {measured['last_epoch_share'].max():.2%} of any regret."
     )
     return findings
 

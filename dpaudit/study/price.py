@@ -88,25 +88,26 @@ def measure(design: Design, entry: Entry, rng: Generator) -> list[Row]:
         environment = dtol.Bernoulli(dtol.doubling_gaps(_SYNTHETIC_GROUPS, _SYNTHETIC_GAP))
         horizon, around = design.synthetic_horizon, environment.draw(design.audited_rounds, rng)
     neighbours = dpaudit.LossSequences(environment.n_actions, design.audited_rounds, around=around)
-    simulations: dict[Learner[Any], dtol.Simulation] = {}
+
+    learners: dict[float, Any] = {at: learner_for(entry.learner, at) for at in design.claims}
+
+    @cache
+    def simulate_and_audit(learner: Learner[Any]) -> tuple[dtol.Simulation, dpaudit.AuditResult]:
+        """Once for a learner that ignores the claim: its audit's bound answers every claim."""
+        claim = max(at for at in design.claims if learners[at] == learner)
+        subject: Learner[Any] = CalibratedTo(learner, horizon)
+        size, samples = design.round_replicas, design.round_samples
+        if has_epoch_path(learner):
+            subject, size = learner, design.epoch_replicas
+            samples = round(design.epoch_samples / min(claim, 1))
+        return (
+            dtol.simulate(learner, environment, horizon, n_replicas=size, rng=entry.losses_seed),
+            dpaudit.audit(subject, neighbours, claim, alpha=entry.alpha, samples=samples, rng=rng),
+        )
+
     rows = []
     for epsilon in design.claims:
-        learner = learner_for(entry.learner, epsilon)
-        fast = has_epoch_path(learner)
-        if learner not in simulations:
-            size = design.epoch_replicas if fast else design.round_replicas
-            simulations[learner] = dtol.simulate(
-                learner, environment, horizon, n_replicas=size, rng=entry.losses_seed
-            )
-        simulation = simulations[learner]
-        result = dpaudit.audit(
-            learner if fast else CalibratedTo(learner, horizon),
-            neighbours,
-            epsilon,
-            alpha=entry.alpha,
-            samples=design.epoch_samples if fast else design.round_samples,
-            rng=rng,
-        )
+        simulation, result = simulate_and_audit(learners[epsilon])
         rows.append(
             {
                 "losses": entry.losses,
@@ -119,9 +120,8 @@ def measure(design: Design, entry: Entry, rng: Generator) -> list[Row]:
                 "regret": simulation.regret,
                 "standard_error": simulation.standard_error,
                 "n_replicas": simulation.n_replicas,
-                "violated": result.violated,
+                "violated": result.epsilon_lower > epsilon,
                 "epsilon_lower": result.epsilon_lower,
-                "detectable_epsilon": result.detectable_epsilon,
                 "samples": result.samples,
                 "alpha": entry.alpha,
                 "event": str(result.witness.event),
@@ -167,12 +167,13 @@ def _method(design: Design, n_audits: int) -> list[str]:
         f"groups, Δ = {_SYNTHETIC_GAP}) over {design.synthetic_horizon:,} rounds, and its regret "
         f"is pseudo-regret. On randhie, {design.randhie_horizon:,} records are replayed in order "
         f"to {_randhie().shape[1]} threshold rules, and regret is against the best rule in "
-        f"hindsight. Epoch learners have {design.epoch_replicas:,} replicas, the others "
+        f"hindsight; the records are not i.i.d., so a learner that switches can beat every rule. "
+        f"Epoch learners have {design.epoch_replicas:,} replicas, the others "
         f"{design.round_replicas:,}. Learners within each other's intervals are not ranked.",
         "Each audit runs the very learner that was simulated, calibrated to the full horizon, on "
         f"the first {design.audited_rounds} rounds of the instance's losses; privacy must hold for "
-        f"every such prefix. It has {design.epoch_samples:,} runs of an epoch learner, or "
-        f"{design.round_samples:,} of another. All {n_audits} audits share one alpha of "
+        f"every such prefix. It has {design.epoch_samples:,} / min(ε, 1) runs of an epoch learner, "
+        f"or {design.round_samples:,} of another. All {n_audits} verdicts share one alpha of "
         f"{FAMILY_ALPHA}. The learners that are not private, and RNM-FTNL at scale 1/ε, claim each "
         "ε too, as controls.",
         "A pass proves nothing, and says nothing at all of later rounds. In so few rounds tree, "
@@ -183,12 +184,12 @@ def _method(design: Design, n_audits: int) -> list[str]:
 def _display(name: str, rows: pd.DataFrame) -> Display:
     words = [
         f"{row['regret']:,.0f} ± {Z_95 * row['standard_error']:,.0f}\n"
-        f"{_VERDICTS[row['violated']]}, ε ≥ {row['epsilon_lower']:.2f}"
+        f"{_VERDICTS[row['violated']]} ({row['epsilon_lower']:.2f})"
         for _, row in rows.iterrows()
     ]
     cells = rows.assign(words=words).pivot(index="learner", columns="epsilon", values="words")
     cells = cells.loc[rows["learner"].unique()].rename(columns="claims ε = {:g}".format)
-    caption = f"{name}: regret with its 95% margin, then the audit's verdict and its bound."
+    caption = f"{name}: regret with its 95% margin, then the verdict (and lower bound on ε)."
     return Display(caption, cells.reset_index())
 
 
@@ -217,6 +218,8 @@ def _draw(table: pd.DataFrame) -> Figure:
         axes.set(title=name, xscale="log", xlabel="claimed ε", ylabel=rows["regret_name"].iloc[0])
         if rows["regret"].min() > 0:
             axes.set_yscale("log")
+        else:
+            axes.set_yscale("symlog", linthresh=30)
         axes.set_xticks(rows["epsilon"].unique(), map("{:g}".format, rows["epsilon"].unique()))
         axes.xaxis.set_minor_locator(NullLocator())
     add_legend(figure, grid)

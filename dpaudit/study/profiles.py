@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import product
 from statistics import fmean
 
 import numpy as np
@@ -57,11 +58,13 @@ class Space:
         return Profile((0, *ordered[1:]), min(max(tilt, self.tilts[0]), self.tilts[-1]))
 
     def first_guesses(self, count: int, rng: Generator) -> list[Profile]:
-        """Equal gaps, doubling gaps and one close rival, then random mixtures of a few levels."""
+        """Equal gaps at the corners of the space, doubling gaps, one close rival, then mixtures."""
         size = self.n_actions[-1] - 1
         doubling = [2 * (action // math.isqrt(size)) for action in range(size)]
-        named = [0] * size, doubling, [TOP_LEVEL] * size
-        guesses = [self.legal(levels, self.tilts[len(self.tilts) // 2]) for levels in named]
+        corners = product({self.n_actions[0] - 1, size}, {self.tilts[0], self.tilts[-1]})
+        guesses = [self.legal([0] * rivals, tilt) for rivals, tilt in sorted(corners)]
+        middle = self.tilts[len(self.tilts) // 2]
+        guesses += [self.legal(levels, middle) for levels in (doubling, [TOP_LEVEL] * size)]
         while len(guesses) < count:
             weights = rng.dirichlet(np.full(TOP_LEVEL + 1, 0.2))
             levels = rng.choice(len(weights), size=rng.choice(self.n_actions) - 1, p=weights)

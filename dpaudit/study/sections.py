@@ -38,14 +38,14 @@ class Section:
     """The measurements in full, saved as CSV under these names."""
 
 
-def span(values: Iterable[float], spec: str = ".2f") -> str:
+def span(values: Iterable[float], spec: str = "z.2f") -> str:
     """`least to greatest`, or one figure if they print alike."""
     listed = list(values)
     low, high = format(min(listed), spec), format(max(listed), spec)
     return low if low == high else f"{low} to {high}"
 
 
-def interval(estimate: float, low: float, high: float, spec: str = ".2f") -> str:
+def interval(estimate: float, low: float, high: float, spec: str = "z.2f") -> str:
     return f"{estimate:{spec}} [{low:{spec}}, {high:{spec}}]"
 
 

@@ -37,7 +37,7 @@ def run(bench: Bench) -> Section:
     size = design.exact_group_sizes[0]
     return Section(
         question="Does the uniform hypothesis hold?",
-        findings=_findings(worst),
+        findings=_findings(worst, epochs),
         method=[
             f"Doubling gaps in {design.exact_groups} groups of "
             f"{' or '.join(map(str, design.exact_group_sizes))} actions, with Bernoulli losses of "
@@ -102,6 +102,7 @@ def spread_by_epoch(laws: pd.DataFrame) -> pd.DataFrame:
             | {
                 "open_groups": len(opened),
                 "imbalance": opened["probability"].max() / opened["probability"].min(),
+                "likeliest_group": int(opened["group"].iloc[opened["probability"].argmax()]),
                 "cost": np.average(groups["gap"], weights=chances) / opened["gap"].mean(),
                 "elsewhere": 1 - opened["probability"].sum() / chances.sum(),
             }
@@ -109,14 +110,16 @@ def spread_by_epoch(laws: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _findings(worst: pd.DataFrame) -> list[str]:
+def _findings(worst: pd.DataFrame, epochs: pd.DataFrame) -> list[str]:
     by_size = "; ".join(
         f"{span(cases['imbalance'], ',.1f')} times as often in groups of {size}"
         for size, cases in worst.groupby("group_size")
     )
     return [
-        f"In the worst epoch, one open group is played more than another: {by_size}. A mistake "
-        f"costs at most {worst['cost'].max():.2f} times what an even spread would.",
+        "In the worst epoch, one group that is not yet sufficiently sampled is played more than "
+        f"another: {by_size}. The group with the smallest gap is the likeliest in "
+        f"{(epochs['likeliest_group'] == 1).mean():.0%} of epochs, and a mistake costs at most "
+        f"{worst['cost'].max():.2f} times what an even spread would.",
         f"In the worst epoch, {span(worst['elsewhere'], '.0%')} of mistakes fall on groups that "
         "already count as sufficiently sampled.",
     ]

@@ -39,7 +39,8 @@ def run(bench: Bench) -> Section:
             f"{regime(2.0 ** _FREE.tilts[0])} to {regime(2.0 ** _FREE.tilts[-1])}. Two more hold "
             "ε at or above Δ, which a free search has no reason to visit if the ratio is larger "
             "elsewhere.",
-            "A search starts from equal gaps, doubling gaps, one close rival, and random profiles, "
+            "A search starts from equal gaps (at the extremes of K and ε), doubling gaps, one "
+            "close rival, and random profiles, "
             f"{design.search_population} in all, and evolves them for {design.search_generations} "
             f"generations. Each score is a simulation of {design.search_replicas:,} replicas.",
             "Picking the best of many noisy scores inflates it. So the winner is measured again on "

@@ -32,7 +32,7 @@ def test_regret_has_levelled_off_by_the_levelled_horizon():
 
 
 def test_the_spread_of_an_epoch_worked_out_on_paper():
-    case = {"epsilon_over_gap": 1, "group_size": 2, "learner": "a", "epoch": 1}
+    case = {"epsilon_over_gap": 1, "group_size": 2, "learner": "a", "epoch": 1, "group": [1, 2, 3]}
     columns = {"gap": [1, 2, 4], "open": [True, True, False], "probability": [0.3, 0.1, 0.1]}
     (row,) = uniformity.spread_by_epoch(pd.DataFrame(case | columns)).itertuples()
     assert (row.imbalance, row.cost, row.elsewhere) == pytest.approx((3, 1.8 / 1.5, 0.2))
@@ -57,7 +57,7 @@ def test_the_search_climbs_a_planted_slope_and_stays_in_its_space():
         return -abs(profile.tilt - 3) - np.abs(np.array(profile.levels[1:]) - 5).mean()
 
     winner, scores = search(lambda p: height(p) + rng.normal(scale=0.05), space, 18, 20, rng)
-    assert height(winner) > max(map(height, list(scores)[:15]))
+    assert height(winner) > max(map(height, list(scores)[:16]))
     for profile in scores:
         assert len(profile.means) in space.n_actions
         assert profile.tilt in space.tilts

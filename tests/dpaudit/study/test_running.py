@@ -28,4 +28,4 @@ def test_the_quick_study_reports_what_its_tables_hold(tmp_path):
     assert audits["alpha"].sum() <= 0.05 + 1e-12
     assert audits.query("learner == 'ftl'")["violated"].all()
     assert not audits.query("calibrated")["violated"].any()
-    assert page.count(">violation, ") == audits["violated"].sum()
+    assert page.count(">violation (") == audits["violated"].sum()
