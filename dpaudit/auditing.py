@@ -90,7 +90,7 @@ def audit(
         origin = witnesses[count.exhibit] if count else None
         count = count or procedure.run()
     return _Outcome(sampler, goal, seed, count, origin, float_bits).result(
-        pairs=len(procedure.search.tried), learned=given is None
+        pairs=procedure.pairs_tried, learned=given is None
     )
 
 

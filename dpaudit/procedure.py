@@ -52,7 +52,11 @@ class Procedure:
         self._stop_early = stop_early
         self._event = event
         self._racer = Racer(sampler, event, float_bits)
-        self.search = Search(self._racer, rng)
+        self._search = Search(self._racer, rng)
+
+    @property
+    def pairs_tried(self) -> int:
+        return len(self._racer.tried)
 
     def try_stored(self, exhibits: Sequence[Exhibit]) -> Count | None:
         """The count of the first stored witness that still refutes the claim."""
@@ -74,8 +78,8 @@ class Procedure:
             is_last = index == len(stages) - 1
             budget = min(budget, self._sampler.left // 2)
             goal = self._goal_for(self._sampler.left - budget if is_last else 4 * budget)
-            self.search.stage(budget, goal)
-            candidate, lead = self.search.best(goal)
+            spare = min(2 * budget, self._sampler.left - budget) // 3 if is_last else 0
+            candidate, lead = self._search.stage(budget, spare, goal)
             # Without early stopping this is only the gate to shrinking, and must stay cheap.
             most = min(4 * goal.runs, self._sampler.left // (4 if self._stop_early else 25))
             if refutation := self._try_now(candidate, lead, most):
@@ -85,7 +89,7 @@ class Procedure:
 
         # The claim has fallen on full-sized inputs, so a smaller witness cannot wrong the subject.
         left = self._sampler.left
-        budget = min(max(self._sampler.spent, 4000), left // 3) if self._stop_early else left // 16
+        budget = min(3 * self._sampler.spent, left // 3) if self._stop_early else left // 16
         goal = self._goal_for(4 * refutation.counts.runs if self._stop_early else left - budget)
         small, small_lead = shrink(self._racer, candidate, lead, goal, budget, not self._stop_early)
         if self._stop_early and small is candidate:

@@ -6,7 +6,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dpaudit.events.features import Extreme, Feature, Linear, Pattern, Switches, Tally
+from dpaudit.events.features import (
+    Distance,
+    Extreme,
+    Feature,
+    Linear,
+    Pattern,
+    Product,
+    Remainder,
+    Switches,
+    Tally,
+)
 from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
 
@@ -14,13 +24,14 @@ _MAX_JOINT = 48
 _MAX_PATTERN = 32
 _MAX_WINDOW_ENDS = 48
 _SAMPLED_RUNS = 2048
+_AGREEMENT_CELLS = 1 << 20
+_CLEAR = 3.5
+"""Standard errors by which a costly feature must differ between the inputs, to be derived."""
 
 
 def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]:
     """The table's parts, and what may tell its first half of runs from its second."""
     parts = table.parts
-    if len(parts) == 1 and not float_bits:
-        return list(parts)
     sample = table.columns[:, :: max(1, table.size // _SAMPLED_RUNS)]
     if sample.dtype.kind == "u":
         discrete = np.ones(len(parts), dtype=bool)
@@ -33,6 +44,10 @@ def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]
     features: list[Feature] = list(parts)
     if len(levels) > 1:
         features += _windows(*_select(table, levels))
+        features += _agreement(*_select(table, levels))
+    if sample.dtype.kind != "u":
+        wide = np.flatnonzero(discrete & ((aspects == "value") | (aspects == "last digits")))
+        features += _remainders(*_select(table, wide[:8]))
     if len(numbers) > 1:
         with np.errstate(all="ignore"):
             features += _arithmetic(*_select(table, numbers), bool(discrete[numbers].all()))
@@ -57,6 +72,37 @@ def _windows(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
         yield Tally(parts[start:stop], float(value), float(value))
     start, stop = _best_window(columns[1:] != columns[:-1], half, shortest=1)
     yield Switches(parts[start : stop + 1])
+
+
+def _agreement(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
+    """Whether two parts agree, for the two of which that depends most on the input."""
+    half = columns.shape[1] // 2
+    runs = min(half, _AGREEMENT_CELLS // len(parts) ** 2)
+    if len(parts) > 2 and runs >= 32:
+        first, second = (
+            (side[:, None] == side).view(np.uint8).sum(axis=2, dtype=np.int32)
+            for side in (columns[:, :runs], columns[:, half : half + runs])
+        )
+        both = first + second
+        strength = np.abs(first - second) / np.sqrt(both * (1 - both / (2 * runs)) + 1)
+        one, other = sorted(divmod(int(strength.argmax()), len(parts)))
+        if strength[one, other] > _CLEAR:
+            yield Switches((parts[one], parts[other]))
+
+
+def _remainders(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
+    """Remainders of widely spread whole numbers, where they clearly depend on the input."""
+    half = columns.shape[1] // 2
+    runs = min(half, _SAMPLED_RUNS)
+    for part, column in zip(parts, columns, strict=True):
+        sides = np.array([column[:runs], column[half : half + runs]])
+        if np.abs(sides).max() < 2**53 and np.ptp(sides) > 32:
+            for divisor in (2, 3, 5, 4, 10, 16):
+                residues = sides.astype(np.int64) % divisor
+                first, second = (np.bincount(side, minlength=divisor) for side in residues)
+                if (np.abs(first - second) > _CLEAR * np.sqrt(first + second + 1)).any():
+                    yield Remainder(part, divisor)
+                    break
 
 
 def _telling_values(columns: Column, half: int) -> Sequence[int]:
@@ -91,21 +137,25 @@ def _best_window(flags: Column, half: int, shortest: int) -> tuple[int, int]:
 
 def _arithmetic(parts: tuple[Part, ...], columns: Column, discrete: bool) -> Iterator[Feature]:
     yield Linear(parts, (1.0,) * len(parts))
-    sample = columns[:, :: max(1, columns.shape[1] * len(parts) // (8 * _SAMPLED_RUNS))]
-    if not discrete or np.fmax.reduce(sample, axis=None) > 1:
+    sample = columns[:, :: max(1, columns.size // (8 * _SAMPLED_RUNS))]
+    finite = sample[np.isfinite(sample)]
+    if len(finite) and (not discrete or finite.max() > 1):
         yield Extreme(parts, largest=True)
         yield Extreme(parts, largest=False)
-        if len(finite := sample[np.isfinite(sample)]):
-            middle = np.partition(finite, len(finite) // 2)[len(finite) // 2]
-            spread = float(finite.std())
-            digits = 2 - int(np.log10(spread)) if 0 < spread < np.inf else 6
-            yield Tally(parts, round(float(middle), digits) + 0.0, None)
+        middle = _short(np.partition(finite, len(finite) // 2)[len(finite) // 2], finite.std())
+        yield Tally(parts, middle, None)
+        half = columns.shape[1] // 2
+        runs = min(half, _AGREEMENT_CELLS // 8 // len(parts))
+        distances = (np.abs(columns[:, at : at + runs] - middle).sum(axis=0) for at in (0, half))
+        if _differ(*distances) > _CLEAR:
+            yield Distance(parts, middle)
 
     numbers = columns.astype(np.float64)
     if not np.isfinite(numbers.sum()):
         numbers = np.nan_to_num(numbers, copy=False, posinf=0, neginf=0).clip(-1e100, 1e100)
     half = numbers.shape[1] // 2
-    numbers -= numbers.mean(axis=1, keepdims=True)
+    centres = numbers.mean(axis=1)
+    numbers -= centres[:, None]
     shift = numbers[:, :half].mean(axis=1)
     scale = np.sqrt(np.einsum("ij,ij->i", numbers, numbers) / (2 * half))
     rows = np.flatnonzero((scale > 0) & np.isfinite(scale))
@@ -113,10 +163,29 @@ def _arithmetic(parts: tuple[Part, ...], columns: Column, discrete: bool) -> Ite
         rows = np.sort(rows[np.argsort(-np.abs(shift / scale)[rows])[:_MAX_JOINT]])
     if len(rows) > 1:
         numbers = numbers if len(rows) == len(parts) else numbers[rows]
-        correlation = numbers @ numbers.T / (2 * half) / np.outer(scale[rows], scale[rows])
+        units = half * np.outer(scale[rows], scale[rows])
+        first, second = (side @ side.T / units for side in (numbers[:, :half], numbers[:, half:]))
+        correlation = (first + second) / 2
         chosen = tuple(parts[i] for i in rows)
         yield from _partners(chosen, correlation, half)
+        one, other = divmod(int(np.abs(np.triu(first - second, 1)).argmax()), len(rows))
+        products = numbers[one] * numbers[other]
+        if one != other and not discrete and _differ(products[:half], products[half:]) > _CLEAR + 1:
+            x, y = (_short(centres[rows[i]], 10 * scale[rows[i]]) for i in (one, other))
+            yield Product((chosen[one], chosen[other]), (x, y))
         yield from _discriminant(chosen, correlation, (shift / scale)[rows], scale[rows], 2 * half)
+
+
+def _differ(first: Column, second: Column) -> float:
+    """By how many standard errors the means of two samples differ."""
+    return float(
+        abs(first.mean() - second.mean()) / np.sqrt((first.var() + second.var()) / len(first))
+    )
+
+
+def _short(value: float, spread: float) -> float:
+    """`value` to about a hundredth of `spread`."""
+    return round(float(value), 2 - int(np.log10(spread)) if 0 < spread < np.inf else 6) + 0.0
 
 
 def _partners(parts: tuple[Part, ...], correlation: Column, half: int) -> Iterator[Feature]:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dpaudit.events import wording
-from dpaudit.events.features import Feature, Linear, Pattern, within
+from dpaudit.events.features import Feature, Linear, Pattern, Switches, within
 from dpaudit.outputs.objects import as_batch
 from dpaudit.outputs.parts import Column, Outputs, Part
 
@@ -71,7 +71,14 @@ class Interval(Event):
     def features(self) -> Sequence[Feature]:
         return (self.feature,)
 
+    @property
+    def complexity(self) -> float:
+        return super().complexity + 0.4 * (None not in (self.low, self.high))
+
     def __str__(self) -> str:
+        if isinstance(self.feature, Switches) and len(self.feature.parts) == 2:
+            one, other = self.feature.parts
+            return f"{one} {'differs from' if self.low else 'equals'} {other}"
         return f"{self.feature} is {wording.bounds(self.low, self.high)}"
 
 
@@ -105,7 +112,9 @@ class Among(Event):
 
     @property
     def complexity(self) -> float:
-        return super().complexity + (len(self.values) - 1) / 4 + self.negated / 8
+        # What is no number is said better by its symbol, where it has one.
+        vague = None in self.values and not self.labels
+        return super().complexity + (len(self.values) - 1) / 4 + (self.negated + vague) / 16
 
     def __str__(self) -> str:
         names = self.labels or [

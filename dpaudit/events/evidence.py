@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpaudit.events.derived import features_of
-from dpaudit.events.event import Condition, Event
+from dpaudit.events.event import Condition, Event, Interval
 from dpaudit.events.features import Feature
 from dpaudit.events.grids import Grid, Levels, Quantiles, Vocabulary, fit_grids
 from dpaudit.outputs.parts import Column, Part
@@ -51,6 +52,8 @@ class Finding:
     each: int
     bias: float
     """By how many standard errors having been chosen may flatter it."""
+    hunch: float = 0.0
+    """Log-odds, if above 0, that it never happens on the other input, rather than by chance."""
 
 
 class Evidence:
@@ -64,6 +67,10 @@ class Evidence:
         self.histograms = self._count(slice(self.kept), slice(self.kept, None))
         self._usable = [_usable(grid) for grid in self.grids]
         self._offsets = np.cumsum([0, *(usable.size for usable in self._usable)])
+        oddities = [np.zeros(0, dtype=bool), *(_oddities(grid).ravel() for grid in self.grids)]
+        self.is_oddity = np.concatenate(oddities)
+        """Which cuts ask for no number at all: NaN, None, an exception, a set of keys."""
+        self.gaps = list(_gaps(self.grids, table)) if thorough else []
 
     def add(self, histograms: Sequence[Column], each: int) -> None:
         """Count further runs, as binned by `grids`."""
@@ -135,6 +142,32 @@ class Evidence:
             np.array([grid.count(runs_of(codes, side)) for side in (first, second)])
             for grid, codes in zip(self.grids, self.codes, strict=True)
         ]
+
+
+def _oddities(grid: Grid) -> Column:
+    odd = np.zeros((len(Shape), len(grid.features), grid.n_bins), dtype=bool)
+    odd[Shape.IS :, :, -1] = True
+    if isinstance(grid, Vocabulary) and isinstance(grid.features[0], Part):
+        odd[Shape.IS] |= grid.features[0].aspect == "symbol" and len(grid.words) <= 16
+    return odd
+
+
+def _gaps(grids: Sequence[Grid], table: Table) -> Iterator[Finding]:
+    """Stretches of a real output, too narrow for any bin, that only one input reaches."""
+    parts = [f for g in grids if isinstance(g, Quantiles) for f in g.features if f in table.parts]
+    for part in parts if len(parts) <= 4 else ():
+        values = part.values(table)
+        order = np.argsort(values)[: np.count_nonzero(np.isfinite(values))]
+        ranked, is_second = values[order], order >= table.size // 2
+        ends = np.flatnonzero(np.diff(is_second, prepend=False, append=False))
+        if len(ends) < 2 or np.count_nonzero(ranked[1:] == ranked[:-1]) > len(ranked) / 100:
+            continue  # equal values sort by input, which would look like a gap
+        longest = int(np.diff(ends).argmax())
+        start, stop = ends[longest : longest + 2]
+        if (count := int(stop - start) - 2) > math.log2(table.size):
+            gap = Interval(part, float(ranked[start + 1]), float(ranked[stop - 2]))
+            bias = math.sqrt(2 * math.log(table.size))
+            yield Finding(gap, bool(is_second[start]), count, 0, table.size // 2, bias)
 
 
 def _usable(grid: Grid) -> Column:

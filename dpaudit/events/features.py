@@ -47,11 +47,11 @@ class Linear:
             return f"the sum of {wording.group(self.parts)}"
         if len(self.parts) > 5:
             return f"a learned weighted sum of {wording.group(self.parts)}"
-        terms = (
-            f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):.4g} '}{part}"
-            for part, weight in zip(self.parts, self.weights, strict=True)
-        )
-        return " ".join(terms).removeprefix("+ ")
+        text = ""
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            factor = "" if abs(weight) == 1 else f"{abs(weight):.4g} "
+            text += f" {'-' if weight < 0 else '+'} {factor}{part}"
+        return text.strip().removeprefix("+ ")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,58 @@ class Extreme:
 
     def __str__(self) -> str:
         return f"the {'largest' if self.largest else 'smallest'} of {wording.group(self.parts)}"
+
+
+@dataclass(frozen=True)
+class Distance:
+    """The sum of the parts' distances from one number."""
+
+    parts: tuple[Part, ...]
+    centre: float
+    kind: Literal["distance"] = "distance"
+
+    def values(self, outputs: Outputs) -> Column:
+        total: Column = sum(np.abs(part.values(outputs) - self.centre) for part in self.parts)
+        return total
+
+    def __str__(self) -> str:
+        return f"the total distance of {wording.group(self.parts)} from {self.centre:g}"
+
+
+@dataclass(frozen=True)
+class Product:
+    """The product of two parts, each less its centre."""
+
+    parts: tuple[Part, Part]
+    centres: tuple[float, float]
+    kind: Literal["product"] = "product"
+
+    def values(self, outputs: Outputs) -> Column:
+        one, other = (p.values(outputs) - c for p, c in zip(self.parts, self.centres, strict=True))
+        return one * other
+
+    def __str__(self) -> str:
+        pairs = zip(self.parts, self.centres, strict=True)
+        return " * ".join(f"({p} {'+-'[c > 0]} {abs(c):g})" if c else str(p) for p, c in pairs)
+
+
+@dataclass(frozen=True)
+class Remainder:
+    """What is left of a part after division."""
+
+    part: Part
+    divisor: int
+    kind: Literal["remainder"] = "remainder"
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (self.part,)
+
+    def values(self, outputs: Outputs) -> Column:
+        return self.part.values(outputs) % float(self.divisor)
+
+    def __str__(self) -> str:
+        return f"{self.part} modulo {self.divisor}"
 
 
 @dataclass(frozen=True)
@@ -133,4 +185,4 @@ def _count(flags: Column) -> Column:
     return counts
 
 
-Feature = Part | Linear | Extreme | Tally | Switches | Pattern
+Feature = Part | Linear | Extreme | Distance | Product | Remainder | Tally | Switches | Pattern

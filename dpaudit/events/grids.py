@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -116,7 +116,10 @@ class Vocabulary(Grid):
     """The commonest values of one feature, one bin each; then a bin for all the others."""
 
     words: Column
-    labels: Sequence[str] | None = None
+    names: Mapping[float, str] | None = None
+    """For codes: what those of symbols stand for."""
+    examples: Column | None = None
+    """For a pattern: the values of its parts behind each word."""
 
     def encode(self, values: Column) -> Column:
         if len(self.words) <= 4:
@@ -135,8 +138,19 @@ class Vocabulary(Grid):
     def among(self, row: int, bins: Sequence[int], negated: bool = False) -> Condition:
         bins = sorted(bins)
         values = tuple(None if b >= len(self.words) else float(self.words[b]) for b in bins)
-        labels = () if self.labels is None else tuple(self.labels[b] for b in bins)
+        labels = () if self.names is None else tuple(self._label(b, self.names) for b in bins)
         return Among(self.features[row], values, negated, labels)
+
+    def _label(self, bin_: int, names: Mapping[float, str]) -> str:
+        if bin_ >= len(self.words):
+            return "a number, a list or absent"
+        if self.examples is None:
+            return names.get(self.words[bin_], "a rare value")
+        texts = (
+            names.get(value, "-") if part.aspect == "symbol" else wording.number(value)
+            for part, value in zip(self.features[0].parts, self.examples[:, bin_], strict=True)
+        )
+        return f"({', '.join(texts)})"
 
     def is_ordered(self, row: int) -> bool:
         return False
@@ -199,9 +213,7 @@ def _fit_block(features: list[Feature], values: Column, table: Table) -> list[tu
         row = int(rows[place])
         # Sums of values that repeat would only restate them.
         if isinstance(features[row], Part | Pattern):
-            words = _common(ranked[place, 2:][repeats[place]])
-            labels = _labels(features[row], words, values[row], table)
-            add(Vocabulary([features[row]], len(words) + 2, words, labels), [row])
+            add(_vocabulary(features[row], values[row], ranked[place], table), [row])
     return fitted
 
 
@@ -230,8 +242,15 @@ def _edges(ranked: Column, values: Column, rows: Column) -> Column:
     halves = values.reshape(len(values), 2, -1)
     inner_low = np.fmax.reduce(np.fmin.reduce(halves, axis=2), axis=1)[rows]
     inner_high = np.fmin.reduce(np.fmax.reduce(halves, axis=2), axis=1)[rows]
-    ends = [inner_low, np.nextafter(inner_high, np.inf)]
-    edges = np.sort(np.column_stack([_rounded(edges), *ends]), axis=1)
+    with np.errstate(all="ignore"):
+        middle = len(shares) // 2
+        grain = (edges[:, middle + 1] - edges[:, middle - 1]) / 32
+        below, above = (
+            _to_digits(inner_low, grain, np.floor),
+            _to_digits(inner_high, grain, np.ceil),
+        )
+        edges = np.column_stack([_rounded(edges), below, np.nextafter(above, np.inf)])
+    edges.sort(axis=1)
     # A repeated edge is a value with mass of its own, and gets a bin to itself.
     repeated = edges[:, 1:] == edges[:, :-1]
     edges[:, 1:][repeated] = np.nextafter(edges[:, 1:][repeated], np.inf)
@@ -240,41 +259,31 @@ def _edges(ranked: Column, values: Column, rows: Column) -> Column:
 
 def _rounded(edges: Column) -> Column:
     """Each edge with no more digits than its distance from its neighbours calls for."""
-    with np.errstate(all="ignore"):
-        gaps = np.diff(edges, axis=1)
-        room = np.minimum(
-            np.column_stack([gaps[:, :1], gaps]), np.column_stack([gaps, gaps[:, -1:]])
-        )
-        digits = -np.floor(np.log10(room / 2))
-        scale = 10.0 ** np.abs(digits)
-        short = np.where(
-            digits > 0, np.round(edges * scale) / scale, np.round(edges / scale) * scale
-        )
-    return np.where(np.isfinite(short), short + 0.0, edges)
+    gaps = np.diff(edges, axis=1)
+    before, after = np.column_stack([gaps[:, :1], gaps]), np.column_stack([gaps, gaps[:, -1:]])
+    return _to_digits(edges, np.minimum(before, after) / 2, np.round)
 
 
-def _common(repeated: Column) -> Column:
-    words, counts = np.unique(repeated, return_counts=True)
-    return np.sort(words[np.argsort(-counts, kind="stable")[:_MAX_VOCABULARY]])
+def _to_digits(values: Column, grain: Column, whole: Callable[[Column], Column]) -> Column:
+    """Values on the largest power of ten within `grain`; left alone where there is none."""
+    digits = -np.floor(np.log10(grain))
+    scale = 10.0 ** np.abs(digits)
+    short = np.where(digits > 0, whole(values * scale) / scale, whole(values / scale) * scale)
+    return np.where(np.isfinite(short), short + 0.0, values)
 
 
-def _labels(feature: Feature, words: Column, values: Column, table: Table) -> Sequence[str] | None:
+def _vocabulary(feature: Feature, values: Column, ranked: Column, table: Table) -> Vocabulary:
+    starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]) & ~np.isnan(ranked))
+    counts = np.diff(starts, append=np.count_nonzero(~np.isnan(ranked)))
+    # Among a few symbols even one seen once is worth a bin; among many, only those that recur.
+    least = 1 if _is_coded(feature) and len(starts) <= 16 else 3
+    commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= least)]
+    words = ranked[np.sort(starts[commonest[:_MAX_VOCABULARY]])]
+    grid = Vocabulary(
+        [feature], len(words) + 2, words, table.labels if _is_coded(feature) else None
+    )
     if isinstance(feature, Pattern):
         order = np.argsort(values)
-        examples = table.read_all(feature.parts)[:, order[values[order].searchsorted(words)]]
-        return [_pattern_text(feature, example, table) for example in examples.T.tolist()] + [
-            "",
-            "",
-        ]
-    if _is_coded(feature):
-        names = [table.labels.get(word, "a rare value") for word in words.tolist()]
-        return [*names, "", "a number, a list or absent"]
-    return None
-
-
-def _pattern_text(pattern: Pattern, example: list[float], table: Table) -> str:
-    names = (
-        table.labels.get(value, "-") if part.aspect == "symbol" else wording.number(value)
-        for part, value in zip(pattern.parts, example, strict=True)
-    )
-    return f"({', '.join(names)})"
+        runs = order[values[order].searchsorted(words)]
+        grid.examples = np.array([part.values(table)[runs] for part in feature.parts])
+    return grid

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpaudit.events.event import AllOf, Condition, Event, Interval
+from dpaudit.events.event import AllOf, Among, Condition, Event, Interval
 from dpaudit.events.evidence import Cut, Evidence, Finding
+from dpaudit.events.features import Tally
 from dpaudit.events.goal import Goal
 from dpaudit.events.grids import Quantiles, Vocabulary
 from dpaudit.events.scores import learn_scores
@@ -24,9 +25,7 @@ _BOLD = 1.0
 
 def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding]:
     """Events that tell the inputs apart: at least one, and rivals to it if `thorough`."""
-    if not evidence.grids:
-        return [Finding(Interval(Part(), None, None), False, 0, 0, evidence.each, 0.0)]
-    hits = evidence.cut_hits()
+    hits = evidence.cut_hits() if evidence.grids else np.zeros((2, 0))
     cuts = np.flatnonzero(hits.any(axis=0))
     if not len(cuts):
         return [Finding(Interval(Part(), None, None), False, 0, 0, evidence.each, 0.0)]
@@ -42,14 +41,20 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
         picks.append(int(goal.promise(more, fewer, evidence.each, _BOLD).argmax()))
         for swapped in (False, True):
             picks.append(int(np.where((second > first) == swapped, promise, -np.inf).argmax()))
+    # Log-odds that a cut which one input never met is impossible there, not just at the claim.
+    hunches = np.where(fewer == 0, more, 0) * math.log1p(math.exp(-min(goal.epsilon, 3)))
+    hunches -= np.where(evidence.is_oddity[cuts], 0, chance**2 / 3)
+    if hunches.max() > 0:
+        picks.append(int(hunches.argmax()))
     findings = [
         Finding(
-            evidence.condition(evidence.cut(cuts[pick])),
+            _plainest(evidence.condition(evidence.cut(cuts[pick]))),
             bool(second[pick] > first[pick]),
             int(more[pick]),
             int(fewer[pick]),
             evidence.each,
             chance,
+            float(hunches[pick]),
         )
         for pick in dict.fromkeys(picks)
     ]
@@ -62,6 +67,7 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
         for caution in (chance, _BOLD) if thorough else (chance,):
             findings += _best_of_feature(evidence, goal, grid, row, caution, chance)
     if thorough:
+        findings += evidence.gaps
         findings += learn_scores(evidence, goal, cuts[strength > 1.5], hits, chance)
     return [_discounted(finding) for finding in findings]
 
@@ -115,6 +121,16 @@ def _conjunctions(
         event = _all_of([evidence.condition(cut) for cut in chosen])
         bias = math.sqrt(chance**2 + 2 * len(chosen))
         yield Finding(event, swapped, int(more[best]), int(fewer[best]), evidence.kept, bias)
+
+
+def _plainest(condition: Condition) -> Event:
+    """A short tally at its greatest is the same set as each of its parts being so."""
+    feature = condition.feature
+    if isinstance(feature, Tally) and feature.low == feature.high and len(feature.parts) <= 4:
+        least = condition.low if isinstance(condition, Interval) else None
+        if least == len(feature.parts):
+            return AllOf(tuple(Among(part, (feature.low,)) for part in feature.parts))
+    return condition
 
 
 def _all_of(conditions: list[Condition]) -> Event:

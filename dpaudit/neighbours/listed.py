@@ -72,5 +72,6 @@ def same(x: Any, y: Any) -> bool:
     if isinstance(x, list | tuple) and isinstance(y, list | tuple):
         return len(x) == len(y) and all(map(same, x, y))
     if hasattr(x, "shape") or hasattr(y, "shape"):
-        return np.array_equal(x, y)
+        x, y = np.asarray(x), np.asarray(y)
+        return np.array_equal(x, y, equal_nan=x.dtype.kind == y.dtype.kind == "f")
     return bool(x == y or (x != x and y != y))

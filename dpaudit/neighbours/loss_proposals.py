@@ -36,13 +36,17 @@ class Proposer:
 
     def scenarios(self, rng: Generator) -> Iterator[Scenario]:
         """Plain changes that sweep rounds and actions, mixed with changes on a background."""
-        plain, dressed = self._plain(rng), self._dressed(rng)
+        plain, reshaped = self._plain(rng), self._reshaped(rng)
+        leaning, filled = self._leaning(rng), self._filled(rng)
+        dressed = [reshaped] if self.around is not None else [reshaped, leaning, filled, filled]
         for _ in range(4):
             yield next(plain)
         for turn in count():
             swept = 3 * turn > max(self.horizon, 2 * self.n_actions)
-            for source in (plain, dressed, dressed if swept else plain, dressed, plain):
-                yield next(source)
+            for place, source in enumerate([plain, None] if swept else [plain, plain, None, plain]):
+                yield next(source or dressed[(turn + place) % len(dressed)])
+            if swept:
+                yield next(dressed[(turn + 2) % len(dressed)])
 
     def variations(
         self, parent: Scenario, watched: Sequence[int], rng: Generator
@@ -53,8 +57,10 @@ class Proposer:
         anchored = parent.at(shows - 1)
         moves: list[tuple[float, Scenario]] = [(2.5, anchored)]
         moves += [(4 + abs(step), parent.at(parent.round + step)) for step in (-1, 1, -2, 2)]
-        others = rng.permutation(self.n_actions)[:16].tolist()
-        moves += [(3 + i / 2, parent.favouring(action)) for i, action in enumerate(others)]
+        others = rng.permutation(self.n_actions)[:64].tolist()
+        moves += [
+            (2 + 3 * i / len(others), parent.favouring(action)) for i, action in enumerate(others)
+        ]
         changes = self._changes(parent.round, parent.action, rng)
         moves += [
             (3 + i / 2, replace(parent, first=x, second=y)) for i, (x, y) in enumerate(changes)
@@ -101,11 +107,21 @@ class Proposer:
             yield 1 + rank * 2, parent.leaning(behind, before=depth)
             yield 1 + rank * 2, parent.leaning(behind, after=depth)
         for rank, depth in enumerate(_AHEAD_DEPTHS):
-            yield 2 + rank * 0.5, anchored.leaning(ahead, before=depth)
+            yield 1.5 + rank * 0.4, anchored.leaning(ahead, before=depth)
         yield 2, replace(parent, fill=None)
         yield 3, parent.leaning(None)
-        for rank, fill in enumerate(self._fills(parent.action, rng)):
-            yield 4 + rank / 2, replace(parent, fill=fill)
+        for rank, (first, second, fill) in enumerate(
+            self._settings(parent.round, parent.action, rng)
+        ):
+            yield 3 + rank / 4, replace(parent, first=first, second=second, fill=fill)
+        # Thresholds on the totals themselves are met one round at a time.
+        zeros, ones = self._row(parent.action, 0, 0), self._row(parent.action, 1, 1)
+        if self.allows(np.subtract(zeros, ones)):
+            for depth in range(1, 17):
+                yield (
+                    5 + depth / 2,
+                    replace(anchored, first=zeros, second=ones).leaning(ones, depth),
+                )
         if isinstance(parent.fill, tuple):
             for factor in (0.5, 2):
                 yield (
@@ -140,24 +156,43 @@ class Proposer:
                 action = next(actions)
                 yield Scenario(self.horizon, t, action, *self._usual_change(action))
 
-    def _dressed(self, rng: Generator) -> Iterator[Scenario]:
+    def _places(self, rng: Generator) -> Iterator[tuple[int, int]]:
+        """Rounds, most of them early enough for their effect to show; and actions in turn."""
         for action in self._actions(rng):
-            t = int(self.horizon * rng.random() ** 2)
-            change = self._usual_change(action)
-            if self.around is not None or rng.random() < 0.4:
-                changes = self._changes(t, action, rng)
-                change = changes[rng.integers(len(changes))]
-            scenario = Scenario(self.horizon, t, action, *change)
-            dress = rng.random() if self.around is None else 1.0
-            if dress < 0.5:
-                lean = self._row(action, 1, 0) if dress < 0.35 else self._row(action, 0, 1)
-                depth = int(12 ** rng.random())
-                sides = [(depth, 0), (0, depth), (depth, depth)][rng.integers(3)]
-                scenario = scenario.leaning(lean, *sides)
-            elif dress < 0.9:
-                fills = self._fills(action, rng)
-                scenario = replace(scenario, fill=fills[rng.integers(len(fills))])
-            yield scenario
+            yield int(self.horizon * rng.random() ** 2.5), action
+
+    def _reshaped(self, rng: Generator) -> Iterator[Scenario]:
+        for turn, (t, action) in enumerate(self._places(rng)):
+            changes = self._changes(t, action, rng)
+            lap, shape = divmod(turn, len(changes))
+            yield Scenario(self.horizon, t if lap else 0, action, *changes[shape])
+
+    def _leaning(self, rng: Generator) -> Iterator[Scenario]:
+        for t, action in self._places(rng):
+            lean = self._row(action, *[(1, 0), (0, 1), (1, 0), (1, 1)][rng.integers(4)])
+            depth = int(12 ** rng.random())
+            sides = [(depth, 0), (0, depth), (depth, depth)][rng.integers(3)]
+            yield Scenario(self.horizon, t, action, *self._usual_change(action)).leaning(
+                lean, *sides
+            )
+
+    def _filled(self, rng: Generator) -> Iterator[Scenario]:
+        for turn, (t, action) in enumerate(self._places(rng)):
+            settings = self._settings(t, action, rng)
+            first, second, fill = settings[turn % len(settings)]
+            yield Scenario(self.horizon, t, action, first, second, fill)
+
+    def _settings(self, t: int, action: int, rng: Generator) -> list[tuple[Row, Row, Row | int]]:
+        """Each fill with the usual change, with another, and as the one round that stands out."""
+        changes, settings = self._changes(t, action, rng), []
+        for fill in self._fills(action, rng):
+            settings += [(*self._usual_change(action), fill)]
+            if isinstance(fill, tuple):
+                odd = self._row(action, fill[action] < 0.5, fill[action - 1] < 0.5)
+                alone = self._row(action, fill[action] < 0.5, fill[action - 1])
+                settings += [(fill, odd if self.allows(np.subtract(fill, odd)) else alone, fill)]
+            settings += [(*changes[rng.integers(len(changes))], fill)]
+        return settings
 
     def _actions(self, rng: Generator) -> Iterator[int]:
         yield from dict.fromkeys([0, self.n_actions - 1, *rng.permutation(self.n_actions).tolist()])
@@ -182,11 +217,11 @@ class Proposer:
         if self.around is not None:
             x = self.around[t]
         arrays: list[tuple[Sequence[float] | Matrix, Sequence[float] | Matrix]] = [
-            (row(0, 1), row(1, 0)),
+            (row(0, 0), row(1, 1)),
             (row(0, 0), row(1, 0)),
             (row(0, 1), row(1, 1)),
             (1.0 - half, 1.0 * half),
-            (row(0, 0), row(1, 1)),
+            (row(0, 1), row(1, 0)),
             (row(0, 1), 1.0 - is_rival),
             (row(1, 0), 1.0 * is_rival),
             (row(0, 0), row(0, 1)),
@@ -208,6 +243,6 @@ class Proposer:
     def _fills(self, action: int, rng: Generator) -> list[Row | int]:
         row, seed = partial(self._row, action), 2 * int(rng.integers(1 << 30))
         return [
-            *(row(0, 1), row(1, 0), row(1, 1), row(_FAINT, 0), row(0.1, 0), row(0.5, 0.5)),
+            *(row(0, 1), row(1, 0), row(_FAINT, 0), row(1, 1), row(0.1, 0), row(0.5, 0.5)),
             *(row(0, _FAINT), seed, seed + 1, row(0, 0.25), row(0.25, 0), row(0.5, 1)),
         ]

@@ -101,6 +101,10 @@ class LossSequences(Relation[Scenario]):
     def _breadth(self) -> int:
         return max(self.horizon, 2 * self.n_actions)
 
+    @property
+    def _faintness(self) -> float:
+        return max(1.0, self.n_actions / 10)
+
     def _recipes(self, rng: Generator) -> Iterator[Scenario]:
         return self._proposer.scenarios(rng)
 

@@ -62,6 +62,11 @@ class Relation(ABC, Generic[Recipe]):
     def _has_variations(self) -> bool:
         return True
 
+    @property
+    def _faintness(self) -> float:
+        """How many times the usual runs it takes to see a pair's leak."""
+        return 1.0
+
     def _can_show(self, recipe: Recipe, watched: Sequence[int]) -> bool:
         """Whether the outputs on this pair have the positions `watched`."""
         return True

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from dpaudit.outputs.arrays import ArrayBatch
-from dpaudit.outputs.parts import MAX_PARTS, Batch, Column, Part, Path
+from dpaudit.outputs.parts import EXACT_IN_FLOAT, LAST_DIGITS, MAX_PARTS, Batch, Column, Part, Path
 from dpaudit.outputs.table import Table
 
 _NUMBERS = {float, int, bool, np.float64, np.int64}
@@ -55,14 +55,14 @@ _PLAIN = {*_NUMBERS, *_SIZED, type(None), Raised, _Opaque, _Byte}
 def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
     """Read a sequence of outputs: as one array where they make one, and else one by one."""
     if isinstance(outputs, np.ndarray):
-        if _is_masked(outputs) or outputs.dtype.kind not in "biuf":
+        if _is_masked(outputs) or not _fits_floats(outputs):
             return ObjectBatch(outputs.tolist())
         return ArrayBatch(np.asarray(outputs))
     types = set(map(type, outputs))
     if types <= {*_NUMBERS, *_LISTS, np.ndarray} or all(issubclass(t, np.number) for t in types):
         with suppress(ValueError, TypeError, OverflowError):  # ragged, or not all numbers
             array = np.array(outputs)
-            if array.dtype.kind in "biuf":
+            if _fits_floats(array):
                 return ArrayBatch(array)
     return ObjectBatch(list(outputs))
 
@@ -90,6 +90,8 @@ class ObjectBatch(Batch):
             return np.array([len(v) if type(v) in _SIZED else math.nan for v in values], float)
         if part.aspect == "symbol":
             return self._symbols(values)
+        if part.aspect == "last digits":
+            return np.array([v % LAST_DIGITS if _is_huge(v) else math.nan for v in values], float)
         if types <= {*_NUMBERS, _Byte, type(None)}:
             with suppress(OverflowError):
                 return np.array(values, dtype=np.float64)
@@ -115,11 +117,14 @@ class ObjectBatch(Batch):
         while paths:
             path = paths.popleft()
             values, types = self._at(path)
-            if types & {*_NUMBERS, _Byte, str}:
+            is_character = bool(path) and self._at(path[:-1])[1] & _SIZED == {str}
+            if types & {*_NUMBERS, _Byte, str} and not is_character:
                 yield Part(path)
+            if types & {int, np.int64} and any(map(_is_huge, values)):
+                yield Part(path, "last digits")
             if types - _NUMBERS - _LISTS - {_Byte}:
                 yield Part(path, "symbol")
-            if types & _SIZED:
+            if types & _SIZED and not is_character:
                 yield Part(path, "length")
             if len(path) < _MAX_DEPTH:
                 paths.extend((*path, step) for step in islice(_steps(values, types), MAX_PARTS))
@@ -202,6 +207,10 @@ def _item(value: Any, position: int) -> Any:
     return _Byte(value[position]) if type(value) is bytes else value[position]
 
 
+def _is_huge(value: Any) -> bool:
+    return type(value) in (int, np.int64) and abs(value) > EXACT_IN_FLOAT
+
+
 def _key_text(key: Any) -> str:
     return repr(key.item() if isinstance(key, np.generic) else key)
 
@@ -250,6 +259,12 @@ def _plain(value: Any) -> Any:
     # The default repr is an address. Private attributes are not part of what a subject releases.
     public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
     return public or _Opaque(f"a {type(value).__name__}")
+
+
+def _fits_floats(array: Column) -> bool:
+    if array.dtype.kind in "iu" and array.dtype.itemsize == 8 and array.size:
+        return bool(array.min() >= -EXACT_IN_FLOAT and array.max() <= EXACT_IN_FLOAT)
+    return array.dtype.kind in "biuf"
 
 
 def _is_masked(array: Column) -> bool:

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 Column = NDArray[Any]
 Path = tuple[int | str, ...]
-Aspect = Literal["value", "action", "symbol", "length", "grain"]
+Aspect = Literal["value", "action", "symbol", "length", "last digits", "grain"]
 
+EXACT_IN_FLOAT = 2**53
+LAST_DIGITS = 10**6
 MAX_PARTS = 1024
 """Events are learned from this many parts of an output at most."""
 
@@ -24,7 +26,8 @@ class Part:
 
     `path` leads into the output: an integer is a position, a string the repr of a key. The aspects:
     `value` is the number there, and `action` the same for a round of play; `symbol` is a code for
-    anything that is no number; `length` is a container's; `grain` is the exponent of the lowest
+    anything that is no number; `length` is a container's; `last digits` are the last six of a
+    number too large for a float to hold exactly; `grain` is the exponent of the lowest
     set bit of a float.
     """
 
@@ -47,6 +50,8 @@ class Part:
         place = "output" + "".join(f"[{step}]" for step in self.path) if self.path else "the output"
         if self.aspect == "length":
             return f"the length of {place}"
+        if self.aspect == "last digits":
+            return f"{place} modulo {LAST_DIGITS:,}"
         if self.aspect == "grain":
             return f"(float bits) the exponent of the lowest set bit of {place}"
         return place

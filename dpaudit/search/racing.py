@@ -14,7 +14,8 @@ from dpaudit.events.learning import learn_events
 from dpaudit.jobs import Harvest, Job
 from dpaudit.outputs.table import join
 from dpaudit.sampling import Sampler, Stream, split_runs
-from dpaudit.search.candidates import Candidate, Lead, choose
+from dpaudit.search.appraisal import adopt, choose
+from dpaudit.search.candidates import Candidate, Lead
 
 # Memory stays flat: past these, further runs only add to histograms and counts.
 _KEPT_RUNS = 1 << 15
@@ -22,7 +23,7 @@ _KEPT_CELLS = 1 << 19
 _ALL_KEPT_CELLS = 1 << 21
 _FEWEST_KEPT = 128
 _SMALL_FIELD = 8
-_PAIR_CAUTION = 0.25
+_OPTIMISM = 0.5
 
 
 class Racer:
@@ -30,10 +31,17 @@ class Racer:
 
     def __init__(self, sampler: Sampler, given: Event | None, float_bits: bool) -> None:
         self.sampler = sampler
+        self.tried: dict[Hashable, Candidate] = {}
         self._given = given
         self._float_bits = float_bits
 
     def enter(self, recipe: Hashable, inherited: Lead | None = None) -> Candidate:
+        """The recipe's candidate, with the runs that it has had."""
+        if recipe not in self.tried:
+            self.tried[recipe] = self.newcomer(recipe, inherited)
+        return self.tried[recipe]
+
+    def newcomer(self, recipe: Hashable, inherited: Lead | None) -> Candidate:
         """A new candidate, which may start with the event of the pair that it came from."""
         leads = [Lead(inherited.event, inherited.swapped)] if inherited else []
         if self._given:
@@ -50,8 +58,17 @@ class Racer:
         for to_go in range(rungs, 0, -1):
             self.advance(field, level(field, (self.sampler.left - stop) // to_go), goal)
             count = max(keep, round(len(field) * (keep / len(field)) ** (1 / to_go)))
-            field = survivors(field, count, goal, _PAIR_CAUTION)
+            field = self.survivors(field, count, goal)
         return field
+
+    def survivors(self, field: Sequence[Candidate], count: int, goal: Goal) -> list[Candidate]:
+        """The best of the field, and a few with a hunch. The others give up their kept runs."""
+        chosen = choose(field, count, goal, self.tried.values(), _OPTIMISM)
+        dropped = sorted((c for c in field if c not in chosen), key=lambda c: -c.hunch)
+        spared = [candidate for candidate in dropped[: 1 + count // 4] if candidate.hunch > 0]
+        for candidate in dropped[len(spared) :]:
+            candidate.release()
+        return chosen + spared
 
     def advance(
         self, field: Sequence[Candidate], each: int, goal: Goal, learn: bool = True
@@ -77,7 +94,7 @@ class Racer:
         self._stream([candidate for candidate in behind if candidate.each < each], each, True)
         for candidate in behind:
             assert candidate.evidence is not None
-            candidate.adopt(learn_events(candidate.evidence, goal, thorough), goal)
+            adopt(candidate, learn_events(candidate.evidence, goal, thorough), goal)
 
     def _capacity(self, candidate: Candidate, field_size: int) -> int:
         """How many runs of each input a candidate may keep."""
@@ -128,16 +145,6 @@ class Racer:
             if candidate.each == targets[candidate]:
                 yield candidate, kept
                 kept = []
-
-
-def survivors(
-    field: Sequence[Candidate], count: int, goal: Goal, caution: float
-) -> list[Candidate]:
-    """The best of the field. The others give up their kept runs."""
-    chosen = choose(field, count, goal, caution)
-    for dropped in set(field).difference(chosen):
-        dropped.release()
-    return chosen
 
 
 def level(field: Sequence[Candidate], budget: int) -> int:

@@ -7,12 +7,14 @@ from collections.abc import Hashable
 
 from dpaudit.events.evidence import Finding
 from dpaudit.events.goal import Goal
+from dpaudit.search.appraisal import best_lead
 from dpaudit.search.candidates import Candidate, Lead
 from dpaudit.search.racing import Racer
 
 _SAME = 3.0
 """Rates within this many standard errors are taken to be the same."""
 _QUICK_COUNT = 3000
+_COMPARABLE_HITS = 100
 
 Seen = Lead | Finding
 
@@ -27,9 +29,13 @@ def shrink(
     sampler, original = racer.sampler, lead
     relation, stop = sampler.bench.relation, sampler.left - budget
     needed = original.runs_to_refute(goal, 0.0)
-    each = int(min(max(budget / 60, needed / 4, 100), budget / 6))
+    # To tell that a pair is as strong takes enough hits to compare the rates.
+    comparable = _COMPARABLE_HITS * lead.each / max(lead.more, 1) if keep_strength else 0
+    each = int(min(max(comparable, needed / 5, 100), budget / 6))
 
     def is_good(seen: Seen, caution: float) -> bool:
+        if keep_strength and seen.event.complexity > original.event.complexity:
+            return False
         if _is_as_strong(seen, original, goal):
             return goal.runs_to_refute(seen.more, seen.fewer, seen.each, 0.0) < math.inf
         runs = goal.runs_to_refute(seen.more, seen.fewer, seen.each, caution)
@@ -43,7 +49,7 @@ def shrink(
         if recipe is None or each < 1 or sampler.left - stop < 6 * each:
             return candidate, lead
         failed.add(move)
-        trial = racer.enter(recipe, lead if relation._can_show(recipe, lead.watched) else None)
+        trial = racer.newcomer(recipe, lead if relation._can_show(recipe, lead.watched) else None)
         with sampler.tolerating_refusal():  # a subject need not accept fewer rounds than it has
             racer.advance([trial], each, goal)
             if any(
@@ -51,8 +57,7 @@ def shrink(
             ):
                 racer.advance([trial], 3 * each, goal, learn=False)
                 if good := [new for new in trial.leads if is_good(new, 1.0)]:
-                    trial.leads = good
-                    candidate, lead = trial, trial.best_lead(goal, 1.0)
+                    candidate, lead = trial, best_lead(good, goal)
 
 
 def _is_as_strong(new: Seen, old: Lead, goal: Goal) -> bool:
@@ -66,7 +71,7 @@ def _is_as_strong(new: Seen, old: Lead, goal: Goal) -> bool:
         return difference / math.sqrt(pooled * (1 / new.each + 1 / old.each))
 
     more, fewer = gain(new.more, old.more), gain(new.fewer, old.fewer)
-    if more > -_SAME and fewer < _SAME:
+    if more > -_SAME and fewer < (_SAME if more < _SAME else 0):
         return True
     now, before = (goal.promise(s.more, s.fewer, s.each, k) for s, k in ((new, 2.0), (old, 0.0)))
     return bool(now >= before)
