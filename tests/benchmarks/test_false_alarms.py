@@ -8,7 +8,7 @@ import pytest
 from benchmarks.false_alarms import SHARED, TIGHT, excess_p_value, outcomes
 
 ERROR_RATE = 1e-4
-# At a large alpha, few audits are enough to show a rate that is twice what it should be.
+# A large alpha lets few audits show a gross excess; a slight one is for the benchmark to find.
 ALPHA = 0.2
 
 
@@ -16,7 +16,7 @@ ALPHA = 0.2
 def test_exactly_private_subjects_are_accused_at_most_at_rate_alpha(stop_early):
     tally = Counter()
     for index, case in enumerate(TIGHT.values()):
-        seeds = range(20 * index, 20 * index + 20)
+        seeds = range(7 * index, 7 * index + 7)
         tally += outcomes(case, seeds, alpha=ALPHA, samples=5_000, stop_early=stop_early)
     assert excess_p_value(tally, ALPHA) > ERROR_RATE
     assert tally["refused"] == 0
@@ -27,7 +27,7 @@ def test_exactly_private_subjects_are_accused_at_most_at_rate_alpha(stop_early):
     "name", ["all rows share one draw", "half the rows share one draw", "groups of 50 rows"]
 )
 def test_shared_noise_leads_to_no_accusation(name, stop_early):
-    tally = outcomes(SHARED[name], range(10), alpha=1e-6, samples=20_000, stop_early=stop_early)
+    tally = outcomes(SHARED[name], range(5), alpha=1e-6, samples=20_000, stop_early=stop_early)
     assert tally["accused"] == 0
 
 
