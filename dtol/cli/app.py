@@ -135,7 +135,7 @@ def plot(
     ] = None,
     formats: Formats = "pdf,svg",
 ) -> None:
-    """Print the ranking of saved results, and draw their figures again."""
+    """Rank saved results and draw their figures again."""
     from dtol.cli.simulating import replot
 
     replot(results, out, formats)

@@ -91,17 +91,19 @@ def _titles_and_header(rows: Sequence[Row], spaces_separate: bool) -> tuple[list
     if not body:
         return above[:-1], above[-1]
     width = _usual_width(body)
+
+    def fits_the_table(row: Row) -> bool:
+        return row.width == width and (not _is_prose(row) or _is_prose(body[0]))
+
     for index, row in enumerate(above):
         if not _could_be_header(row):
-            if row is above[-1] and row.width == width and not _is_prose(row):
+            if row is above[-1] and fits_the_table(row):
                 return above[:index], None  # the first round, and a bad one
             continue
         if row is above[-1]:
             if row.width == width or not (spaces_separate or _is_prose(row)):
                 return above[:index], row
-        elif row.width == width and not (
-            spaces_separate or _is_prose(row) or above[index + 1].line > row.line + 1
-        ):
+        elif fits_the_table(row) and not spaces_separate and above[index + 1].line == row.line + 1:
             return above[:index], row  # further text below the header is a bad round
     if _numbers_the_columns(body[0], body[1:]):
         return above, body[0]

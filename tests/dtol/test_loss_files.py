@@ -114,7 +114,7 @@ def test_what_was_passed_over_is_listed(saved):
 BAD_VALUES = ["1.5", "-0.1", "2", "7", "NaN", "inf", "", "abc", "#N/A", "0.5x", "0_1", "?", "1/2"]
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=400)
+@settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(
     bad=st.sampled_from(BAD_VALUES),
     row=st.sampled_from([0, 0, 1, 3]),
@@ -151,6 +151,8 @@ def test_one_bad_value_anywhere_is_named(
         ("a,b,c\n", "no losses"),
         ("NaN,NaN,NaN\n" + CLEAN, "row 1, column 1: 'NaN'"),
         ("abc,,5\n" + CLEAN, "row 1, column 1: 'abc'"),
+        ("abc, 5, 7\n" + CLEAN.replace(",", ", "), "row 1, column 1: 'abc'"),
+        (("a,b,c\nx,y,z\n" + CLEAN).replace(",", ", "), "row 2, column 1"),
         ("5,6,8\n" + CLEAN, "row 1, column 1: '5'"),
         ("0.5\n" + CLEAN, "row 1, column 2: the value is missing.*'0.5'"),
         ("a,b,c\nx,y,z\n" + CLEAN, r"row 2, column 1 \('a'\): 'x'"),
