@@ -5,6 +5,7 @@ import os
 import re
 import sysconfig
 from pathlib import Path
+from unittest import SkipTest
 
 import pytest
 
@@ -62,8 +63,17 @@ def test_the_tutorial(pytester, monkeypatch):
     assert runs(sessions[2].stdout.str()) < min(10_000, runs(sessions[0].stdout.str()))
 
 
-def test_the_reference(pytester):
+def test_the_reference():
     pytest.importorskip("river")
-    pytester.makepyfile("\n".join(text for kind, text in blocks("testing.md") if kind == "python"))
-    # Hedge makes no privacy claim, so one of its checks is skipped.
-    pytester.runpytest_subprocess("--dpaudit-profile=quick").assert_outcomes(passed=14, skipped=1)
+    page = {"__name__": "reference"}
+    exec("\n".join(text for kind, text in blocks("testing.md") if kind == "python"), page)
+    tests = {name: test for name, test in page.items() if name.startswith("test_")}
+    parametrised = tests.pop("test_each_check")
+    *cases, no_claim = parametrised.pytestmark[0].args[1]
+    for case in cases:
+        parametrised(*case.values)
+    with pytest.raises(SkipTest):
+        parametrised(*no_claim.values)
+    assert len(tests) == 8
+    for test in tests.values():
+        test()
