@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dpaudit import online
+from dpaudit.errors import SubjectError
 from dpaudit.events.event import Event, Reading
 from dpaudit.events.grids import Grid
 from dpaudit.mechanisms import Draw, Failures, blaming_subject, check_function, function_draw
@@ -22,6 +23,9 @@ from dpaudit.outputs.parts import Batch, Column
 from dpaudit.outputs.table import Table
 from dpaudit.results import ActionCounts
 from dpaudit.subjects import Factory
+from dpaudit.workers.digests import digest
+
+MAX_OUTPUT_SIZE = 2_000_000
 
 
 class Bench:
@@ -170,10 +174,20 @@ class Measure:
 
 def digests(recipe: Hashable, bench: Bench, seed: int, size: int) -> list[bytes]:
     """A short fingerprint of each of `size` outputs, for telling copies of a subject apart."""
-    pair = bench.pair(recipe)
-    table = pair.table(pair.draw(0, size, np.random.default_rng(seed), Failures()))
-    weights = np.random.default_rng(0).random(len(table.parts))
-    numbers = np.nan_to_num(table.columns.astype(np.float64), nan=-0.3, posinf=0.7, neginf=-0.7)
-    if table.spans:  # how rounds are grouped in spans depends on the batch
-        weights = np.diff([*(part.path[0] for part in table.parts), 0]).astype(float)
-    return [total.tobytes() for total in (weights[:, None] * numbers).sum(axis=0)]
+    pair, rng = bench.pair(recipe), np.random.default_rng(seed)
+    found: list[bytes] = []
+    # Nothing is known yet of the size of a function's outputs, so one comes first.
+    piece = size if pair.for_learner else 1
+    while len(found) < size:
+        batch = pair.draw(0, min(piece, size - len(found)), rng, Failures())
+        _refuse_oversized(batch)
+        found += map(digest, batch.each())
+        piece = max(1, MAX_OUTPUT_SIZE // max(batch.width, 1))
+    return found
+
+
+def _refuse_oversized(batch: Batch) -> None:
+    if batch.width > MAX_OUTPUT_SIZE:
+        raise SubjectError(
+            f"One output holds {batch.width:,} numbers, past the limit of {MAX_OUTPUT_SIZE:,}."
+        )

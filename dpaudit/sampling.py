@@ -14,9 +14,9 @@ from dpaudit.mechanisms import Failures
 from dpaudit.workers import Workers
 from dtol.parallel import PoolError
 
-MAX_OUTPUT_SIZE = 2_000_000
 _CHUNK_CELLS = 1 << 20
 _LARGEST_CHUNK = 1 << 15
+_SEEDS_AFTER_REFUSAL = 1 << 40
 
 Progress = Callable[[int, int], object]
 
@@ -52,10 +52,6 @@ class Sampler:
 
         workers.check_copies(partial(digests, first_recipe))
         ((width, cells),) = workers.map([Measure(first_recipe, runs=2)])
-        if width > MAX_OUTPUT_SIZE:
-            raise SubjectError(
-                f"One output holds {width:,} numbers, past the limit of {MAX_OUTPUT_SIZE:,}."
-            )
         self._measuring_runs, self._job_runs = 2, 0
         self.chunk = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // max(cells, 1)) // 2)
         """The most runs in one job; an even number."""
@@ -87,11 +83,14 @@ class Sampler:
     def tolerating_refusal(self) -> Iterator[None]:
         """Leave the block, and go on with the audit, if the subject fails but its worker lives."""
         failures, self.failures = self.failures, Failures()
+        indices = self._next_index.copy()
         try:
             yield
         except SubjectError as error:
             if isinstance(error.__cause__, PoolError):
                 raise
+            # Workers take seeds ahead of the failed job, so go on from where none has reached.
+            self._next_index = indices + Counter(dict.fromkeys(Stream, _SEEDS_AFTER_REFUSAL))
         finally:
             self.failures = failures
 

@@ -33,7 +33,7 @@ def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]
     """The table's parts, and what may tell its first half of runs from its second."""
     parts = table.parts
     sample = table.columns[:, :: max(1, table.size // _SAMPLED_RUNS)]
-    if sample.dtype.kind == "u":
+    if sample.dtype.kind in "iu":
         discrete = np.ones(len(parts), dtype=bool)
     else:
         discrete = ~(sample > np.floor(sample)).any(axis=1)
@@ -45,7 +45,7 @@ def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]
     if len(levels) > 1:
         features += _windows(*_select(table, levels))
         features += _agreement(*_select(table, levels))
-    if sample.dtype.kind != "u":
+    if sample.dtype.kind == "f":
         wide = np.flatnonzero(discrete & ((aspects == "value") | (aspects == "last digits")))
         features += _remainders(*_select(table, wide[:8]))
     if len(numbers) > 1:
@@ -108,10 +108,12 @@ def _remainders(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
 def _telling_values(columns: Column, half: int) -> Sequence[int]:
     """The whole numbers whose counts over all parts differ most between the inputs."""
     step = max(1, columns.size >> 19)
-    sides = columns[:, :half:step], columns[:, half::step]
+    sides = [columns[:, :half:step], columns[:, half::step]]
     low = int(np.clip(np.nan_to_num(np.fmin.reduce(columns[:, :64], axis=None)), -8, 0))
-    if columns.dtype != np.uint8:
-        sides = tuple(np.fmin(np.clip(side - low, 0, 255), 255).astype(np.uint8) for side in sides)  # type: ignore[assignment]
+    if columns.dtype.kind == "f":
+        sides = [np.fmin(np.clip(side - low, 0, 255), 255).astype(np.uint8) for side in sides]
+    elif columns.dtype == np.int8:
+        sides = [(side - low).view(np.uint8) for side in sides]
     first, second = (np.bincount(side.ravel(), minlength=256)[:255] for side in sides)
     strength = np.abs(first - second) / np.sqrt(first + second + 1)
     best = np.argsort(-strength, kind="stable")[: 1 + (np.count_nonzero(first + second) > 2)]
@@ -210,9 +212,18 @@ def _discriminant(
     inverse = np.linalg.inv(ridged)
     weights = inverse @ shift
     unexplained = max(1 - float(weights @ shift), 1e-12)
-    needed = np.flatnonzero(weights**2 * runs > 2.5**2 * unexplained * np.diag(inverse))
-    if len(needed) > 1:
-        weights = np.linalg.solve(ridged[np.ix_(needed, needed)], shift[needed]) / scale[needed]
-        weights /= weights[np.abs(weights).argmax()]
-        if np.isfinite(weights).all():
-            yield Linear(tuple(parts[i] for i in needed), tuple(weights.round(9).tolist()))
+    t_values = weights * np.sqrt(runs / (unexplained * np.diag(inverse)))
+    # Where many parts each lean a little, most small weights are real too.
+    crowded = np.count_nonzero(np.abs(t_values) > 2) > len(parts) / 3
+    needed = np.flatnonzero(np.abs(t_values) > (1 if crowded else 2.5))
+    if len(needed) < 2:
+        return
+    chosen = tuple(parts[i] for i in needed)
+    weights = np.linalg.solve(ridged[np.ix_(needed, needed)], shift[needed]) / scale[needed]
+    weights /= weights[np.abs(weights).argmax()]
+    if np.isfinite(weights).all():
+        # Noise that nearly cancels needs every digit.
+        exact = np.linalg.cond(ridged) > 1e3
+        yield Linear(chosen, tuple(weights.round(9 if exact else 2).tolist()))
+        if (weights < 0).any() or len(needed) < len(parts):
+            yield Linear(chosen, tuple(np.sign(weights).tolist()))

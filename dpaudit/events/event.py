@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dpaudit.events import wording
-from dpaudit.events.features import Feature, Linear, Pattern, Switches, within
+from dpaudit.events.features import Feature, Switches, is_learned, within
 from dpaudit.outputs.objects import as_batch
 from dpaudit.outputs.parts import Column, Outputs, Part
 
@@ -189,5 +189,4 @@ class Scored(Event):
 def _clauses(feature: Feature) -> float:
     if isinstance(feature, Part):
         return 1
-    learned = isinstance(feature, Linear) and not set(feature.weights) <= {1, -1}
-    return 3 if learned or isinstance(feature, Pattern) else 1.5
+    return 3 if is_learned(feature) else 1.5

@@ -25,7 +25,7 @@ def within(values: Column, low: float | None, high: float | None) -> Column:
 
 @dataclass(frozen=True)
 class Linear:
-    """A weighted sum. A part that is no number adds nothing."""
+    """A weighted sum. A part that is no finite number adds nothing."""
 
     parts: tuple[Part, ...]
     weights: tuple[float, ...]
@@ -34,17 +34,19 @@ class Linear:
     def values(self, outputs: Outputs) -> Column:
         total = np.zeros(outputs.size)
         for part, weight in zip(self.parts, self.weights, strict=True):
-            total += weight * part.values(outputs)
-        if np.isnan(total).any():
-            total[:] = 0
-            for part, weight in zip(self.parts, self.weights, strict=True):
-                term = weight * part.values(outputs)
-                total += np.where(np.isnan(term), 0.0, term)
+            column = part.values(outputs)
+            if column.dtype.kind == "f" and not np.isfinite(column.sum()):
+                column = np.where(np.isfinite(column), column, 0.0)
+            total += column if weight == 1 else weight * column
         return total
 
     def __str__(self) -> str:
         if set(self.weights) == {1} and len(self.parts) > 2:
             return f"the sum of {wording.group(self.parts)}"
+        if len(self.parts) > 4 and set(self.weights) == {1, -1}:
+            signed = list(zip(self.parts, self.weights, strict=True))
+            plus, minus = ([part for part, w in signed if w == sign] for sign in (1, -1))
+            return f"the sum of {wording.group(plus)}, less that of {wording.group(minus)},"
         if len(self.parts) > 5:
             return f"a learned weighted sum of {wording.group(self.parts)}"
         text = ""
@@ -166,14 +168,14 @@ class Pattern:
     kind: Literal["pattern"] = "pattern"
 
     def values(self, outputs: Outputs) -> Column:
-        code = np.zeros(outputs.size, dtype=np.uint64)
-        for part in self.parts:
-            # One bit pattern for all NaNs, and one for both zeros.
-            column = np.fmax(part.values(outputs), -np.inf, dtype=np.float64) + 0.0
-            code ^= column.view(np.uint64)
-            code ^= code >> np.uint64(32)
-            code *= np.uint64(0x9E3779B97F4A7C15)
-        return (code >> np.uint64(16)).astype(np.float64)
+        code = np.zeros(outputs.size)
+        for place, part in enumerate(self.parts):
+            column = part.values(outputs)
+            if column.dtype.kind == "f":
+                column = np.fmax(np.minimum(column, 1e12), -1e12)  # NaN joins the lowest
+            # No whole-number mix of these weights cancels, and division rounds alike everywhere.
+            code += column * (1 / (place + 0.7390851332151607))
+        return code
 
     def __str__(self) -> str:
         of = "the actions of " if self.parts[0].aspect == "action" else ""
@@ -183,6 +185,12 @@ class Pattern:
 def _count(flags: Column) -> Column:
     counts: Column = flags.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(flags)))
     return counts
+
+
+def is_learned(feature: Feature) -> bool:
+    """Whether the feature itself was fitted, and so takes many words to say."""
+    weighted = isinstance(feature, Linear) and not set(feature.weights) <= {1, -1}
+    return weighted or isinstance(feature, Pattern)
 
 
 Feature = Part | Linear | Extreme | Distance | Product | Remainder | Tally | Switches | Pattern

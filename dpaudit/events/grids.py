@@ -74,6 +74,8 @@ class Levels(Grid):
         top = self.n_bins - 2
         if values.dtype == np.uint8 and not self.lowest.any():
             return np.minimum(values, top)
+        if values.dtype.itemsize <= 2:
+            return (values - self.lowest.astype(np.int32)[:, None]).clip(0, top).astype(np.uint8)
         levels = np.clip(values - self.lowest[:, None], 0, top)
         return np.fmin(levels, top + 1).astype(np.uint8)
 
@@ -163,11 +165,11 @@ def fit_grids(features: Sequence[Feature], table: Table) -> list[tuple[Grid, Col
     """
     with np.errstate(invalid="ignore", over="ignore"):
         columns = [feature.values(table) for feature in features]
-    narrow = [i for i, column in enumerate(columns) if column.dtype == np.uint8]
-    wide = [i for i, column in enumerate(columns) if column.dtype != np.uint8]
+    narrow = [i for i, column in enumerate(columns) if column.dtype.itemsize == 1]
+    wide = [i for i, column in enumerate(columns) if column.dtype.itemsize > 1]
     fitted = []
     for group in filter(None, (narrow, wide)):
-        values = np.array([columns[i] for i in group])
+        values = np.array([columns[i] for i in group], dtype=np.float64 if group is wide else None)
         fitted += _fit_block([features[i] for i in group], values, table)
     return fitted
 
@@ -179,11 +181,10 @@ def _fit_block(features: list[Feature], values: Column, table: Table) -> list[tu
         fitted.append((grid, grid.encode(values if len(rows) == len(values) else values[rows])))
 
     low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    if values.dtype == np.uint8:
-        varies, whole = high > low, high < 254
-        low = np.zeros(len(values))
+    if values.dtype.itemsize <= 2:
+        varies, low = high > low, np.minimum(low, 0).astype(np.float64)
+        whole = high - low < 254
     else:
-        values = values.astype(np.float64, copy=False)
         varies = (high > low) | (np.isnan(values).any(axis=1) & ~np.isnan(low))
         with np.errstate(invalid="ignore", over="ignore"):
             whole = (high - low < _MAX_LEVELS) & (low == np.floor(low))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from dpaudit.events.event import AllOf, Among, Condition, Event, Interval
-from dpaudit.events.evidence import Cut, Evidence, Finding
+from dpaudit.events.evidence import Cut, Evidence, Finding, Shape
 from dpaudit.events.features import Tally
 from dpaudit.events.goal import Goal
 from dpaudit.events.grids import Quantiles, Vocabulary
@@ -41,6 +41,7 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
         picks.append(int(goal.promise(more, fewer, evidence.each, _BOLD).argmax()))
         for swapped in (False, True):
             picks.append(int(np.where((second > first) == swapped, promise, -np.inf).argmax()))
+            picks += _further_out(evidence, cuts, more + fewer, picks[-1])
     # Log-odds that a cut which one input never met is impossible there, not just at the claim.
     hunches = np.where(fewer == 0, more, 0) * math.log1p(math.exp(-min(goal.epsilon, 3)))
     hunches -= np.where(evidence.is_oddity[cuts], 0, chance**2 / 3)
@@ -89,6 +90,17 @@ def even_split(evidence: Evidence, event: Event) -> Event | None:
         if evidence.feature(cut) in read and not accident:
             return evidence.condition(cut)
     return None
+
+
+def _further_out(evidence: Evidence, cuts: Column, hits: Column, pick: int) -> list[int]:
+    """Rarer tails of the same feature, where the ratio is often higher than yet shows."""
+    cut = evidence.cut(cuts[pick])
+    if cut.shape not in (Shape.UP_TO, Shape.FROM):
+        return []
+    start = cuts[pick] - cut.bin
+    tails = np.arange(*cuts.searchsorted([start, start + evidence.grids[cut.grid].n_bins]))
+    rarity = np.log(hits[pick] / hits[tails])
+    return [int(tails[np.abs(rarity - wanted).argmin()]) for wanted in (0.9, 1.9)]
 
 
 def _discounted(finding: Finding) -> Finding:

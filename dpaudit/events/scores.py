@@ -14,7 +14,7 @@ import numpy as np
 
 from dpaudit.events.event import AllOf, Scored
 from dpaudit.events.evidence import Cut, Evidence, Finding, Shape
-from dpaudit.events.features import Pattern
+from dpaudit.events.features import is_learned
 from dpaudit.events.goal import Goal
 from dpaudit.outputs.parts import Column
 
@@ -65,7 +65,7 @@ def _pool(evidence: Evidence, telling: Column, hits: Column) -> tuple[list[Cut],
         if cut.shape != (Shape.FROM if ordered and not is_nan else Shape.IS):
             continue
         count = taken[cut.grid, cut.row] = taken.get((cut.grid, cut.row), 0) + 1
-        if count <= _POOL_PER_FEATURE and not isinstance(evidence.feature(cut), Pattern):
+        if count <= _POOL_PER_FEATURE and not is_learned(evidence.feature(cut)):
             cuts.append(cut)
             places.append(place)
     return cuts[:_POOL], (first - second)[places[:_POOL]] / 2

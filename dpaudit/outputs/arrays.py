@@ -119,6 +119,10 @@ def _comparable(values: Column) -> Column:
 
 
 def _compact(columns: Column) -> Column:
-    if columns.dtype.kind in "biu" and columns.size and columns.min() >= 0 and columns.max() < 256:
-        return columns.astype(np.uint8, order="C")
+    if columns.dtype.kind in "biu" and columns.size:
+        low, high = int(columns.min()), int(columns.max())
+        if low >= 0 and high < 256:
+            return columns.astype(np.uint8, order="C")
+        if low > -64 and high < 64:
+            return columns.astype(np.int8, order="C")
     return columns.astype(np.float64, order="C")

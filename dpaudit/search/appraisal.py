@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dpaudit.events.goal import Goal
 from dpaudit.outputs.parts import Column
 from dpaudit.search.candidates import Candidate, Lead
 
-_MAX_LEADS = 10
+_MAX_LEADS = 12
 _ALIKE = 2.5
 """Candidates whose rates are within this many standard errors look alike."""
 _MOST_HANDICAP = 2
@@ -31,19 +31,26 @@ class _Appraisal:
     doubt: Column
     fair: Column
     """Whether the runs were made after the event was chosen."""
+    anchor: Column
+    """The log-ratio of the surest leak among all that were appraised together."""
 
     def promise(self, goal: Goal, caution: Column | float = 0.0) -> Column:
-        values = goal.promise(self.more, self.fewer, self.each, self.doubt + caution)
-        return np.where(self.each > 0, values, -1e6)
+        doubt = self.doubt + caution + self.fair * self._luck()
+        return np.where(self.each > 0, goal.promise(self.more, self.fewer, self.each, doubt), -1e6)
+
+    def _luck(self) -> Column:
+        """Standard errors of a lead over the anchor that are put down to chance.
+
+        Good pairs and events mostly leak alike, so a noisy estimate is drawn towards the anchor;
+        but only so far, since now and then one leaks far more.
+        """
+        ratio, error = _log_ratio(self.more, self.fewer)
+        usual = np.clip(0.4 * self.anchor, 0.04, 0.12)
+        return np.asarray(((ratio - self.anchor) * error / (error**2 + usual**2)).clip(0, 2.5))
 
     def error(self, goal: Goal) -> Column:
         """What one more standard error of caution would cost."""
         return np.asarray(self.promise(goal) - self.promise(goal, 1.0))
-
-    def wariness(self, goal: Goal) -> Column:
-        """More caution where the error is large beside the claim: few leaks are that much larger."""
-        ratio_error = np.sqrt(1 / (self.more + 1) + 1 / (self.fewer + 1))
-        return np.asarray(np.minimum(2, ratio_error / (0.15 * max(goal.epsilon, 0.1))))
 
     def take(self, rows: Column) -> _Appraisal:
         return _Appraisal(*(column[rows] for column in vars(self).values()))
@@ -83,9 +90,8 @@ def choose(
     alike = rows.alike(rows) if len(field) <= 1000 else np.eye(len(field), dtype=bool)
     if len(field) <= 100:
         rows = _with_borrowed_runs(rows, field, tried, goal)
-    caution = rows.wariness(goal) if len(field) <= _SMALL_FIELD else 0.0
     clutter = np.array([candidate.clutter for candidate in field])
-    values = rows.promise(goal, caution) + rows.error(goal) * (optimism - clutter)
+    values = rows.promise(goal) + rows.error(goal) * (optimism - clutter)
     likes, chosen = np.zeros(len(field)), []
     for _ in range(min(count, len(field))):
         best = int((values - handicap * np.minimum(likes, _MOST_HANDICAP)).argmax())
@@ -95,19 +101,27 @@ def choose(
     return chosen
 
 
-def contenders(ranked: Sequence[Candidate], goal: Goal) -> list[Candidate]:
-    """The first candidate, and those that differ from it and could yet prove better."""
+def contenders(
+    field: Sequence[Candidate], goal: Goal, tried: Collection[Candidate], errors_behind: float
+) -> list[Candidate]:
+    """The best candidate, and those that trail it by less than so many standard errors."""
+    ranked = choose(field, len(field), goal, tried, optimism=0.0)
     rows = _best_leads(ranked, goal, 0.25)
     values, errors = rows.promise(goal), rows.error(goal)
-    open_ = values[0] - values < 1.5 * np.hypot(errors, errors[0])
-    open_ &= ~rows.alike(rows)[0]
-    return [ranked[0], *(ranked[i] for i in np.flatnonzero(open_) if i)]
+    close = values[0] - values < errors_behind * np.hypot(errors, errors[0])
+    return [c for i, c in enumerate(ranked) if i == 0 or close[i] or c.hunch > 0]
+
+
+def look_alike(field: Sequence[Candidate], goal: Goal) -> bool:
+    """Whether the runs so far tell none of the candidates from the first."""
+    rows = _best_leads(field, goal, 0.25)
+    return bool(rows.alike(rows)[0].all())
 
 
 def best_lead(leads: Sequence[Lead], goal: Goal) -> Lead:
     """The most promising lead, or a plainer one that is about as strong."""
-    rows = _appraise(leads, goal, 0.5)
-    values = rows.promise(goal, 0.5 + rows.wariness(goal))
+    rows = _appraise(leads, goal, 0.25)
+    values = rows.promise(goal, 0.25)
     top = values.max()
     spare = max(0.01 * abs(top), 0.25 * (top - goal.claimed))
     close = np.flatnonzero(values >= top - min(rows.error(goal)[values.argmax()] / 2, spare))
@@ -132,7 +146,9 @@ def adopt(candidate: Candidate, findings: Sequence[Finding], goal: Goal) -> None
 def _top(leads: list[Lead], goal: Goal, count: int) -> list[Lead]:
     if len(leads) <= count:
         return leads
-    values = _appraise(leads, goal, 0.0).promise(goal)
+    # Without the bias of their choice, which would drop just the rare events that need measuring.
+    rows = _appraise(leads, goal, 0.0)
+    values = rows.promise(goal, np.minimum(1 - rows.doubt, 0))
     values[[lead.hunch > 0 for lead in leads]] = np.inf
     return [leads[i] for i in np.argsort(-values, kind="stable")[:count]]
 
@@ -141,7 +157,7 @@ def _appraise(leads: Sequence[Lead], goal: Goal, caution: float) -> _Appraisal:
     """Judge each lead by its fair measure, or by the runs it came from less their bias."""
     table = []
     for lead in leads:
-        fair = lead.more, lead.fewer, lead.each, lead.intricacy, True
+        fair = lead.more, lead.fewer, lead.each, lead.intricacy / 2, True
         table.append(fair)
         seen = lead.learned
         if seen and seen.each > lead.each:
@@ -149,9 +165,17 @@ def _appraise(leads: Sequence[Lead], goal: Goal, caution: float) -> _Appraisal:
             table.append((seen.more, seen.fewer, seen.each, doubt, False))
         else:
             table.append(fair)
-    both = _Appraisal(*np.array(table, dtype=float).T)
+    more, fewer, each, doubts, fair_rows = np.array(table, dtype=float).T
+    ratio, error = _log_ratio(more, fewer)
+    anchor = np.full(len(table), ratio[(ratio - (4 + doubts) * error).argmax()])
+    both = _Appraisal(more, fewer, each, doubts, fair_rows, anchor)
     values = both.promise(goal, caution)
     return both.take(np.arange(0, len(table), 2) + (values[1::2] > values[::2]))
+
+
+def _log_ratio(more: Column, fewer: Column) -> tuple[Column, Column]:
+    """The estimate, and its standard error."""
+    return np.log((more + 1) / (fewer + 1)), np.sqrt(1 / (more + 1) + 1 / (fewer + 1))
 
 
 def _best_leads(candidates: Sequence[Candidate], goal: Goal, caution: float) -> _Appraisal:
@@ -174,7 +198,7 @@ def _with_borrowed_runs(
     lends &= np.array([id(c) for c in field])[:, None] != np.array([id(c) for c in lenders])
     more, fewer, each = (lends @ column for column in (theirs.more, theirs.fewer, theirs.each))
     # Together the lenders may differ clearly from a pair that none of them did alone.
-    agree = np.diagonal(rows.alike(_Appraisal(more, fewer, each, each, each)))
+    agree = np.diagonal(rows.alike(replace(rows, more=more, fewer=fewer, each=each)))
     share = agree * np.minimum(1, _MOST_BORROWED * rows.each / np.maximum(each, 1))
     pooled = (rows.more + share * more, rows.fewer + share * fewer, rows.each + share * each)
-    return _Appraisal(*pooled, rows.doubt, rows.fair)
+    return _Appraisal(*pooled, rows.doubt, rows.fair, rows.anchor)

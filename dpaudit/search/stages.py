@@ -9,7 +9,7 @@ from itertools import islice, zip_longest
 from numpy.random import Generator
 
 from dpaudit.events.goal import Goal
-from dpaudit.search.appraisal import best_lead, choose, contenders, promises
+from dpaudit.search.appraisal import best_lead, choose, contenders, look_alike, promises
 from dpaudit.search.candidates import Candidate, Lead
 from dpaudit.search.racing import Racer, level
 
@@ -40,7 +40,7 @@ class Search:
         passes = sum(budget > least * cost**0.5 for least in (12_000, 100_000, 600_000))
         passes *= self._relation._has_variations
 
-        self._explore(int(budget * (_EXPLORING if passes else 0.65)), cost, goal)
+        self._explore(int(budget * (_EXPLORING if passes else 0.5)), cost, goal)
         sampler.require_some_output()
         varied: set[Hashable] = set()
         for to_go in range(passes, 0, -1):
@@ -49,14 +49,21 @@ class Search:
             if field := list(islice(self._variations(goal, varied), count)):
                 self._promote(racer.halve(field, allowance, 2, goal), goal)
 
+        return self._settle(sampler.left - stop, spare if passes else 0, goal)
+
+    def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
+        racer, tried = self._racer, self._racer.tried.values()
+        stop = racer.sampler.left - budget
+        last = racer.halve(self._leaders, budget // 4, 3, goal)
         # The last runs only count, so that the events learned last get a fair measure too.
-        last = racer.halve(self._leaders, (sampler.left - stop) // 2, 3, goal)
-        racer.advance(last, level(last, sampler.left - stop), goal, learn=False)
-        for _ in range(_TIE_BREAKS if passes else 0):
-            last = contenders(choose(last, len(last), goal, racer.tried.values(), 0.0), goal)
-            if len(last) > 1:
+        for share, learn in ((0.4, True), (1, False)):
+            last = contenders(last, goal, tried, errors_behind=1.5)
+            racer.advance(last, level(last, int((racer.sampler.left - stop) * share)), goal, learn)
+        for _ in range(_TIE_BREAKS):
+            last = contenders(last, goal, tried, errors_behind=1.5)
+            if not look_alike(last, goal):
                 racer.advance(last, level(last, spare // _TIE_BREAKS), goal, learn=False)
-        (winner,) = choose(last, 1, goal, racer.tried.values(), optimism=0.0)
+        (winner,) = choose(last, 1, goal, tried, optimism=0.0)
         return winner, best_lead(winner.leads, goal)
 
     def _explore(self, budget: int, cost: float, goal: Goal) -> None:
