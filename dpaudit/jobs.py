@@ -176,8 +176,8 @@ def digests(recipe: Hashable, bench: Bench, seed: int, size: int) -> list[bytes]
     """A short fingerprint of each of `size` outputs, for telling copies of a subject apart."""
     pair, rng = bench.pair(recipe), np.random.default_rng(seed)
     found: list[bytes] = []
-    # Nothing is known yet of the size of a function's outputs, so one comes first.
-    piece = size if pair.for_learner else 1
+    # Nothing is known yet of the size of a function's outputs, so two come first.
+    piece = size if pair.for_learner else 2
     while len(found) < size:
         batch = pair.draw(0, min(piece, size - len(found)), rng, Failures())
         _refuse_oversized(batch)
