@@ -1,6 +1,6 @@
 """An executor from the address of a Dask scheduler."""
 
-import warnings
+import logging
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -29,5 +29,5 @@ def dask_executor(address: str) -> Iterator[Executor]:
     with client:
         if not client.nthreads():
             # Not an error: an adaptive cluster starts its workers when tasks arrive.
-            warnings.warn(f"the scheduler at {address} has no workers yet; waiting", stacklevel=3)
+            logging.getLogger(__name__).warning("The scheduler has no workers yet; waiting.")
         yield client.get_executor(pure=False)

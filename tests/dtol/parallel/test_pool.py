@@ -218,3 +218,9 @@ def test_an_address_where_nothing_answers_is_refused(monkeypatch):
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(ValueError, match="no Dask scheduler answers"), dask_executor(address):
             pass
+
+
+def test_without_dask_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ValueError, match=r"dpaudit\[dask\]"), dask_executor("unused"):
+        pass
