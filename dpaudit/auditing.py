@@ -13,7 +13,7 @@ import numpy as np
 
 from dpaudit import online
 from dpaudit.arguments import Seed, checked_goal, root_seed
-from dpaudit.confirmation import Count, Exhibit, Look, confirm, looks_before_the_end
+from dpaudit.confirmation import Bet, Count, Exhibit, confirm, final_looks
 from dpaudit.events.given import as_event
 from dpaudit.events.goal import Aim, Goal
 from dpaudit.jobs import Bench
@@ -87,7 +87,7 @@ def audit(
     with _sampler(bench, first_recipe, goal, seed, workers, executor, timeout, progress) as sampler:
         procedure = Procedure(sampler, goal, planning, stop_early, given, float_bits)
         count = procedure.try_stored(list(witnesses))
-        origin = witnesses[count.exhibit] if count else None
+        origin = witnesses[Exhibit(count.recipe, (count.bet,))] if count else None
         count = count or procedure.run()
     return _Outcome(sampler, goal, seed, count, origin, float_bits).result(
         pairs=procedure.pairs_tried, learned=given is None
@@ -117,8 +117,7 @@ def retest(
     with _sampler(
         bench, exhibit.recipe, goal, seed, workers, executor, timeout, progress
     ) as sampler:
-        runs = sampler.left
-        looks = looks_before_the_end(runs, goal.alpha) if stop_early else [Look(runs, goal.alpha)]
+        looks = final_looks(sampler.left, goal.alpha, stop_early)
         count = confirm(sampler, exhibit, goal, looks, Stream.REPLAY)
         sampler.require_some_output()
     parts = (part for feature in witness.event.features for part in feature.parts)
@@ -155,7 +154,7 @@ def _exhibit(bench: Bench, witness: Witness) -> Exhibit:
     if not isinstance(witness, Witness):
         raise TypeError(f"a stored witness must be a Witness, got {type(witness).__name__}")
     bench.relation.check(witness.first, witness.second)
-    return Exhibit(GivenPair.of((witness.first, witness.second)), False, witness.event)
+    return Exhibit(GivenPair.of((witness.first, witness.second)), (Bet(witness.event, False),))
 
 
 def _still_legal(
@@ -208,14 +207,14 @@ class _Outcome:
         )
 
     def _witness(self) -> Witness:
-        bench, exhibit = self.sampler.bench, self.count.exhibit
-        first, second = bench.inputs(exhibit.recipe)[:: -1 if exhibit.swapped else 1]
+        bench, recipe, bet = self.sampler.bench, self.count.recipe, self.count.bet
+        first, second = bench.inputs(recipe)[:: -1 if bet.swapped else 1]
         if self.stored:
             place = self.stored.place
         else:
-            index = bench.relation._place(exhibit.recipe)
-            place = None if index is None else (index, exhibit.swapped)
-        return Witness(first, second, exhibit.event, bench.relation._words(first, second), place)
+            index = bench.relation._place(recipe)
+            place = None if index is None else (index, bet.swapped)
+        return Witness(first, second, bet.event, bench.relation._words(first, second), place)
 
     def _exact(self, witness: Witness) -> float | None:
         if self.goal.delta > 0:

@@ -101,7 +101,9 @@ def is_capped(counts: Counts) -> bool:
 
 def power(counts: Counts, alpha: float, epsilon: float, delta: float, true_epsilon: float) -> float:
     """The chance of refuting `epsilon` with as many runs and hits, were the loss `true_epsilon`."""
-    hits = counts.first_hits + counts.second_hits
+    # No event can be more than certain on the first input.
+    most_hits = counts.runs / 2 / special.expit(true_epsilon)
+    hits = int(min(counts.first_hits + counts.second_hits, most_hits))
     if hits == 0:
         return 0.0
     # The most hits on the second input that still refute the claim, by bisection.

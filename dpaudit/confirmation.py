@@ -1,7 +1,8 @@
-"""The fresh count: one pair, one direction and one event, all fixed before the first run.
+"""The fresh count: a pair and an event, with its direction, all fixed before the first run.
 
-A count may look at its bound several times. Each look has its own share of alpha, fixed in
-advance, so the bound holds at whichever look the count stops.
+A count may look at its bound several times, and may back a second event on the same runs. Each
+look at each event has its own share of alpha, fixed in advance, so the bound holds for whichever
+of them is reported.
 """
 
 from __future__ import annotations
@@ -9,22 +10,28 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dpaudit import confidence
+from dpaudit import confidence, independence
 from dpaudit.confidence import Counts
 from dpaudit.events.event import Event
 from dpaudit.events.goal import Goal
-from dpaudit.independence import CallCounts
-from dpaudit.jobs import Job
+from dpaudit.jobs import Harvest, Job
 from dpaudit.online import add_action_counts
 from dpaudit.results import ActionCounts
 from dpaudit.sampling import Sampler, Stream, split_runs
 
 FEWEST_RUNS = 400
-_FEWEST_CHUNKS = 32
-"""A look takes at least this many calls on each input, for the guard on independence."""
-_CHUNKS_OF_LONG_LOOK = 96
+# The guard on independence needs many calls on each input, however few the runs.
+_CHUNKS_OF_SHORT_LOOK, _CHUNKS_OF_LONG_LOOK = 32, 96
 _TABULATED_RUNS = 1 << 20
 _EARLY_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Bet:
+    """That an event is too likely on one input: the second if `swapped`, else the first."""
+
+    event: Event
+    swapped: bool
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,7 @@ class Exhibit:
     """What is to be counted."""
 
     recipe: Hashable
-    swapped: bool
-    event: Event
+    bets: tuple[Bet, ...]
     sentinel: Event | None = None
     """A common event, counted only to see whether runs are independent."""
 
@@ -47,9 +53,10 @@ class Look:
 
 @dataclass(frozen=True)
 class Count:
-    """A finished count."""
+    """A finished count, with its inputs in the order of the bet."""
 
-    exhibit: Exhibit
+    recipe: Hashable
+    bet: Bet
     counts: Counts
     alpha: float
     spread: float
@@ -64,9 +71,9 @@ def doubling_looks(first: int, most: int, alpha: float, count: int) -> list[Look
     return [Look(runs, alpha / len(sizes)) for runs in sizes]
 
 
-def looks_before_the_end(runs: int, alpha: float) -> list[Look]:
-    """A few early looks, which leave most of alpha to the last."""
-    early = [runs >> step for step in (4, 3, 2, 1) if runs >> step >= FEWEST_RUNS]
+def final_looks(runs: int, alpha: float, stop_early: bool) -> list[Look]:
+    """A look at the end; for early stopping a few before it, which leave it most of alpha."""
+    early = [runs >> step for step in (4, 3, 2, 1) if stop_early and runs >> step >= FEWEST_RUNS]
     looks = [Look(size, alpha * _EARLY_SHARE / 4) for size in early]
     return [*looks, Look(runs, alpha - sum(look.alpha for look in looks))]
 
@@ -80,50 +87,63 @@ def confirm(
     may_give_up: bool = False,
 ) -> Count:
     """Count on fresh runs until a look refutes the claim, or the looks run out."""
-    events = [exhibit.event, *([exhibit.sentinel] if exhibit.sentinel else [])]
-    calls = [[CallCounts() for _ in events] for _ in range(2)]
-    first, second = (1, 0) if exhibit.swapped else (0, 1)
-    counts, actions, all_actions = Counts(), None, True
+    tally = _Tally(exhibit)
 
     def jobs(done: int, runs: int) -> Iterator[Job]:
-        chunks = _CHUNKS_OF_LONG_LOOK if runs > 100_000 else _FEWEST_CHUNKS
+        chunks = _CHUNKS_OF_LONG_LOOK if runs > 5_000 else _CHUNKS_OF_SHORT_LOOK
         for size in split_runs(runs, max(1, min(sampler.chunk, runs // chunks))):
-            tabulate = done < _TABULATED_RUNS
+            seed, tabulate = sampler.seed(stream), done < _TABULATED_RUNS
+            yield Job(exhibit.recipe, size, seed, tally.events, True, count_actions=tabulate)
             done += size
-            seed = sampler.seed(stream)
-            yield Job(exhibit.recipe, size, seed, events, by_coin=True, count_actions=tabulate)
 
     for look in looks:
-        for harvest in sampler.run(jobs(counts.runs, look.runs - counts.runs)):
-            hits, runs = harvest.hits, harvest.runs
-            if counts.runs < _TABULATED_RUNS:
-                all_actions &= harvest.actions is not None
-            if harvest.actions and all_actions:
-                actions = (
-                    add_action_counts(actions, harvest.actions) if actions else harvest.actions
-                )
-            counts += Counts(hits[first][0], runs[first], hits[second][0], runs[second])
-            for side in range(2):
-                for call_counts, event_hits in zip(calls[side], hits[side], strict=True):
-                    call_counts.add(runs[side], event_hits)
-        spreads = [[call_counts.spread(look.alpha) for call_counts in side] for side in calls]
-        spread = max(side[0] for side in spreads)
-        bound = confidence.epsilon_lower(counts.thinned(spread), look.alpha, goal.delta)
-        if bound > goal.epsilon or (may_give_up and _is_hopeless(counts, goal, looks[-1])):
+        for harvest in sampler.run(jobs(tally.runs, look.runs - tally.runs)):
+            tally.add(harvest)
+        count = tally.best(look.alpha, goal)
+        if count.refutes or (may_give_up and _is_hopeless(count.counts, goal, looks[-1])):
             break
-    if actions and exhibit.swapped:
-        actions = ActionCounts(
-            actions.starts,
-            actions.stop,
-            actions.second,
-            actions.first,
-            actions.second_runs,
-            actions.first_runs,
-        )
-    refutes = bound > goal.epsilon
-    return Count(
-        exhibit, counts, look.alpha, spread, bound, refutes, actions if all_actions else None
-    )
+    return count
+
+
+class _Tally:
+    """The hits of an exhibit's events, call by call."""
+
+    def __init__(self, exhibit: Exhibit) -> None:
+        self.events = [*(bet.event for bet in exhibit.bets), *filter(None, [exhibit.sentinel])]
+        self.runs = 0
+        self._exhibit = exhibit
+        self._calls = [(independence.CallCounts(), independence.CallCounts()) for _ in self.events]
+        self._actions: ActionCounts | None = None
+
+    def add(self, harvest: Harvest) -> None:
+        if self.runs == 0:
+            self._actions = harvest.actions
+        elif self._actions and self.runs < _TABULATED_RUNS:
+            self._actions = harvest.actions and add_action_counts(self._actions, harvest.actions)
+        self.runs += sum(harvest.runs)
+        for index, sides in enumerate(self._calls):
+            for side, calls in enumerate(sides):
+                calls.add(harvest.runs[side], harvest.hits[side][index])
+
+    def best(self, alpha: float, goal: Goal) -> Count:
+        """The bet with the highest bound, each being allowed an equal share of `alpha`."""
+        bets = self._exhibit.bets
+        alpha /= len(bets)
+        spreads = [independence.spread(sides, alpha) for sides in self._calls]
+        results = []
+        for bet, sides, spread in zip(bets, self._calls, spreads, strict=False):
+            first, second = sides[::-1] if bet.swapped else sides
+            counts = Counts(first.hits, first.runs, second.hits, second.runs)
+            bound = confidence.epsilon_lower(counts.thinned(spread), alpha, goal.delta)
+            actions = _swapped(self._actions) if bet.swapped and self._actions else self._actions
+            refutes, recipe = bound > goal.epsilon, self._exhibit.recipe
+            results.append(Count(recipe, bet, counts, alpha, spread, bound, refutes, actions))
+        return max(results, key=lambda count: count.epsilon_lower)
+
+
+def _swapped(actions: ActionCounts) -> ActionCounts:
+    turned = replace(actions, first=actions.second, second=actions.first)
+    return replace(turned, first_runs=actions.second_runs, second_runs=actions.first_runs)
 
 
 def _is_hopeless(counts: Counts, goal: Goal, last: Look) -> bool:

@@ -6,6 +6,8 @@ spreads the counts wider than that, and noise that every call repeats leaves the
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
@@ -25,50 +27,76 @@ class CallCounts:
 
     def __init__(self) -> None:
         self._slots = np.zeros((_MAX_GROUPS, 2), dtype=np.int64)
-        self._calls = 0
+        self._calls = self.runs = self.hits = 0
 
     def add(self, runs: int, hits: int) -> None:
         if runs:
             self._slots[self._calls % _MAX_GROUPS] += runs, hits
             self._calls += 1
+            self.runs += runs
+            self.hits += hits
 
-    def spread(self, alpha: float) -> float:
-        """By how much to thin the counts before a bound at level `alpha`: usually 1.
-
-        Raises DependentRunsError if the counts cannot be those of independent runs.
-        """
+    @property
+    def calls(self) -> tuple[Column, Column]:
+        """The runs and the hits of each call."""
         runs, hits = self._slots[: self._calls].T
-        freedom = len(runs) - 1
-        if freedom < 3 or hits.sum() in (0, runs.sum()):
-            return 1.0
-        rate = hits.sum() / runs.sum()
-        ratio = float(((hits - runs * rate) ** 2 / (runs * rate * (1 - rate))).sum() / freedom)
-        scores = _normal_scores(runs, hits, rate)
-        squares = float(scores @ scores)
-        outlier = len(runs) * 2 * special.ndtr(-np.abs(scores).max())
-        if min(special.chdtrc(freedom, squares), outlier) < _FALSE_ALARM:
-            raise DependentRunsError(
-                f"The runs are not independent: from call to call, an event's count varies "
-                f"{ratio:.3g} times as much as it would for independent runs. Some noise is shared "
-                "between the rows of a batch, the replicas of a learner, or successive calls. "
-                "Draw fresh noise for each, from `rng`."
-            )
-        if special.chdtr(freedom, squares) < _FALSE_ALARM:
-            raise DependentRunsError(
-                "The runs are not independent: an event's count is nearly the same in every call. "
-                "The subject repeats its noise, as when it seeds a generator of its own on each "
-                "call. Draw all noise from `rng`."
-            )
-        too_few = min(hits.sum(), runs.sum() - hits.sum()) < _FEWEST_HITS
-        if too_few or special.chdtrc(freedom, ratio * freedom) > _SUSPICION:
-            return 1.0
-        # The ratio is itself an estimate, which Student's quantile allows for.
-        level = min(alpha, 0.25)
-        return ratio * float(special.stdtrit(freedom, level) / special.ndtri(level)) ** 2
+        return runs, hits
 
 
-def _normal_scores(runs: Column, hits: Column, rate: float) -> Column:
+def spread(inputs: Sequence[CallCounts], alpha: float) -> float:
+    """By how much to thin an event's counts before a bound at level `alpha`: usually 1.
+
+    Raises DependentRunsError if they cannot be the counts of independent runs.
+    """
+    calls = [counts.calls for counts in inputs]
+    varying = [
+        (runs, hits) for runs, hits in calls if len(runs) > 3 and 0 < hits.sum() < runs.sum()
+    ]
+    if not varying:
+        return 1.0
+    scores = [_normal_scores(runs, hits) for runs, hits in varying]
+    ratios = [_variance_ratio(runs, hits) for runs, hits in varying]
+    # Each input alone, since only one may share noise; and both together, for power.
+    for sides in [*([side] for side in scores), scores]:
+        _refuse_if_dependent(np.concatenate(sides), len(sides), max(ratios))
+
+    thinning = 1.0
+    for (runs, hits), ratio in zip(varying, ratios, strict=True):
+        freedom, level = len(runs) - 1, min(alpha, 0.25)
+        enough = min(hits.sum(), runs.sum() - hits.sum()) >= _FEWEST_HITS
+        if enough and special.chdtrc(freedom, ratio * freedom) < _SUSPICION:
+            # The ratio is itself an estimate, which Student's quantile allows for.
+            allowance = float(special.stdtrit(freedom, level) / special.ndtri(level)) ** 2
+            thinning = max(thinning, ratio * allowance)
+    return thinning
+
+
+def _refuse_if_dependent(scores: Column, rates_fitted: int, ratio: float) -> None:
+    freedom, squares = len(scores) - rates_fitted, float(scores @ scores)
+    outlier = len(scores) * 2 * special.ndtr(-np.abs(scores).max())
+    if min(special.chdtrc(freedom, squares), outlier) < _FALSE_ALARM:
+        raise DependentRunsError(
+            "The runs are not independent: from call to call, an event's count varies "
+            f"{ratio:.3g} times as much as it would for independent runs. Some noise is shared "
+            "between the rows of a batch, the replicas of a learner, or successive calls. "
+            "Draw fresh noise for each, from `rng`."
+        )
+    if special.chdtr(freedom, squares) < _FALSE_ALARM:
+        raise DependentRunsError(
+            "The runs are not independent: an event's count is nearly the same in every call. "
+            "The subject repeats its noise, as when it seeds a generator of its own on each "
+            "call. Draw all noise from `rng`."
+        )
+
+
+def _variance_ratio(runs: Column, hits: Column) -> float:
+    rate = hits.sum() / runs.sum()
+    return float(((hits - runs * rate) ** 2 / (runs * rate * (1 - rate))).sum() / (len(runs) - 1))
+
+
+def _normal_scores(runs: Column, hits: Column) -> Column:
     """Binomial counts as standard normals; spreading each count over its step makes that exact."""
+    rate = hits.sum() / runs.sum()
     step = np.random.default_rng(int(hits.sum())).random(len(runs))
 
     def at_most(counts: Column, chance: float) -> Column:

@@ -16,14 +16,14 @@ from dpaudit.confirmation import (
     FEWEST_RUNS,
     Count,
     Exhibit,
-    Look,
     confirm,
     doubling_looks,
-    looks_before_the_end,
+    final_looks,
 )
 from dpaudit.events.event import Event
 from dpaudit.events.goal import Goal
 from dpaudit.sampling import Sampler, Stream
+from dpaudit.search.appraisal import long_shot
 from dpaudit.search.candidates import Candidate, Lead
 from dpaudit.search.racing import Racer
 from dpaudit.search.shrinking import shrink
@@ -85,7 +85,7 @@ class Procedure:
             if refutation := self._try_now(candidate, lead, most):
                 break
         if refutation is None:
-            return self._count(candidate, lead, self._sampler.left)
+            return self._count(candidate, lead)
 
         # The claim has fallen on full-sized inputs, so a smaller witness cannot wrong the subject.
         left = self._sampler.left
@@ -96,7 +96,7 @@ class Procedure:
             return refutation
         if self._stop_early:
             return self._try_now(small, small_lead, self._sampler.left, 0.5) or refutation
-        count = self._count(small, small_lead, self._sampler.left)
+        count = self._count(small, small_lead)
         return count if count.refutes else refutation
 
     def _stages(self) -> Iterator[int]:
@@ -134,7 +134,11 @@ class Procedure:
         count = confirm(self._sampler, candidate.exhibit(lead), goal, looks, may_give_up=True)
         return count if count.refutes else None
 
-    def _count(self, candidate: Candidate, lead: Lead, runs: int) -> Count:
-        alpha = self._take_alpha(1.0)
-        looks = looks_before_the_end(runs, alpha) if self._stop_early else [Look(runs, alpha)]
-        return confirm(self._sampler, candidate.exhibit(lead), self._goal, looks)
+    def _count(self, candidate: Candidate, lead: Lead) -> Count:
+        """The count that takes all the runs and alpha that are left."""
+        runs = self._sampler.left
+        goal = self._goal_for(runs)
+        rival = long_shot(candidate.leads, lead, goal) if goal.aim == "epsilon" else None
+        exhibit = candidate.exhibit(lead, *filter(None, [rival]))
+        looks = final_looks(runs, self._take_alpha(1.0), self._stop_early)
+        return confirm(self._sampler, exhibit, goal, looks)

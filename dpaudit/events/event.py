@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Literal
 
@@ -184,6 +184,20 @@ class Scored(Event):
     def __str__(self) -> str:
         terms = [f"{weight:+d} if {condition}" for weight, condition in self.terms]
         return f"a learned score is {wording.bounds(self.low, self.high)}: {wording.listing(terms)}"
+
+
+def all_of(conditions: list[Condition]) -> Event:
+    """The conjunction, with ranges of one feature merged."""
+    merged: dict[object, Condition] = {}
+    for condition in conditions:
+        key = condition.feature if isinstance(condition, Interval) else condition
+        known = merged.get(key)
+        if isinstance(known, Interval) and isinstance(condition, Interval):
+            lows = [end for end in (known.low, condition.low) if end is not None]
+            highs = [end for end in (known.high, condition.high) if end is not None]
+            condition = replace(known, low=max(lows, default=None), high=min(highs, default=None))
+        merged[key] = condition
+    return AllOf(tuple(merged.values())) if len(merged) > 1 else next(iter(merged.values()))
 
 
 def _clauses(feature: Feature) -> float:

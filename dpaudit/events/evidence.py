@@ -12,7 +12,7 @@ import numpy as np
 
 from dpaudit.events.derived import features_of
 from dpaudit.events.event import Condition, Event, Interval
-from dpaudit.events.features import Feature
+from dpaudit.events.features import Feature, Remainder
 from dpaudit.events.grids import Grid, Levels, Quantiles, Vocabulary, fit_grids
 from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
@@ -25,6 +25,17 @@ class Shape(IntEnum):
     FROM = 1
     IS = 2
     IS_NOT = 3
+
+
+class Mark(IntEnum):
+    """Why a cut deserves a look before the data point to it."""
+
+    NONE = 0
+    SUSPECT = 1
+    """The action that the change singles out is played in a later round."""
+    NO_NUMBER = 2
+    SYMBOL = 3
+    """One of a few outcomes such as None, an exception, or a set of keys."""
 
 
 class Cut(NamedTuple):
@@ -54,12 +65,16 @@ class Finding:
     """By how many standard errors having been chosen may flatter it."""
     hunch: float = 0.0
     """Log-odds, if above 0, that it never happens on the other input, rather than by chance."""
+    is_beyond_doubt: bool = False
+    """Whether it is so plain, and so far beyond chance, that its choice hardly flattered it."""
 
 
 class Evidence:
     """Equally many runs of each input. The histograms may go on to count runs that are not kept."""
 
-    def __init__(self, table: Table, thorough: bool, float_bits: bool) -> None:
+    def __init__(
+        self, table: Table, thorough: bool, float_bits: bool, suspect: tuple[int, int] | None
+    ) -> None:
         fitted = fit_grids(features_of(table, thorough, float_bits), table) if table.parts else []
         self.grids = [grid for grid, _ in fitted]
         self.codes = [codes for _, codes in fitted]
@@ -67,9 +82,12 @@ class Evidence:
         self.histograms = self._count(slice(self.kept), slice(self.kept, None))
         self._usable = [_usable(grid) for grid in self.grids]
         self._offsets = np.cumsum([0, *(usable.size for usable in self._usable)])
-        oddities = [np.zeros(0, dtype=bool), *(_oddities(grid).ravel() for grid in self.grids)]
-        self.is_oddity = np.concatenate(oddities)
-        """Which cuts ask for no number at all: NaN, None, an exception, a set of keys."""
+        marks = [
+            np.zeros(0, dtype=np.uint8),
+            *(_marks(grid, suspect).ravel() for grid in self.grids),
+        ]
+        self.marks = np.concatenate(marks)
+        """The `Mark` of each cut."""
         self.gaps = list(_gaps(self.grids, table)) if thorough else []
 
     def add(self, histograms: Sequence[Column], each: int) -> None:
@@ -126,8 +144,8 @@ class Evidence:
         if shape in (Shape.UP_TO, Shape.FROM):
             seen = np.flatnonzero(self.histograms[cut.grid][:, row, :-1].any(axis=0))
             covered = seen[seen <= bin_] if shape == Shape.UP_TO else seen[seen >= bin_]
-            few_values = isinstance(grid, Levels) and len(seen) <= 3
-            if few_values and len(covered) == 1 and isinstance(self.feature(cut), Part):
+            few_values = isinstance(grid, Levels) and len(seen) <= 16
+            if few_values and len(covered) == 1 and isinstance(self.feature(cut), Part | Remainder):
                 return grid.among(row, [int(covered[0])])
             return grid.span(row, *((None, bin_) if shape == Shape.UP_TO else (bin_, None)))
         if isinstance(grid, Quantiles) and bin_ < grid.n_bins - 1:
@@ -144,12 +162,20 @@ class Evidence:
         ]
 
 
-def _oddities(grid: Grid) -> Column:
-    odd = np.zeros((len(Shape), len(grid.features), grid.n_bins), dtype=bool)
-    odd[Shape.IS :, :, -1] = True
-    if isinstance(grid, Vocabulary) and isinstance(grid.features[0], Part):
-        odd[Shape.IS] |= grid.features[0].aspect == "symbol" and len(grid.words) <= 16
-    return odd
+def _marks(grid: Grid, suspect: tuple[int, int] | None) -> Column:
+    marks = np.zeros((len(Shape), len(grid.features), grid.n_bins), dtype=np.uint8)
+    marks[Shape.IS :, :, -1] = Mark.NO_NUMBER
+    first = grid.features[0]
+    if isinstance(grid, Vocabulary) and isinstance(first, Part) and first.aspect == "symbol":
+        marks[Shape.IS, :, :-2] = Mark.SYMBOL if len(grid.words) <= 16 else Mark.NONE
+    if suspect and isinstance(grid, Levels) and not grid.lowest.any():
+        changed, action = suspect
+        later = [
+            isinstance(f, Part) and f.aspect == "action" and int(f.path[0]) > changed
+            for f in grid.features
+        ]
+        marks[Shape.IS, later, action : min(action + 1, grid.n_bins - 1)] = Mark.SUSPECT
+    return marks
 
 
 def _gaps(grids: Sequence[Grid], table: Table) -> Iterator[Finding]:

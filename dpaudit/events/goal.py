@@ -59,7 +59,8 @@ class Goal:
         if self.delta > 0:
             sure = np.maximum(more - caution * np.sqrt(more), _TINY)
             ratio = ratio * np.maximum(1 - self.delta * each / sure, _TINY * sure / each)
-        return np.asarray(np.log(ratio))
+        # The complement of an event that most runs meet is the stronger test.
+        return np.asarray(np.log(ratio) - (more + fewer > 1.2 * each + 2))
 
     def runs_to_refute(self, more: int, fewer: int, each: int, caution: float) -> float:
         """Fresh runs after which the bound is expected to pass the claim; infinite if none are."""

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpaudit.events.event import AllOf, Among, Condition, Event, Interval
-from dpaudit.events.evidence import Cut, Evidence, Finding, Shape
-from dpaudit.events.features import Tally
+from dpaudit.events.event import AllOf, Among, Condition, Event, Interval, all_of
+from dpaudit.events.evidence import Cut, Evidence, Finding, Mark, Shape
+from dpaudit.events.features import Tally, is_learned
 from dpaudit.events.goal import Goal
 from dpaudit.events.grids import Quantiles, Vocabulary
 from dpaudit.events.scores import learn_scores
@@ -35,7 +35,11 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
     # The best of M chance differences stands about this many standard errors out.
     chance = math.sqrt(2 * math.log(len(cuts) + 1))
 
-    promise = goal.promise(more, fewer, evidence.each, chance)
+    marks = evidence.marks[cuts]
+    suspects = marks == Mark.SUSPECT
+    bias = np.where(suspects, math.sqrt(2 * math.log(np.count_nonzero(suspects) + 1)), chance)
+
+    promise = goal.promise(more, fewer, evidence.each, bias)
     picks = [int(promise.argmax())]
     if thorough:
         picks.append(int(goal.promise(more, fewer, evidence.each, _BOLD).argmax()))
@@ -43,8 +47,9 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
             picks.append(int(np.where((second > first) == swapped, promise, -np.inf).argmax()))
             picks += _further_out(evidence, cuts, more + fewer, picks[-1])
     # Log-odds that a cut which one input never met is impossible there, not just at the claim.
-    hunches = np.where(fewer == 0, more, 0) * math.log1p(math.exp(-min(goal.epsilon, 3)))
-    hunches -= np.where(evidence.is_oddity[cuts], 0, chance**2 / 3)
+    odds_per_hit = math.log1p(math.exp(-min(goal.epsilon, 3)))
+    hunches = np.where(fewer == 0, more, 0) * odds_per_hit
+    hunches -= np.where(marks >= Mark.NO_NUMBER, 0.01 * (marks != Mark.SYMBOL), chance**2 / 3)
     if hunches.max() > 0:
         picks.append(int(hunches.argmax()))
     findings = [
@@ -54,7 +59,7 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
             int(more[pick]),
             int(fewer[pick]),
             evidence.each,
-            chance,
+            float(bias[pick]),
             float(hunches[pick]),
         )
         for pick in dict.fromkeys(picks)
@@ -68,7 +73,7 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
         for caution in (chance, _BOLD) if thorough else (chance,):
             findings += _best_of_feature(evidence, goal, grid, row, caution, chance)
     if thorough:
-        findings += evidence.gaps
+        findings += [gap for gap in evidence.gaps if gap.more * odds_per_hit > gap.bias**2 / 2]
         findings += learn_scores(evidence, goal, cuts[strength > 1.5], hits, chance)
     return [_discounted(finding) for finding in findings]
 
@@ -107,7 +112,15 @@ def _discounted(finding: Finding) -> Finding:
     """An event far beyond chance had few true rivals, so choosing it flattered it less."""
     strength = (finding.more - finding.fewer) / math.sqrt(finding.more + finding.fewer + 1)
     relief = max(0.0, strength - finding.bias - 1) / 2
-    return replace(finding, bias=max(finding.bias - relief, finding.bias / 2))
+    event = finding.event
+    is_tail = isinstance(event, Interval) and None in (event.low, event.high)
+    is_value = isinstance(event, Among) and len(event.values) == 1
+    is_plain = (is_tail or is_value) and not is_learned(event.features[0])
+    return replace(
+        finding,
+        bias=max(finding.bias - relief, finding.bias / 2),
+        is_beyond_doubt=is_plain and strength > finding.bias + 1.5,
+    )
 
 
 def _conjunctions(
@@ -130,7 +143,7 @@ def _conjunctions(
         best = clear[goal.promise(more[clear], fewer[clear], evidence.kept, chance).argmax()]
         chosen.append(evidence.cut(best))
         inside = inside & evidence.holds(chosen[-1])
-        event = _all_of([evidence.condition(cut) for cut in chosen])
+        event = all_of([evidence.condition(cut) for cut in chosen])
         bias = math.sqrt(chance**2 + 2 * len(chosen))
         yield Finding(event, swapped, int(more[best]), int(fewer[best]), evidence.kept, bias)
 
@@ -143,20 +156,6 @@ def _plainest(condition: Condition) -> Event:
         if least == len(feature.parts):
             return AllOf(tuple(Among(part, (feature.low,)) for part in feature.parts))
     return condition
-
-
-def _all_of(conditions: list[Condition]) -> Event:
-    """The conjunction, with ranges of one feature merged."""
-    merged: dict[object, Condition] = {}
-    for condition in conditions:
-        key = condition.feature if isinstance(condition, Interval) else condition
-        known = merged.get(key)
-        if isinstance(known, Interval) and isinstance(condition, Interval):
-            lows = [end for end in (known.low, condition.low) if end is not None]
-            highs = [end for end in (known.high, condition.high) if end is not None]
-            condition = replace(known, low=max(lows, default=None), high=min(highs, default=None))
-        merged[key] = condition
-    return AllOf(tuple(merged.values())) if len(merged) > 1 else next(iter(merged.values()))
 
 
 def _uneven_features(evidence: Evidence, count: int) -> list[tuple[int, int]]:

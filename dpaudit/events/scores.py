@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dpaudit.events.event import AllOf, Scored
+from dpaudit.events.event import Scored, all_of
 from dpaudit.events.evidence import Cut, Evidence, Finding, Shape
 from dpaudit.events.features import is_learned
 from dpaudit.events.goal import Goal
@@ -38,7 +38,16 @@ def learn_scores(
     design -= design.mean(axis=1, keepdims=True)
     covariance = (design @ design.T).astype(np.float64) / design.shape[1]
     chosen, fitted = _fit_forward(covariance, lean, 2 * evidence.each, design.shape[1])
-    if len(chosen) < 2:
+    # Steps that all rise on one feature would only restate its tails.
+    if (
+        len(
+            {
+                (cuts[i].grid, cuts[i].row, weight > 0)
+                for i, weight in zip(chosen, fitted, strict=True)
+            }
+        )
+        < 2
+    ):
         return
     unit = np.abs(fitted).max() / _TOP_WEIGHT
     weights = np.round(fitted / unit).astype(int).tolist()
@@ -131,7 +140,5 @@ def _main_terms(evidence: Evidence, terms: list[tuple[int, Cut]], bias: float) -
         cuts = [cut if (weight < 0) == swapped else cut.negated() for weight, cut in main]
         hits = evidence.split(np.logical_and.reduce([evidence.holds(cut) for cut in cuts]))
         if len(cuts) > 1 and hits[swapped] > hits[not swapped]:
-            event = AllOf(
-                tuple(evidence.condition(cut) for cut in sorted(cuts, key=lambda c: c.row))
-            )
+            event = all_of([evidence.condition(cut) for cut in sorted(cuts, key=lambda c: c.row)])
             yield Finding(event, swapped, hits[swapped], hits[not swapped], evidence.kept, bias)

@@ -134,6 +134,9 @@ class LossSequences(Relation[Scenario]):
     def _focus(self, recipe: Scenario) -> Sequence[int]:
         return (recipe.round,)
 
+    def _suspect(self, recipe: Scenario) -> tuple[int, int]:
+        return recipe.round, recipe.action
+
     def _words(self, first: Any, second: Any) -> Words:
         first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
         t = int(np.append(_differing_rounds(first, second), 0)[0])

@@ -83,6 +83,10 @@ class Relation(ABC, Generic[Recipe]):
         """The positions at which the inputs differ."""
         return ()
 
+    def _suspect(self, recipe: Recipe) -> tuple[int, int] | None:
+        """For loss matrices: the changed round, and the action that the change singles out."""
+        return None
+
     def _place(self, recipe: Recipe) -> int | None:
         """The recipe's index, where pairs are listed."""
         return None

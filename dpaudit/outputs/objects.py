@@ -117,9 +117,10 @@ class ObjectBatch(Batch):
         while paths:
             path = paths.popleft()
             values, types = self._at(path)
-            is_character = bool(path) and self._at(path[:-1])[1] & _SIZED == {str}
+            outer = self._at(path[:-1])[1] if path else set()
+            is_character = outer & _SIZED == {str}
             if types & {*_NUMBERS, _Byte, str} and not is_character:
-                yield Part(path)
+                yield Part(path, "bit" if _Byte in outer else "value")
             if types & {int, np.int64} and any(map(_is_huge, values)):
                 yield Part(path, "last digits")
             if types - _NUMBERS - _LISTS - {_Byte}:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 Column = NDArray[Any]
 Path = tuple[int | str, ...]
-Aspect = Literal["value", "action", "symbol", "length", "last digits", "grain"]
+Aspect = Literal["value", "action", "bit", "symbol", "length", "last digits", "grain"]
 
 EXACT_IN_FLOAT = 2**53
 LAST_DIGITS = 10**6
@@ -25,7 +25,7 @@ class Part:
     """One number read from an output; NaN where the output has none to give.
 
     `path` leads into the output: an integer is a position, a string the repr of a key. The aspects:
-    `value` is the number there, and `action` the same for a round of play; `symbol` is a code for
+    `value` is the number there, as are `action` for a round of play and `bit` within a byte; `symbol` is a code for
     anything that is no number; `length` is a container's; `last digits` are the last six of a
     number too large for a float to hold exactly; `grain` is the exponent of the lowest
     set bit of a float.
@@ -47,6 +47,8 @@ class Part:
     def __str__(self) -> str:
         if self.aspect == "action":
             return f"the action of round {self.path[0]}"
+        if self.aspect == "bit":
+            return f"bit {self.path[-1]} (from the left) of {Part(self.path[:-1])}"
         place = "output" + "".join(f"[{step}]" for step in self.path) if self.path else "the output"
         if self.aspect == "length":
             return f"the length of {place}"

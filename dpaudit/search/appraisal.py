@@ -19,38 +19,35 @@ _MOST_HANDICAP = 2
 _SMALL_FIELD = 8
 _MOST_BORROWED = 2
 """How many times its own runs a candidate may borrow from those that look like it."""
+_USUAL_GAIN = 0.15
+"""By about this share the leaks of good pairs and events differ."""
 
 
 @dataclass
 class _Appraisal:
-    """One row a lead: the hits and runs by which it is judged, and the caution that they call for."""
+    """One row a lead: the hits and runs by which it is judged, and the caution that they need."""
 
     more: Column
     fewer: Column
     each: Column
     doubt: Column
     fair: Column
-    """Whether the runs were made after the event was chosen."""
-    anchor: Column
-    """The log-ratio of the surest leak among all that were appraised together."""
+    """Whether its choice has not flattered the counts."""
 
-    def promise(self, goal: Goal, caution: Column | float = 0.0) -> Column:
-        doubt = self.doubt + caution + self.fair * self._luck()
+    def promise(self, goal: Goal, wary: bool, caution: Column | float = 0.0) -> Column:
+        doubt = self.doubt + caution + (self._wariness(goal) if wary else 0)
         return np.where(self.each > 0, goal.promise(self.more, self.fewer, self.each, doubt), -1e6)
-
-    def _luck(self) -> Column:
-        """Standard errors of a lead over the anchor that are put down to chance.
-
-        Good pairs and events mostly leak alike, so a noisy estimate is drawn towards the anchor;
-        but only so far, since now and then one leaks far more.
-        """
-        ratio, error = _log_ratio(self.more, self.fewer)
-        usual = np.clip(0.4 * self.anchor, 0.04, 0.12)
-        return np.asarray(((ratio - self.anchor) * error / (error**2 + usual**2)).clip(0, 2.5))
 
     def error(self, goal: Goal) -> Column:
         """What one more standard error of caution would cost."""
-        return np.asarray(self.promise(goal) - self.promise(goal, 1.0))
+        return np.asarray(self.promise(goal, False) - self.promise(goal, False, 1.0))
+
+    def _wariness(self, goal: Goal) -> Column:
+        """Of many noisy estimates one is lucky: more caution, where the noise outweighs the gains."""
+        error = np.sqrt(1 / (self.more + 1) + 1 / (self.fewer + 1))
+        leak = np.log((self.more + 1) / (self.fewer + 1)) - 3 * error
+        gain = _USUAL_GAIN * np.clip(leak, max(min(goal.epsilon, 1), 0.15), 1)
+        return np.asarray(np.minimum(2, error / gain))
 
     def take(self, rows: Column) -> _Appraisal:
         return _Appraisal(*(column[rows] for column in vars(self).values()))
@@ -66,9 +63,9 @@ class _Appraisal:
         return same
 
 
-def promises(candidates: Sequence[Candidate], goal: Goal, caution: float) -> Column:
-    """The promise of each candidate's best lead."""
-    return _best_leads(candidates, goal, caution).promise(goal, caution)
+def promises(candidates: Sequence[Candidate], goal: Goal) -> Column:
+    """What each candidate's best lead promises, warily."""
+    return _best_leads(candidates, goal, wary=True).promise(goal, wary=True)
 
 
 def choose(
@@ -84,18 +81,19 @@ def choose(
     is truly different and better. So a pair is judged partly on the runs of all `tried` pairs that
     look like it, and is handicapped for looking like one already chosen.
     """
-    rows = _best_leads(field, goal, 0.25)
-    # Among the last few, a look-alike is all but ruled out: its runs would tell nothing new.
-    handicap = rows.error(goal) * (3 if len(field) <= _SMALL_FIELD else 1)
-    alike = rows.alike(rows) if len(field) <= 1000 else np.eye(len(field), dtype=bool)
+    # In a wide field the aim is to lose no winner; in a small one, to pick no lucky loser.
+    wary = len(field) <= _SMALL_FIELD
+    own = rows = _best_leads(field, goal, wary)
+    handicap = own.error(goal) * (3 if wary else 1)
     if len(field) <= 100:
-        rows = _with_borrowed_runs(rows, field, tried, goal)
+        rows = _with_borrowed_runs(own, field, tried, goal)
     clutter = np.array([candidate.clutter for candidate in field])
-    values = rows.promise(goal) + rows.error(goal) * (optimism - clutter)
+    values = rows.promise(goal, wary) + rows.error(goal) * (optimism - clutter)
+    alike = own.alike(own) if len(field) <= 600 else None
     likes, chosen = np.zeros(len(field)), []
     for _ in range(min(count, len(field))):
         best = int((values - handicap * np.minimum(likes, _MOST_HANDICAP)).argmax())
-        likes += alike[best]
+        likes += 0 if alike is None else alike[best]
         values[best] = -np.inf
         chosen.append(field[best])
     return chosen
@@ -106,26 +104,35 @@ def contenders(
 ) -> list[Candidate]:
     """The best candidate, and those that trail it by less than so many standard errors."""
     ranked = choose(field, len(field), goal, tried, optimism=0.0)
-    rows = _best_leads(ranked, goal, 0.25)
-    values, errors = rows.promise(goal), rows.error(goal)
+    rows = _best_leads(ranked, goal, wary=True)
+    values, errors = rows.promise(goal, wary=False), rows.error(goal)
     close = values[0] - values < errors_behind * np.hypot(errors, errors[0])
     return [c for i, c in enumerate(ranked) if i == 0 or close[i] or c.hunch > 0]
 
 
 def look_alike(field: Sequence[Candidate], goal: Goal) -> bool:
     """Whether the runs so far tell none of the candidates from the first."""
-    rows = _best_leads(field, goal, 0.25)
+    rows = _best_leads(field, goal, wary=True)
     return bool(rows.alike(rows)[0].all())
 
 
 def best_lead(leads: Sequence[Lead], goal: Goal) -> Lead:
-    """The most promising lead, or a plainer one that is about as strong."""
-    rows = _appraise(leads, goal, 0.25)
-    values = rows.promise(goal, 0.25)
+    """The surest lead, or a plainer one that is about as strong."""
+    rows = _appraise(leads, goal, wary=True)
+    values = rows.promise(goal, wary=True, caution=0.25)
     top = values.max()
     spare = max(0.01 * abs(top), 0.25 * (top - goal.claimed))
     close = np.flatnonzero(values >= top - min(rows.error(goal)[values.argmax()] / 2, spare))
     return leads[min(close, key=lambda i: (leads[i].event.complexity, -values[i]))]
+
+
+def long_shot(leads: Sequence[Lead], sure: Lead, goal: Goal) -> Lead | None:
+    """A much rarer event that looks better than `sure`, though that may be luck."""
+    rows = _appraise([sure, *leads], goal, wary=False)
+    values, rates = rows.promise(goal, wary=False), rows.more / np.maximum(rows.each, 1)
+    gains = values - rows.error(goal) / 2 - values[0]
+    gains[(rates > rates[0] / 2) | (rows.fair == 0)] = 0
+    return leads[int(gains.argmax()) - 1] if gains.max() > 0 else None
 
 
 def adopt(candidate: Candidate, findings: Sequence[Finding], goal: Goal) -> None:
@@ -136,7 +143,7 @@ def adopt(candidate: Candidate, findings: Sequence[Finding], goal: Goal) -> None
         key = finding.event, finding.swapped
         if key not in new:
             new[key] = old.pop(key, None) or Lead(*key)
-            new[key].learned = finding
+            new[key].learn(finding)
     candidate.leads = [
         *_top(list(old.values()), goal, _MAX_LEADS // 3),
         *_top(list(new.values()), goal, _MAX_LEADS),
@@ -147,13 +154,13 @@ def _top(leads: list[Lead], goal: Goal, count: int) -> list[Lead]:
     if len(leads) <= count:
         return leads
     # Without the bias of their choice, which would drop just the rare events that need measuring.
-    rows = _appraise(leads, goal, 0.0)
-    values = rows.promise(goal, np.minimum(1 - rows.doubt, 0))
+    rows = _appraise(leads, goal, wary=False)
+    values = rows.promise(goal, wary=False, caution=np.minimum(1 - rows.doubt, 0))
     values[[lead.hunch > 0 for lead in leads]] = np.inf
     return [leads[i] for i in np.argsort(-values, kind="stable")[:count]]
 
 
-def _appraise(leads: Sequence[Lead], goal: Goal, caution: float) -> _Appraisal:
+def _appraise(leads: Sequence[Lead], goal: Goal, wary: bool) -> _Appraisal:
     """Judge each lead by its fair measure, or by the runs it came from less their bias."""
     table = []
     for lead in leads:
@@ -165,24 +172,16 @@ def _appraise(leads: Sequence[Lead], goal: Goal, caution: float) -> _Appraisal:
             table.append((seen.more, seen.fewer, seen.each, doubt, False))
         else:
             table.append(fair)
-    more, fewer, each, doubts, fair_rows = np.array(table, dtype=float).T
-    ratio, error = _log_ratio(more, fewer)
-    anchor = np.full(len(table), ratio[(ratio - (4 + doubts) * error).argmax()])
-    both = _Appraisal(more, fewer, each, doubts, fair_rows, anchor)
-    values = both.promise(goal, caution)
+    both = _Appraisal(*np.array(table, dtype=float).T)
+    values = both.promise(goal, wary, 0.25)
     return both.take(np.arange(0, len(table), 2) + (values[1::2] > values[::2]))
 
 
-def _log_ratio(more: Column, fewer: Column) -> tuple[Column, Column]:
-    """The estimate, and its standard error."""
-    return np.log((more + 1) / (fewer + 1)), np.sqrt(1 / (more + 1) + 1 / (fewer + 1))
-
-
-def _best_leads(candidates: Sequence[Candidate], goal: Goal, caution: float) -> _Appraisal:
-    rows = _appraise([lead for candidate in candidates for lead in candidate.leads], goal, caution)
+def _best_leads(candidates: Sequence[Candidate], goal: Goal, wary: bool) -> _Appraisal:
+    rows = _appraise([lead for candidate in candidates for lead in candidate.leads], goal, wary)
     sizes = [len(candidate.leads) for candidate in candidates]
     owners = np.repeat(np.arange(len(sizes)), sizes)
-    return rows.take(np.lexsort((rows.promise(goal, caution), owners))[np.cumsum(sizes) - 1])
+    return rows.take(np.lexsort((rows.promise(goal, wary, 0.25), owners))[np.cumsum(sizes) - 1])
 
 
 def _with_borrowed_runs(
@@ -193,7 +192,7 @@ def _with_borrowed_runs(
     lenders = [candidate for candidate in tried if candidate.each >= least and candidate.leads]
     if not lenders:
         return rows
-    theirs = _best_leads(lenders, goal, 0.25)
+    theirs = _best_leads(lenders, goal, wary=True)
     lends = rows.alike(theirs) & (theirs.fair > 0) & (theirs.more + theirs.fewer >= 100)
     lends &= np.array([id(c) for c in field])[:, None] != np.array([id(c) for c in lenders])
     more, fewer, each = (lends @ column for column in (theirs.more, theirs.fewer, theirs.each))
@@ -201,4 +200,4 @@ def _with_borrowed_runs(
     agree = np.diagonal(rows.alike(replace(rows, more=more, fewer=fewer, each=each)))
     share = agree * np.minimum(1, _MOST_BORROWED * rows.each / np.maximum(each, 1))
     pooled = (rows.more + share * more, rows.fewer + share * fewer, rows.each + share * each)
-    return _Appraisal(*pooled, rows.doubt, rows.fair, rows.anchor)
+    return _Appraisal(*pooled, rows.doubt, rows.fair)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dpaudit.confirmation import Exhibit
+from dpaudit.confirmation import Bet, Exhibit
 from dpaudit.events.event import Event
 from dpaudit.events.evidence import Evidence, Finding
 from dpaudit.events.goal import Goal
@@ -24,6 +24,12 @@ class Lead:
     more: int = 0
     fewer: int = 0
     each: int = 0
+
+    def learn(self, finding: Finding) -> None:
+        """Note that the event was chosen on some runs; if chance cannot explain it, count them."""
+        self.learned = finding
+        if finding.is_beyond_doubt and finding.each > self.each:
+            self.more, self.fewer, self.each = finding.more, finding.fewer, finding.each
 
     @cached_property
     def intricacy(self) -> float:
@@ -71,6 +77,9 @@ class Candidate:
         """Free the kept runs. What was measured stays."""
         self.rows, self.evidence = [], None
 
-    def exhibit(self, lead: Lead) -> Exhibit:
-        sentinel = even_split(self.evidence, lead.event) if self.evidence else None
-        return Exhibit(self.recipe, lead.swapped, lead.event, sentinel)
+    def exhibit(self, *leads: Lead) -> Exhibit:
+        """The pair with these leads, to be counted on fresh runs."""
+        sentinel = even_split(self.evidence, leads[0].event) if self.evidence else None
+        return Exhibit(
+            self.recipe, tuple(Bet(lead.event, lead.swapped) for lead in leads), sentinel
+        )

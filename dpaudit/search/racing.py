@@ -18,11 +18,12 @@ from dpaudit.search.appraisal import adopt, choose
 from dpaudit.search.candidates import Candidate, Lead
 
 # Memory stays flat: past these, further runs only add to histograms and counts.
-_KEPT_RUNS = 1 << 15
+_KEPT_RUNS = 1 << 16
 _KEPT_CELLS = 1 << 19
 _ALL_KEPT_CELLS = 1 << 21
 _FEWEST_KEPT = 128
-_SMALL_FIELD = 8
+_SMALL_FIELD, _MANY_RUNS = 8, 20_000
+"""So few candidates, or so many runs of each, repay a search for intricate events."""
 _OPTIMISM = 0.5
 
 
@@ -78,7 +79,7 @@ class Racer:
         if not learn or self._given:
             self._stream(behind, each, with_grids=False)
             return
-        thorough = len(field) <= _SMALL_FIELD or each >= _KEPT_RUNS
+        thorough = len(field) <= _SMALL_FIELD or each >= _MANY_RUNS
         keeping = {}
         for candidate in behind:
             wanted = each - candidate.each
@@ -90,7 +91,12 @@ class Racer:
             candidate.rows = [
                 join([*candidate.rows[i : i + 1], *new]) for i, new in enumerate(sides)
             ]
-            candidate.evidence = Evidence(join(candidate.rows), thorough, self._float_bits)
+            candidate.evidence = Evidence(
+                join(candidate.rows),
+                thorough,
+                self._float_bits,
+                self.sampler.bench.relation._suspect(candidate.recipe),
+            )
         self._stream([candidate for candidate in behind if candidate.each < each], each, True)
         for candidate in behind:
             assert candidate.evidence is not None

@@ -36,31 +36,36 @@ class Search:
         racer, sampler = self._racer, self._racer.sampler
         stop = sampler.left - budget
         # A small epsilon, or an event that is bound to be rare, takes more runs of a pair to show.
-        cost = self._relation._faintness / min(max(goal.epsilon, 0.1), 1) ** 1.5
-        passes = sum(budget > least * cost**0.5 for least in (12_000, 100_000, 600_000))
+        cost = self._relation._faintness / min(max(goal.epsilon or 1, 0.1), 1) ** 2
+        passes = sum(budget > least * cost**0.6 for least in (12_000, 100_000, 600_000))
         passes *= self._relation._has_variations
 
-        self._explore(int(budget * (_EXPLORING if passes else 0.5)), cost, goal)
+        exploring = int(budget * (_EXPLORING if passes else 0.5))
+        if cost > 2 and self._relation._breadth > 12:
+            # A gross leak shows in few runs whatever epsilon is claimed, so look widely too.
+            self._explore(exploring // 4, 1.0, goal)
+            exploring -= exploring // 4
+        self._explore(exploring, cost, goal)
         sampler.require_some_output()
         varied: set[Hashable] = set()
         for to_go in range(passes, 0, -1):
             allowance = int(sampler.left - stop - budget * _SETTLING) // to_go
-            count = min(_MOST_VARIATIONS, max(8, int(allowance / (2400 * cost))))
+            count = min(_MOST_VARIATIONS, max(8, int(allowance / (2400 * cost**0.75))))
             if field := list(islice(self._variations(goal, varied), count)):
                 self._promote(racer.halve(field, allowance, 2, goal), goal)
 
-        return self._settle(sampler.left - stop, spare if passes else 0, goal)
+        return self._settle(sampler.left - stop, spare, goal)
 
     def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
         racer, tried = self._racer, self._racer.tried.values()
         stop = racer.sampler.left - budget
         last = racer.halve(self._leaders, budget // 4, 3, goal)
         # The last runs only count, so that the events learned last get a fair measure too.
-        for share, learn in ((0.4, True), (1, False)):
+        for share, learn in ((0.5, True), (1, False)):
             last = contenders(last, goal, tried, errors_behind=1.5)
             racer.advance(last, level(last, int((racer.sampler.left - stop) * share)), goal, learn)
         for _ in range(_TIE_BREAKS):
-            last = contenders(last, goal, tried, errors_behind=1.5)
+            last = contenders(last, goal, tried, errors_behind=1.25)
             if not look_alike(last, goal):
                 racer.advance(last, level(last, spare // _TIE_BREAKS), goal, learn=False)
         (winner,) = choose(last, 1, goal, tried, optimism=0.0)
@@ -71,7 +76,7 @@ class Search:
         count = min(math.isqrt(budget) // 2, 8 * breadth + 40, _MOST_PROPOSALS, rung / (60 * cost))
         # Touching every place once matters more than measuring each well.
         count = max(count, min(2.5 * breadth, rung / (120 * cost), 8 * _MOST_PROPOSALS))
-        count = int(max(count, min(8, rung // 8), 1))
+        count = int(max(count, min(8 if breadth > 12 else 12, rung // 8), 1))
         proposals = _distinct(islice(self._relation._recipes(self._rng), 8 * count))
         field = [self._racer.enter(recipe) for recipe in islice(proposals, count)] or self._leaders
         stop = self._racer.sampler.left - budget
@@ -99,7 +104,7 @@ class Search:
         """The best pair, the one with most room for change among those that leak, the runner-up."""
         tried = list(self._racer.tried.values())
         best = choose(self._leaders, 2, goal, tried, optimism=0.0)
-        values = promises(tried, goal, 1.0)
+        values = promises(tried, goal)
         leaking = [c for c, value in zip(tried, values, strict=True) if value > 0.3 * values.max()]
         roomiest = max([best[0], *leaking], key=lambda c: self._relation._room(c.recipe))
         return list(dict.fromkeys([best[0], roomiest, *best[1:]]))
