@@ -27,7 +27,7 @@ class Session:
         self._seed = seed
         self._reports = reports
         self._rows: list[Row] = []
-        self._index: Path | None = None
+        self._index_line = ""
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
@@ -67,7 +67,10 @@ class Session:
         if self._rows and self._reports and not hasattr(self._config, "workerinput"):
             from dpaudit.report import write_index
 
-            self._index = write_index(self._reports)
+            try:
+                self._index_line = f"Reports: {write_index(self._reports)}"
+            except OSError as error:
+                self._index_line = f"The index of reports could not be written: {error}"
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not self._rows:
@@ -75,8 +78,8 @@ class Session:
         terminalreporter.section(f"dpaudit: profile {self._profile.name}, seed {self._seed}")
         for line in table_lines(self._rows):
             terminalreporter.line(line)
-        if self._index:
-            terminalreporter.line(f"Reports: {self._index}")
+        if self._index_line:
+            terminalreporter.line(self._index_line)
 
     def _describe(self, item: pytest.Item) -> RunningTest:
         name = _name_in_file(item)
@@ -123,7 +126,7 @@ class Session:
             try:
                 write_report(result, self._reports, name, source=finding.source)
             except OSError as error:
-                item.warn(pytest.PytestWarning(f"dpaudit could not write a report: {error}"))
+                name = f"{name} (its report could not be written: {error})"
         return row_of(name, outcome, result)
 
 

@@ -144,6 +144,20 @@ def test_a_bad_option_stops_the_run(project, option, message):
     run.stderr.fnmatch_lines([message])
 
 
+def test_a_report_that_cannot_be_written_is_named_and_spoils_no_test(project):
+    write(
+        project,
+        """
+def test_claim():
+    open("out", "w").close()
+    assert_no_violation(sound, BITS, 1.0, samples=2_000)
+""",
+    )
+    run = project.runpytest_subprocess("--dpaudit-reports=out", "-Werror::UserWarning")
+    run.assert_outcomes(passed=1)
+    run.stdout.fnmatch_lines(["*test_claim (its report could not*", "The index * could not be*"])
+
+
 def test_positive_controls_leave_no_witness(project):
     write(
         project,
