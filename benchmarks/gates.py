@@ -1,7 +1,7 @@
 """What a test with the defaults of `assert_no_violation` catches, and at what cost.
 
-    python -m benchmarks.gates blind     a 50% excess at epsilon = 0.1, by budget
-    python -m benchmarks.gates memory    the tutorial's bug, by search and by its stored witness
+python -m benchmarks.gates blind     a 50% excess at epsilon = 0.1, by budget
+python -m benchmarks.gates memory    the tutorial's bug, by search and by its stored witness
 """
 
 from collections import Counter
