@@ -1,4 +1,4 @@
-"""The ways in which an audit ends without a verdict. Bad arguments raise ValueError or TypeError."""
+"""How an audit ends without a verdict. Bad arguments raise ValueError or TypeError instead."""
 
 
 class AuditError(RuntimeError):

@@ -96,7 +96,7 @@ class Evidence:
         self.each += each
 
     def cut_hits(self, inside: Column | None = None) -> Column:
-        """Hits of every cut on both inputs, shape (2, cuts); or only among the kept runs `inside`."""
+        """Hits of every cut, of shape (2, cuts): in all runs, or in the kept runs `inside`."""
         histograms = self.histograms
         if inside is not None:
             runs = np.flatnonzero(inside)

@@ -14,7 +14,7 @@ from dpaudit.events.features import Tally, is_learned
 from dpaudit.events.goal import Goal
 from dpaudit.events.grids import Quantiles, Vocabulary
 from dpaudit.events.scores import learn_scores
-from dpaudit.outputs.parts import Part
+from dpaudit.outputs.parts import Column, Part
 
 _CLEAR_GAIN = 3.3
 """Standard errors by which a further condition must raise the ratio."""

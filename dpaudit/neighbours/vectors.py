@@ -65,10 +65,8 @@ class Vectors(Relation[_Step]):
             raise ValueError(f"the inputs are at {self.norm} distance {distance:g}, more than 1")
 
     def __str__(self) -> str:
-        return (
-            f"vectors of {self.size} number{'s' * (self.size > 1)} in [{self.low:g}, {self.high:g}], "
-            f"at {self.norm} distance at most 1"
-        )
+        numbers = f"{self.size} number{'s' * (self.size > 1)} in [{self.low:g}, {self.high:g}]"
+        return f"vectors of {numbers}, at {self.norm} distance at most 1"
 
     @property
     def _range(self) -> tuple[float, float]:

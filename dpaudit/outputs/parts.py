@@ -24,11 +24,13 @@ MAX_PARTS = 1024
 class Part:
     """One number read from an output; NaN where the output has none to give.
 
-    `path` leads into the output: an integer is a position, a string the repr of a key. The aspects:
-    `value` is the number there, as are `action` for a round of play and `bit` within a byte; `symbol` is a code for
-    anything that is no number; `length` is a container's; `last digits` are the last six of a
-    number too large for a float to hold exactly; `grain` is the exponent of the lowest
-    set bit of a float.
+    `path` leads into the output: an integer is a position, a string the repr of a key. Aspects:
+
+    - `value`: the number there; `action` and `bit` are the same, of a round and within a byte;
+    - `symbol`: a code for anything that is no number;
+    - `length`: that of a container;
+    - `last digits`: the last six of a whole number too large for a float to hold exactly;
+    - `grain`: the exponent of the lowest set bit of a float.
     """
 
     path: Path = ()

@@ -15,7 +15,6 @@ from dpaudit.search.candidates import Candidate, Lead
 _MAX_LEADS = 12
 _ALIKE = 2.5
 """Candidates whose rates are within this many standard errors look alike."""
-_MOST_HANDICAP = 2
 _SMALL_FIELD = 8
 _MOST_BORROWED = 2
 """How many times its own runs a candidate may borrow from those that look like it."""
@@ -43,7 +42,7 @@ class _Appraisal:
         return np.asarray(self.promise(goal, False) - self.promise(goal, False, 1.0))
 
     def _wariness(self, goal: Goal) -> Column:
-        """Of many noisy estimates one is lucky: more caution, where the noise outweighs the gains."""
+        """Of many noisy estimates one is lucky: more caution, where noise outweighs gains."""
         error = np.sqrt(1 / (self.more + 1) + 1 / (self.fewer + 1))
         leak = np.log((self.more + 1) / (self.fewer + 1)) - 3 * error
         gain = _USUAL_GAIN * np.clip(leak, max(min(goal.epsilon, 1), 0.15), 1)
@@ -74,29 +73,34 @@ def choose(
     goal: Goal,
     tried: Collection[Candidate],
     optimism: float,
+    kinds: int = 0,
 ) -> list[Candidate]:
     """The `count` most promising of the field, best first. `optimism` is in standard errors.
 
     Many pairs are one leak in several guises, and the luckiest of them would crowd out a pair that
     is truly different and better. So a pair is judged partly on the runs of all `tried` pairs that
-    look like it, and is handicapped for looking like one already chosen.
+    look like it; and up to `kinds` places go to the best pair at each rate of event, if it is still
+    within reach of the best of all.
     """
     # In a wide field the aim is to lose no winner; in a small one, to pick no lucky loser.
     wary = len(field) <= _SMALL_FIELD
     own = rows = _best_leads(field, goal, wary)
-    handicap = own.error(goal) * (3 if wary else 1)
     if len(field) <= 100:
         rows = _with_borrowed_runs(own, field, tried, goal)
     clutter = np.array([candidate.clutter for candidate in field])
     values = rows.promise(goal, wary) + rows.error(goal) * (optimism - clutter)
-    alike = own.alike(own) if len(field) <= 600 else None
-    likes, chosen = np.zeros(len(field)), []
-    for _ in range(min(count, len(field))):
-        best = int((values - handicap * np.minimum(likes, _MOST_HANDICAP)).argmax())
-        likes += 0 if alike is None else alike[best]
-        values[best] = -np.inf
-        chosen.append(field[best])
-    return chosen
+    order = np.argsort(-values, kind="stable")
+
+    plain, errors = own.promise(goal, wary=False), own.error(goal)
+    in_reach = plain[order[0]] - plain < 2.5 * np.hypot(errors, errors[order[0]])
+    rates = own.more / np.maximum(own.each, 1)
+    variances = (own.more + 1) / np.maximum(own.each, 1) ** 2
+    chosen: list[int] = []
+    while in_reach.any() and len(chosen) < min(count, kinds):
+        best = int(order[in_reach[order].argmax()])
+        in_reach &= (rates - rates[best]) ** 2 > 3**2 * (variances + variances[best])
+        chosen.append(best)
+    return [field[i] for i in list(dict.fromkeys([*chosen, *order.tolist()]))[:count]]
 
 
 def contenders(

@@ -64,7 +64,9 @@ class Racer:
 
     def survivors(self, field: Sequence[Candidate], count: int, goal: Goal) -> list[Candidate]:
         """The best of the field, and a few with a hunch. The others give up their kept runs."""
-        chosen = choose(field, count, goal, self.tried.values(), _OPTIMISM)
+        # Listed pairs are what they are; generated ones come in many guises.
+        kinds = 2 + count // 3 if self.sampler.bench.relation._has_variations else 0
+        chosen = choose(field, count, goal, self.tried.values(), _OPTIMISM, kinds)
         dropped = sorted((c for c in field if c not in chosen), key=lambda c: -c.hunch)
         spared = [candidate for candidate in dropped[: 1 + count // 4] if candidate.hunch > 0]
         for candidate in dropped[len(spared) :]:

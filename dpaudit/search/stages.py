@@ -52,7 +52,7 @@ class Search:
             allowance = int(sampler.left - stop - budget * _SETTLING) // to_go
             count = min(_MOST_VARIATIONS, max(8, int(allowance / (2400 * cost**0.75))))
             if field := list(islice(self._variations(goal, varied), count)):
-                self._promote(racer.halve(field, allowance, 2, goal), goal)
+                self._promote(racer.halve(field, allowance, 3, goal), goal)
 
         return self._settle(sampler.left - stop, spare, goal)
 
@@ -103,7 +103,7 @@ class Search:
     def _parents(self, goal: Goal) -> list[Candidate]:
         """The best pair, the one with most room for change among those that leak, the runner-up."""
         tried = list(self._racer.tried.values())
-        best = choose(self._leaders, 2, goal, tried, optimism=0.0)
+        best = choose(self._leaders, 2, goal, tried, optimism=0.0, kinds=2)
         values = promises(tried, goal)
         leaking = [c for c, value in zip(tried, values, strict=True) if value > 0.3 * values.max()]
         roomiest = max([best[0], *leaking], key=lambda c: self._relation._room(c.recipe))
