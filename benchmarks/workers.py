@@ -12,7 +12,7 @@ from typing import Any
 
 import dpaudit
 import dtol
-from benchmarks.tables import chosen, parser_for, print_header, print_row
+from benchmarks.tables import print_header, print_row
 from dtol.parallel import open_pool
 
 LONG_AUDIT = 300_000_000
@@ -21,9 +21,12 @@ HUGE_AUDIT = 10**11
 
 @contextmanager
 def _two_dask_workers() -> Iterator[Executor]:
+    import dask
     from distributed import Client, LocalCluster
 
     with (
+        # By default Dask's workers give freed memory back at once, and fault it in for each array.
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -104,9 +107,8 @@ def print_task_costs(tasks: int = 2000) -> None:
 
 
 def main() -> None:
-    tables = {"scaling": print_scaling, "tasks": print_task_costs}
-    for name in chosen(tables, parser_for(__doc__).parse_args().names):
-        tables[name]()
+    print_task_costs()
+    print_scaling()
 
 
 if __name__ == "__main__":

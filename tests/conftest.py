@@ -17,6 +17,8 @@ def _cluster_client():
     # Each restart of a worker costs a second, so Dask gives up on a task after two deaths.
     settings = {
         "distributed.scheduler.allowed-failures": 1,
+        # Dask would set these in this process too, for every later test's commands.
+        "distributed.nanny.pre-spawn-environ": {},
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "1s",
     }

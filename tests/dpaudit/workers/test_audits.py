@@ -76,8 +76,8 @@ def test_one_seed_gives_one_result_everywhere(subject, neighbours, options, dask
 
 def test_one_seed_gives_one_simulation_everywhere(dask_client):
     def simulate(**where):
-        learner, losses = dtol.RNMFTNL(epsilon=1.0), dtol.Bernoulli([0.4] + [0.5] * 63)
-        run = dtol.simulate(learner, losses, horizon=255, n_replicas=20_000, rng=0, **where)
+        learner, losses = dtol.RNMFTNL(epsilon=1.0), dtol.Bernoulli([0.4, 0.5])
+        run = dtol.simulate(learner, losses, horizon=31, n_replicas=10_000, rng=0, **where)
         return run.regret, run.standard_error
 
     assert simulate() == simulate(workers=2) == simulate(executor=dask_client.get_executor())

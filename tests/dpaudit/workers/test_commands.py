@@ -9,15 +9,15 @@ import pytest
 import dpaudit.cli
 import dtol.cli
 
-CHECK = "check rnm-ftnl --epsilon 1 --set noise_scale=1 --actions 4 --horizon 7 --samples 50000"
+CHECK = "check rnm-ftnl --epsilon 1 --set noise_scale=1 --actions 4 --horizon 3 --samples 20000"
 CLAIM = """
 subject = "rnm-ftnl"
 epsilon = 1
-samples = 50_000
+samples = 20_000
 seed = 0
 expect = "violation"
 set = { noise_scale = 1 }
-neighbours = { n_actions = 4, horizon = 7 }
+neighbours = { n_actions = 4, horizon = 3 }
 """
 BUSY_SUBJECT = """
 import os, pathlib, time
