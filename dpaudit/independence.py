@@ -6,7 +6,9 @@ spreads the counts wider than that, and noise that every call repeats leaves the
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from scipy import special
@@ -20,6 +22,10 @@ _SUSPICION = 0.01
 """A spread this unlikely is no error, but the bound is widened to allow for it."""
 _MAX_GROUPS = 1024
 _FEWEST_HITS = 10
+_REPEATED = (
+    "The runs are not independent: {}. The subject repeats its noise, as when it seeds a "
+    "generator of its own on each call. Draw all noise from `rng`."
+)
 
 
 class CallCounts:
@@ -83,10 +89,17 @@ def _refuse_if_dependent(scores: Column, rates_fitted: int, ratio: float) -> Non
         )
     if special.chdtr(freedom, squares) < _FALSE_ALARM:
         raise DependentRunsError(
-            "The runs are not independent: an event's count is nearly the same in every call. "
-            "The subject repeats its noise, as when it seeds a generator of its own on each "
-            "call. Draw all noise from `rng`."
+            _REPEATED.format("an event's count is nearly the same in every call")
         )
+
+
+def refuse_repeated_calls(one: Sequence[Hashable], other: Sequence[Hashable]) -> None:
+    """Refuse two batches from different seeds that agree row for row, beyond all chance."""
+    # Independent rows are as likely to come in any of their distinct orders as in this one.
+    counts = Counter(one).values()
+    log_orders = math.lgamma(len(one) + 1) - sum(math.lgamma(count + 1) for count in counts)
+    if one == other and log_orders > -math.log(_FALSE_ALARM):
+        raise DependentRunsError(_REPEATED.format("two calls gave the same random rows"))
 
 
 def _variance_ratio(runs: Column, hits: Column) -> float:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from dpaudit import online
-from dpaudit.errors import SubjectError
 from dpaudit.events.event import Event, Reading
 from dpaudit.events.grids import Grid
 from dpaudit.mechanisms import Draw, Failures, blaming_subject, check_function, function_draw
@@ -23,9 +22,6 @@ from dpaudit.outputs.parts import Batch, Column
 from dpaudit.outputs.table import Table
 from dpaudit.results import ActionCounts
 from dpaudit.subjects import Factory
-from dpaudit.workers.digests import digest
-
-MAX_OUTPUT_SIZE = 2_000_000
 
 
 class Bench:
@@ -51,8 +47,10 @@ class Bench:
 
     def inputs(self, recipe: Hashable) -> tuple[Any, Any]:
         """The recipe's two inputs, which the relation has found to be neighbours."""
-        given = isinstance(recipe, GivenPair)
-        first, second = (recipe.first, recipe.second) if given else self.relation._build(recipe)  # type: ignore[attr-defined]
+        if isinstance(recipe, GivenPair):
+            first, second = recipe.first, recipe.second
+        else:
+            first, second = self.relation._build(recipe)
         self.relation.check(first, second)
         return first, second
 
@@ -65,6 +63,8 @@ class Bench:
     def _prepare(self, recipe: Hashable) -> Pair:
         inputs, relation = self.inputs(recipe), self.relation
         learner = online.is_learner(self.subject)
+        if learner and not isinstance(relation, LossSequences):
+            inputs = online.as_losses(inputs[0]), online.as_losses(inputs[1])
         make = online.learner_draw if learner else function_draw
         shape = np.shape(inputs[0]) if learner or isinstance(relation, LossSequences) else None
         cells = getattr(inputs[0], "size", None)
@@ -150,44 +150,3 @@ class Job:
         if self.count_actions and pair.losses_shape:
             harvest.actions = online.count_actions(batches, pair.losses_shape[1])
         return harvest
-
-
-@dataclass(frozen=True)
-class Measure:
-    """A job that finds how large the subject's outputs are."""
-
-    recipe: Hashable
-    runs: int
-
-    def run(self, bench: Bench) -> tuple[int, int]:
-        """The numbers in one output, and those that one run may hold while it works."""
-        pair = bench.pair(self.recipe)
-        batch = pair.draw(0, self.runs, np.random.default_rng(0), Failures())
-        if pair.losses_shape is None:
-            return batch.width, max(batch.width, pair.input_cells // 8)
-        horizon, n_actions = pair.losses_shape
-        if pair.for_learner:
-            # Actions are stored a byte each, and many replicas a call repay the loop over rounds.
-            return batch.width, max(4 * n_actions, batch.width // 32)
-        return batch.width, max(batch.width, horizon * min(n_actions, 16) // 8, n_actions)
-
-
-def digests(recipe: Hashable, bench: Bench, seed: int, size: int) -> list[bytes]:
-    """A short fingerprint of each of `size` outputs, for telling copies of a subject apart."""
-    pair, rng = bench.pair(recipe), np.random.default_rng(seed)
-    found: list[bytes] = []
-    # Nothing is known yet of the size of a function's outputs, so two come first.
-    piece = size if pair.for_learner else 2
-    while len(found) < size:
-        batch = pair.draw(0, min(piece, size - len(found)), rng, Failures())
-        _refuse_oversized(batch)
-        found += map(digest, batch.each())
-        piece = max(1, MAX_OUTPUT_SIZE // max(batch.width, 1))
-    return found
-
-
-def _refuse_oversized(batch: Batch) -> None:
-    if batch.width > MAX_OUTPUT_SIZE:
-        raise SubjectError(
-            f"One output holds {batch.width:,} numbers, past the limit of {MAX_OUTPUT_SIZE:,}."
-        )

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import copy
+import enum
 import inspect
 import pickle
 import reprlib
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,8 @@ from dpaudit.outputs.parts import Batch
 from dpaudit.subjects import Batched
 
 _IMMUTABLE = {int, float, bool, complex, str, bytes, type(None), object, range}
-_REUSABLE = (np.ndarray, list, dict, set, bytearray)
+_SMALL_INPUT_BYTES = 256
+_WATCHED_RUNS = 12
 
 
 @dataclass
@@ -45,6 +48,10 @@ class Failures:
 
 Draw = Callable[[int, Generator, Failures], Batch]
 """Runs the subject some number of times on one input."""
+
+
+Inputs = Callable[[int], Iterable[Any]]
+"""Gives that many copies of one input."""
 
 
 def check_function(subject: Any) -> None:
@@ -94,11 +101,9 @@ def user_traceback(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 
 
-def _draw_batch(
-    function: Any, fresh: Callable[[], Any], size: int, rng: Generator, _: Failures
-) -> Batch:
+def _draw_batch(function: Any, inputs: Inputs, size: int, rng: Generator, _: Failures) -> Batch:
     with blaming_subject(f"The subject failed on a batch of {size:,} runs"):
-        outputs = function(fresh(), rng, size)
+        outputs = function(*inputs(1), rng, size)
         if hasattr(outputs, "__array__"):
             outputs = np.asanyarray(outputs)
         elif isinstance(outputs, Iterator):
@@ -113,69 +118,89 @@ def _draw_batch(
 
 
 def _draw_singly(
-    function: Any, fresh: Callable[[], Any], size: int, rng: Generator, failures: Failures
+    function: Any, inputs: Inputs, size: int, rng: Generator, failures: Failures
 ) -> Batch:
     outputs: list[Any] = []
 
     def run(call: Any, times: int) -> None:
         keep = outputs.append
-        for _ in range(times):
+        for x in inputs(times):
             try:
-                keep(call(fresh(), rng))
+                keep(call(x, rng))
             except MemoryError:
                 raise
             except Exception as error:
                 keep(failures.record(error))
 
+    def watch(x: Any, rng: Generator) -> Any:
+        output = function(x, rng)
+        originals.append(output)  # kept alive, so that no address is used twice by chance
+        return _snapshot(output)
+
+    # A subject that refills one buffer would overwrite the outputs of its earlier runs.
+    originals: list[Any] = []
     with blaming_subject("The subject ended the audit"):
-        # A subject that refills one buffer would overwrite the outputs of its earlier runs.
-        run(function, 1)
-        earlier = outputs[0]
-        if isinstance(earlier, _REUSABLE):
-            with suppress(TypeError):
-                outputs[0] = copy.deepcopy(earlier)
-        run(function, min(size - 1, 1))
-        if size > 2 and _overlap(earlier, outputs[1]):
-            outputs[1] = copy.deepcopy(outputs[1])
-            run(lambda x, rng: copy.deepcopy(function(x, rng)), size - 2)
-        else:
-            run(function, size - 2)
+        run(watch, min(size, _WATCHED_RUNS))
+        addresses = [address for output in originals for address in set(_mutable_addresses(output))]
+        refills = len(set(addresses)) < len(addresses)
+        run(
+            (lambda x, rng: _snapshot(function(x, rng))) if refills else function,
+            size - len(outputs),
+        )
     return as_batch(outputs)
 
 
-def _overlap(one: Any, other: Any) -> bool:
-    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
-        return bool(np.may_share_memory(one, other))
-    if one is other and isinstance(one, _REUSABLE):
-        return True
-    if isinstance(one, dict) and isinstance(other, dict):
-        return any(map(_overlap, one.values(), other.values()))
-    both_lists = isinstance(one, list | tuple) and isinstance(other, list | tuple)
-    return both_lists and any(map(_overlap, one[:16], other[:16]))
+def _snapshot(output: Any) -> Any:
+    if type(output) in _IMMUTABLE:
+        return output
+    if type(output) is np.ndarray:
+        return output.copy()
+    try:
+        return copy.deepcopy(output)
+    except (TypeError, copy.Error):
+        return output
 
 
-def _copier(x: Any) -> Callable[[], Any]:
+def _mutable_addresses(output: Any, depth: int = 3) -> Iterator[int]:
+    if isinstance(output, np.ndarray):
+        yield from [output.ctypes.data] if output.size else []
+    elif not _is_immutable(output):
+        if not isinstance(output, tuple):
+            yield id(output)
+        held = (
+            output if isinstance(output, dict | list | tuple) else getattr(output, "__dict__", ())
+        )
+        for item in islice(held.values() if isinstance(held, dict) else held, 32 * bool(depth)):
+            yield from _mutable_addresses(item, depth - 1)
+
+
+def _copier(x: Any) -> Inputs:
     """The cheapest way to give each run an input that no other run can have altered."""
     if _is_immutable(x):
-        return lambda: x
+        return partial(repeat, x)
     if type(x) is np.ndarray and x.dtype != object:
-        return x.copy
-    if type(x) in (list, set) and all(map(_is_immutable, x)):
-        return x.copy  # type: ignore[no-any-return]
-    if type(x) is dict and all(map(_is_immutable, x.values())):
-        return x.copy
+        if x.ndim and x.nbytes <= _SMALL_INPUT_BYTES:
+            return lambda times: x[None].repeat(max(times, 0), axis=0)
+        return _each_by(np.ndarray.copy, x)
+    items = x.values() if type(x) is dict else x
+    if type(x) in (list, set, dict) and all(map(_is_immutable, items)):
+        return _each_by(type(x).copy, x)
     with suppress(pickle.PicklingError, TypeError, AttributeError):
-        thaw = partial(pickle.loads, pickle.dumps(x, protocol=4))
-        thaw()
-        return thaw
+        frozen = pickle.dumps(x, protocol=4)
+        pickle.loads(frozen)
+        return _each_by(pickle.loads, frozen)
     try:
         copy.deepcopy(x)
     except (TypeError, copy.Error):
-        return lambda: x  # a handle, such as a connection, of which there can be no copy
-    return partial(copy.deepcopy, x)
+        return partial(repeat, x)  # a handle, such as a connection, of which there can be no copy
+    return _each_by(copy.deepcopy, x)
+
+
+def _each_by(make: Callable[[Any], Any], source: Any) -> Inputs:
+    return lambda times: map(make, repeat(source, times))
 
 
 def _is_immutable(x: Any) -> bool:
     if type(x) in (tuple, frozenset):
         return all(map(_is_immutable, x))
-    return type(x) in _IMMUTABLE or isinstance(x, np.number | np.bool_)
+    return type(x) in _IMMUTABLE or isinstance(x, np.number | np.bool_ | enum.Enum)

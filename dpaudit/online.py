@@ -13,7 +13,8 @@ from dpaudit.mechanisms import Draw, Failures, blaming_subject
 from dpaudit.outputs.arrays import ActionBatch, ArrayBatch
 from dpaudit.outputs.parts import Batch, Column
 from dpaudit.results import ActionCounts
-from dtol.protocols import Learner, as_losses
+from dtol.protocols import Learner
+from dtol.protocols import as_losses as as_losses
 from dtol.protocols import is_learner as is_learner
 from dtol.sampling import action_sampler
 
@@ -44,8 +45,8 @@ def exact_epsilon_if_known(subject: Any, first: Any, second: Any) -> float | Non
 
 
 def learner_draw(learner: Learner[Any], x: Any) -> Draw:
-    """Runs of a learner on the loss matrix `x`."""
-    losses = as_losses(x).view()
+    """Runs of a learner on `x`, a loss matrix that has been checked."""
+    losses = np.asarray(x, dtype=float).view()
     losses.flags.writeable = False
     with blaming_subject("The learner failed"):
         sampler = action_sampler(learner, losses)
@@ -62,12 +63,14 @@ def as_actions(batch: Batch, horizon: int, n_actions: int) -> Batch:
     if not isinstance(batch, ArrayBatch) or batch.array.shape[1:] != (horizon,):
         return batch
     array = batch.array
-    if not 0 <= array.min() <= array.max() < n_actions:
+    # Read as unsigned, a negative integer is too large: one pass over the array checks both ends.
+    unsigned = array.view(f"u{array.itemsize}") if array.dtype.kind == "i" else array
+    if not unsigned.max() < n_actions or (array.dtype.kind == "f" and array.min() < 0):
         return batch
     actions = array.astype(np.min_scalar_type(n_actions - 1))
     if array.dtype.kind == "f" and not np.array_equal(actions, array):
         return batch
-    return ActionBatch(np.ascontiguousarray(actions.T), range(horizon), horizon)
+    return ActionBatch(np.ascontiguousarray(actions.T), range(horizon), horizon, batch)
 
 
 def count_actions(batches: Sequence[Batch | None], n_actions: int) -> ActionCounts | None:

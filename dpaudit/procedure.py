@@ -52,7 +52,7 @@ class Procedure:
         self._stop_early = stop_early
         self._event = event
         self._racer = Racer(sampler, event, float_bits)
-        self._search = Search(self._racer, rng)
+        self._search = Search(self._racer, rng, goal.epsilon)
 
     @property
     def pairs_tried(self) -> int:
@@ -64,7 +64,8 @@ class Procedure:
         for exhibit in exhibits if runs else ():
             alpha = self._take_alpha(_STORED_ALPHA / len(exhibits))
             looks = doubling_looks(max(FEWEST_RUNS, min(1000, runs // 16)), runs, alpha, 16)
-            with self._sampler.tolerating_refusal():  # of an input that earlier code took
+            # Today's code may refuse an input that earlier code took.
+            with self._sampler.tolerating_refusal(report_exceptions=True):
                 count = confirm(self._sampler, exhibit, self._goal, looks, Stream.STORED, True)
                 if count.refutes:
                     return count

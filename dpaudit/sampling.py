@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,12 +10,13 @@ from enum import IntEnum
 from functools import partial
 
 from dpaudit.errors import SubjectError
-from dpaudit.jobs import Bench, Harvest, Job, Measure, digests
+from dpaudit.jobs import Bench, Harvest, Job
 from dpaudit.mechanisms import Failures
+from dpaudit.probes import Measure, digests
 from dpaudit.workers import Workers
 from dtol.parallel import PoolError
 
-_CHUNK_CELLS = 1 << 20
+_CHUNK_CELLS = 1 << 19
 _LARGEST_CHUNK = 1 << 15
 _SEEDS_AFTER_REFUSAL = 1 << 40
 
@@ -51,11 +53,12 @@ class Sampler:
         self._next_index: Counter[Stream] = Counter()
 
         workers.check_copies(partial(digests, first_recipe))
-        ((width, cells),) = workers.map([Measure(first_recipe, runs=2)])
-        self._measuring_runs, self._job_runs = 2, 0
-        self.chunk = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // max(cells, 1)) // 2)
+        (size,) = workers.map([Measure(first_recipe, rows=min(64, samples // 50))])
+        self._measuring_runs, self._job_runs, self._charge_on_failure = size.runs, 0, 0
+        self._tolerant = self._any_output = False
+        self.chunk = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // size.cells) // 2)
         """The most runs in one job; an even number."""
-        self.width = max(width, 1)
+        self.width, self.effort = size.width, size.effort
 
     @property
     def spent(self) -> int:
@@ -72,31 +75,36 @@ class Sampler:
 
     def run(self, jobs: Iterable[Job]) -> Iterator[Harvest]:
         """The harvest of each job, in order."""
+        if self._tolerant:
+            # Should one fail, there is no telling how many workers have run, so all are charged.
+            jobs = list(jobs)
+            self._charge_on_failure = self._job_runs + sum(job.runs for job in jobs)
         for harvest in self._workers.map(jobs):
             self._job_runs += sum(harvest.runs)
+            self._any_output |= harvest.failures.counts.total() < sum(harvest.runs)
             self.failures.absorb(harvest.failures)
             if self._progress:
                 self._progress(self.spent, self._samples)
             yield harvest
 
     @contextmanager
-    def tolerating_refusal(self) -> Iterator[None]:
+    def tolerating_refusal(self, report_exceptions: bool) -> Iterator[None]:
         """Leave the block, and go on with the audit, if the subject fails but its worker lives."""
-        failures, self.failures = self.failures, Failures()
-        indices = self._next_index.copy()
+        before, self._tolerant = copy.deepcopy(self.failures), True
         try:
             yield
         except SubjectError as error:
             if isinstance(error.__cause__, PoolError):
                 raise
-            # Workers take seeds ahead of the failed job, so go on from where none has reached.
-            self._next_index = indices + Counter(dict.fromkeys(Stream, _SEEDS_AFTER_REFUSAL))
+            self._job_runs = self._charge_on_failure
         finally:
-            self.failures = failures
+            self._tolerant = False
+            if not report_exceptions:
+                self.failures = before
 
     def require_some_output(self) -> None:
         """Refuse a subject whose every run so far has raised."""
-        if 0 < self._job_runs == self.failures.counts.total():
+        if self._job_runs and not self._any_output:
             raise SubjectError(
                 f"Every run of the subject raised an exception:\n{self.failures.first_traceback}"
             )

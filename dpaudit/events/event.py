@@ -141,7 +141,8 @@ class AllOf(Event):
     kind: Literal["all-of"] = "all-of"
 
     def hits(self, reading: Reading) -> Column:
-        return reduce(np.logical_and, (condition.hits(reading) for condition in self.conditions))
+        each = (condition.hits(reading) for condition in self.conditions)
+        return reduce(np.logical_and, each, np.ones(reading.outputs.size, dtype=bool))
 
     @property
     def features(self) -> Sequence[Feature]:
@@ -152,7 +153,9 @@ class AllOf(Event):
         return sum(condition.complexity for condition in self.conditions)
 
     def __str__(self) -> str:
-        return ", and ".join(map(str, self.conditions))
+        return (
+            ", and ".join(map(str, self.conditions)) or "any output at all (none was seen to vary)"
+        )
 
 
 @dataclass(frozen=True)

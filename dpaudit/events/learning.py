@@ -14,7 +14,7 @@ from dpaudit.events.features import Tally, is_learned
 from dpaudit.events.goal import Goal
 from dpaudit.events.grids import Quantiles, Vocabulary
 from dpaudit.events.scores import learn_scores
-from dpaudit.outputs.parts import Column, Part
+from dpaudit.outputs.parts import Column
 
 _CLEAR_GAIN = 3.3
 """Standard errors by which a further condition must raise the ratio."""
@@ -28,7 +28,7 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
     hits = evidence.cut_hits() if evidence.grids else np.zeros((2, 0))
     cuts = np.flatnonzero(hits.any(axis=0))
     if not len(cuts):
-        return [Finding(Interval(Part(), None, None), False, 0, 0, evidence.each, 0.0)]
+        return [Finding(AllOf(()), False, evidence.each, evidence.each, evidence.each, 0.0)]
     first, second = hits[:, cuts]
     more, fewer = np.maximum(first, second), np.minimum(first, second)
     strength = (more - fewer) / np.sqrt(more + fewer)
@@ -65,14 +65,14 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
         for pick in dict.fromkeys(picks)
     ]
     clearest = int(strength.argmax())
-    if strength[clearest] > chance - 1:
+    if strength[clearest] > chance - 1 and sum(len(grid.features) for grid in evidence.grids) > 1:
         for start in dict.fromkeys([clearest, *picks] if thorough else [clearest]):
             cut, swapped = evidence.cut(cuts[start]), bool(second[start] > first[start])
             findings += _conjunctions(evidence, goal, cut, swapped, chance)
     for grid, row in _uneven_features(evidence, 2 if thorough else 1):
-        for caution in (chance, _BOLD) if thorough else (chance,):
+        for caution in (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,):
             findings += _best_of_feature(evidence, goal, grid, row, caution, chance)
-    if thorough:
+    if thorough and evidence.each > 500:
         findings += [gap for gap in evidence.gaps if gap.more * odds_per_hit > gap.bias**2 / 2]
         findings += learn_scores(evidence, goal, cuts[strength > 1.5], hits, chance)
     return [_discounted(finding) for finding in findings]

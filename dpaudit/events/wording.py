@@ -22,7 +22,7 @@ def listing(items: Sequence[str], last: str = "and") -> str:
 
 def bounds(low: float | None, high: float | None) -> str:
     """The closed range from `low` to `high`, either of which may be missing."""
-    if low is not None and low == high:
+    if low is not None and low in (high, math.inf):
         return number(low)
     sides = []
     if low is not None:

@@ -105,6 +105,10 @@ class LossSequences(Relation[Scenario]):
     def _faintness(self) -> float:
         return max(1.0, self.n_actions / 10)
 
+    @property
+    def _runs_per_pair(self) -> int:
+        return 4_000
+
     def _recipes(self, rng: Generator) -> Iterator[Scenario]:
         return self._proposer.scenarios(rng)
 

@@ -67,6 +67,11 @@ class Relation(ABC, Generic[Recipe]):
         """How many times the usual runs it takes to see a pair's leak."""
         return 1.0
 
+    @property
+    def _runs_per_pair(self) -> int:
+        """For a cheap subject, one more pair is worth trying for this many runs."""
+        return 15_000
+
     def _can_show(self, recipe: Recipe, watched: Sequence[int]) -> bool:
         """Whether the outputs on this pair have the positions `watched`."""
         return True

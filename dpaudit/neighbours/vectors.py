@@ -16,6 +16,7 @@ from dpaudit.neighbours.relation import Relation, one_of, whole_number
 
 MAX_SIZE = 100_000
 _USUAL_SPAN = 10.0
+_FARTHEST = 2.0**52
 
 Vector = NDArray[np.float64]
 
@@ -49,6 +50,8 @@ class Vectors(Relation[_Step]):
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", whole_number("size", self.size, 1, MAX_SIZE))
         one_of("norm", self.norm, ("l1", "linf"))
+        object.__setattr__(self, "low", float(self.low))
+        object.__setattr__(self, "high", float(self.high))
         if not self.low < self.high:
             raise ValueError(f"low must be below high, got low={self.low!r} and high={self.high!r}")
 
@@ -72,7 +75,13 @@ class Vectors(Relation[_Step]):
     def _range(self) -> tuple[float, float]:
         """The finite stretch in which pairs are proposed."""
         low = self.low if math.isfinite(self.low) else min(self.high, 0) - _USUAL_SPAN
-        return low, self.high if math.isfinite(self.high) else max(low, 0) + _USUAL_SPAN
+        high = self.high if math.isfinite(self.high) else max(low, 0) + _USUAL_SPAN
+        # Beyond this a float cannot take a step of 1.
+        return (
+            (low, high)
+            if high < -_FARTHEST or low > _FARTHEST
+            else (max(low, -_FARTHEST), min(high, _FARTHEST))
+        )
 
     @property
     def _breadth(self) -> int:

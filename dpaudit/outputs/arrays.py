@@ -16,8 +16,10 @@ from dpaudit.outputs.table import Table
 class ArrayBatch(Batch):
     """Runs on axis 0, each a number or an array of one shape."""
 
-    def __init__(self, array: Column) -> None:
+    def __init__(self, array: Column, originals: Sequence[Any] | None = None) -> None:
         self.array = array
+        self.originals = originals
+        """The outputs as they were returned, if that was not as one array."""
         self.size = len(array)
 
     @property
@@ -25,6 +27,8 @@ class ArrayBatch(Batch):
         return math.prod(self.array.shape[1:])
 
     def each(self) -> Iterable[Any]:
+        if self.originals is not None:
+            return self.originals
         return self.array.tolist() if self.array.ndim == 1 else self.array
 
     def read(self, part: Part) -> Column:
@@ -59,7 +63,10 @@ class ArrayBatch(Batch):
 class ActionBatch(Batch):
     """Action sequences, with one row of `actions` for each span of rounds that share an action."""
 
-    def __init__(self, actions: Column, starts: Sequence[int], horizon: int) -> None:
+    def __init__(
+        self, actions: Column, starts: Sequence[int], horizon: int, source: Batch | None = None
+    ) -> None:
+        self._source = source
         self.actions = actions
         self.starts = starts
         self.horizon = horizon
@@ -70,6 +77,8 @@ class ActionBatch(Batch):
         return len(self.starts)
 
     def each(self) -> Iterable[Any]:
+        if self._source is not None:
+            return self._source.each()
         lengths = np.diff([*self.starts, self.horizon])
         return (run.repeat(lengths) for run in self.actions.T.astype(np.int64))
 
@@ -98,7 +107,8 @@ class ActionBatch(Batch):
         if spans.width > MAX_PARTS:
             chosen = _around(spans.width, [bisect_right(starts, t) - 1 for t in focus])
             starts, actions = [starts[i] for i in chosen], actions[chosen]
-        return Table(tuple(Part((t,), "action") for t in starts), actions, spans=True)
+        rounds = tuple(Part((t,), "action") for t in starts)
+        return Table(rounds, actions, {Part((), "length"): self.horizon}, spans=True)
 
 
 def _around(width: int, focus: Sequence[int]) -> Column:

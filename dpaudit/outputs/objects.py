@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
+import decimal
 import enum
 import math
 import numbers
 import re
-import sys
 import zlib
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -63,7 +64,7 @@ def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
         with suppress(ValueError, TypeError, OverflowError):  # ragged, or not all numbers
             array = np.array(outputs)
             if _fits_floats(array):
-                return ArrayBatch(array)
+                return ArrayBatch(array, outputs)
     return ObjectBatch(list(outputs))
 
 
@@ -86,15 +87,19 @@ class ObjectBatch(Batch):
 
     def read(self, part: Part) -> Column:
         values, types = self._at(part.path)
+        if part.aspect == "length" and types <= _SIZED:
+            return np.fromiter(map(len, values), float, self.size)
         if part.aspect == "length":
             return np.array([len(v) if type(v) in _SIZED else math.nan for v in values], float)
         if part.aspect == "symbol":
-            return self._symbols(values)
+            return self._symbols(values, types)
         if part.aspect == "last digits":
             return np.array([v % LAST_DIGITS if _is_huge(v) else math.nan for v in values], float)
         if types <= {*_NUMBERS, _Byte, type(None)}:
             with suppress(OverflowError):
                 return np.array(values, dtype=np.float64)
+        if types == {str}:
+            return np.array(list(map({v: _number(v) for v in set(values)}.get, values)))
         return np.array([v if type(v) is float else _number(v) for v in values])
 
     def table(self, horizon: int | None) -> Table:
@@ -154,12 +159,18 @@ class ObjectBatch(Batch):
         key = self._keys[path].get(step, object())
         return [v.get(key, math.nan) if type(v) is dict else math.nan for v in values]
 
-    def _symbols(self, values: list[Any]) -> Column:
-        symbols = [
-            tuple(v) if type(v) is dict else math.nan if type(v) in _UNNAMED else v for v in values
-        ]
+    def _symbols(self, values: list[Any], types: set[type]) -> Column:
+        if types == {dict}:
+            symbols: list[Any] = list(map(tuple, values))
+        elif types & {*_UNNAMED, dict}:
+            symbols = [
+                tuple(v) if type(v) is dict else math.nan if type(v) in _UNNAMED else v
+                for v in values
+            ]
+        else:
+            symbols = values
         codes = {symbol: self._code(symbol) for symbol in dict.fromkeys(symbols)}
-        return np.array([codes[symbol] for symbol in symbols])
+        return np.fromiter(map(codes.__getitem__, symbols), float, self.size)
 
     def _code(self, symbol: Any) -> float:
         match symbol:
@@ -189,7 +200,8 @@ def _steps(values: list[Any], types: set[type]) -> Iterator[int | str]:
     longest = 8 if _Byte in types else 0
     if types & _LISTS:
         longest = max(longest, *(len(v) for v in values if type(v) in _LISTS))
-    if types & {str, bytes}:
+    # Text of a few kinds is told apart whole, by its symbol.
+    if bytes in types or (str in types and len({v for v in values if type(v) is str}) > 8):
         # A single character has no parts: it would be its own first character for ever.
         lengths = (len(v) for v in values if type(v) is bytes or (type(v) is str and len(v) > 1))
         longest = max(longest, min(max(lengths, default=0), _MAX_CHARACTERS))
@@ -222,9 +234,14 @@ def _number(value: Any) -> float:
         return float(found[0]) if found else math.nan
     if type(value) not in _NUMBERS and type(value) is not _Byte:
         return math.nan
-    if abs(value) > sys.float_info.max:
+    return _as_float(value)
+
+
+def _as_float(value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
         return math.inf if value > 0 else -math.inf
-    return float(value)
 
 
 def _plain(value: Any) -> Any:
@@ -241,8 +258,16 @@ def _plain(value: Any) -> Any:
             return bytes(value)
         case complex():
             return {"real": value.real, "imag": value.imag}
-        case numbers.Number():
-            return float(value)  # type: ignore[arg-type]
+        case numbers.Integral():
+            return int(value)
+        case numbers.Real() | decimal.Decimal():
+            return _as_float(value)
+        case datetime.timedelta():
+            return value.total_seconds()
+        case datetime.datetime():
+            return value.replace(tzinfo=value.tzinfo or datetime.UTC).timestamp()
+        case datetime.date():
+            return value.toordinal()
         case Mapping():
             return dict(value)
         case Set():

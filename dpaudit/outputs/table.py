@@ -37,16 +37,15 @@ class Table(Outputs):
 
     def read(self, part: Part) -> Column:
         row = self._rows.get(part)
-        if row is None and self.spans and part.aspect == "action":
-            row = int(self._starts.searchsorted(part.path[0], side="right")) - 1
+        # One input may give actions where the other gives mere numbers, and they read alike.
+        if row is None and part.aspect in ("value", "action"):
+            row = self._rows.get(Part(part.path, "value" if part.aspect == "action" else "action"))
+            if row is None and self.spans and len(part.path) == 1 and isinstance(part.path[0], int):
+                row = int(self._starts.searchsorted(part.path[0], side="right")) - 1
         if row is None:
             return np.full(self.size, self.constants.get(part, np.nan))
         column: Column = self.columns[row]
         return column
-
-    def take(self, runs: slice) -> Table:
-        """Some of the runs."""
-        return Table(self.parts, self.columns[:, runs], self.constants, self.labels, self.spans)
 
 
 def join(tables: Sequence[Table]) -> Table:
@@ -58,6 +57,13 @@ def join(tables: Sequence[Table]) -> Table:
         return Table(first.parts, columns, first.constants, labels, first.spans)
     spans = all(table.spans for table in tables)
     found = dict.fromkeys(part for table in tables for part in (*table.constants, *table.parts))
-    parts = tuple(sorted(found, key=lambda part: part.path) if spans else found)[: 2 * MAX_PARTS]
+    if spans:
+        rounds = (part for part in found if part.aspect == "action")
+        parts = tuple(sorted(rounds, key=lambda part: part.path))
+    else:
+        parts = tuple(
+            p for p in found if p.aspect != "value" or Part(p.path, "action") not in found
+        )
+    parts = parts[: 2 * MAX_PARTS]
     columns = np.concatenate([table.read_all(parts) for table in tables], axis=1)
-    return Table(parts, columns, labels=labels, spans=spans)
+    return Table(parts, columns, first.constants if spans else {}, labels, spans)

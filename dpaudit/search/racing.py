@@ -22,7 +22,7 @@ _KEPT_RUNS = 1 << 16
 _KEPT_CELLS = 1 << 19
 _ALL_KEPT_CELLS = 1 << 21
 _FEWEST_KEPT = 128
-_SMALL_FIELD, _MANY_RUNS = 8, 20_000
+_SMALL_FIELD, _MANY_RUNS = 8, 2_500
 """So few candidates, or so many runs of each, repay a search for intricate events."""
 _OPTIMISM = 0.5
 
@@ -50,14 +50,14 @@ class Racer:
         return Candidate(recipe, leads, self.sampler.bench.relation._clutter(recipe))
 
     def halve(
-        self, field: Sequence[Candidate], budget: int, keep: int, goal: Goal
+        self, field: Sequence[Candidate], budget: int, keep: int, goal: Goal, study: int
     ) -> list[Candidate]:
         """Spend up to `budget` runs in a few rungs, dropping the worst after each, to `keep`."""
         field = list(field)
         rungs = min(3, max(1, math.ceil(math.log2(max(len(field) / keep, 1)))))
         stop = self.sampler.left - budget
         for to_go in range(rungs, 0, -1):
-            self.advance(field, level(field, (self.sampler.left - stop) // to_go), goal)
+            self.advance(field, level(field, (self.sampler.left - stop) // to_go), goal, study)
             count = max(keep, round(len(field) * (keep / len(field)) ** (1 / to_go)))
             field = self.survivors(field, count, goal)
         return field
@@ -73,21 +73,32 @@ class Racer:
             candidate.release()
         return chosen + spared
 
-    def advance(
-        self, field: Sequence[Candidate], each: int, goal: Goal, learn: bool = True
-    ) -> None:
-        """Bring every candidate to `each` runs of either input."""
-        behind = [candidate for candidate in field if candidate.each < each]
-        if not learn or self._given:
-            self._stream(behind, each, with_grids=False)
-            return
-        thorough = len(field) <= _SMALL_FIELD or each >= _MANY_RUNS
-        keeping = {}
-        for candidate in behind:
-            wanted = each - candidate.each
-            room = self._capacity(candidate, len(field)) - candidate.kept
-            if room >= min(wanted, candidate.kept // 2):
-                keeping[candidate] = min(wanted, room)
+    def advance(self, field: Sequence[Candidate], each: int, goal: Goal, study: int) -> None:
+        """Bring every candidate to `each` runs of either input.
+
+        Learning costs far more a run than counting does, so events are learned from at most
+        `study` of a candidate's runs, and only counted on the rest.
+        """
+        studying = {}
+        for candidate in field if not self._given else ():
+            studied = candidate.evidence.each if candidate.evidence else 0
+            more = min(each - candidate.each, study - studied)
+            if more > studied // 4:
+                studying[candidate] = more
+        self._learn(studying, len(field), goal)
+        rest = {candidate: each - candidate.each for candidate in field if candidate.each < each}
+        for _ in self._run(rest, keep=False, with_grids=False):
+            pass
+
+    def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
+        thorough = field_size <= _SMALL_FIELD or min(wanted.values(), default=0) >= _MANY_RUNS
+        keeping, streaming = {}, {}
+        for candidate, runs in wanted.items():
+            room = self._capacity(candidate, field_size) - candidate.kept
+            if room >= min(runs, candidate.kept // 2):
+                keeping[candidate] = min(runs, room)
+            if runs > keeping.get(candidate, 0):
+                streaming[candidate] = runs - keeping.get(candidate, 0)
         for candidate, harvests in self._run(keeping, keep=True, with_grids=False):
             sides = zip(*(harvest.tables for harvest in harvests), strict=True)
             candidate.rows = [
@@ -99,8 +110,9 @@ class Racer:
                 self._float_bits,
                 self.sampler.bench.relation._suspect(candidate.recipe),
             )
-        self._stream([candidate for candidate in behind if candidate.each < each], each, True)
-        for candidate in behind:
+        for _ in self._run(streaming, keep=False, with_grids=True):
+            pass
+        for candidate in wanted:
             assert candidate.evidence is not None
             adopt(candidate, learn_events(candidate.evidence, goal, thorough), goal)
 
@@ -109,11 +121,6 @@ class Racer:
         width = max(len(candidate.rows[0].parts), 1) if candidate.rows else self.sampler.width
         cells = min(_KEPT_CELLS, _ALL_KEPT_CELLS // (2 * field_size))
         return max(_FEWEST_KEPT, min(_KEPT_RUNS, cells // min(width, 1024)))
-
-    def _stream(self, field: Sequence[Candidate], each: int, with_grids: bool) -> None:
-        wanted = {candidate: each - candidate.each for candidate in field}
-        for _ in self._run(wanted, keep=False, with_grids=with_grids):
-            pass
 
     def _run(
         self, wanted: dict[Candidate, int], keep: bool, with_grids: bool

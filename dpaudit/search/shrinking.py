@@ -50,12 +50,13 @@ def shrink(
             return candidate, lead
         failed.add(move)
         trial = racer.newcomer(recipe, lead if relation._can_show(recipe, lead.watched) else None)
-        with sampler.tolerating_refusal():  # a subject need not accept fewer rounds than it has
-            racer.advance([trial], each, goal)
+        # A subject need not accept fewer rounds than it was said to have.
+        with sampler.tolerating_refusal(report_exceptions=False):
+            racer.advance([trial], each, goal, study=each)
             if any(
                 is_good(seen, 0.0) for new in trial.leads for seen in (new, new.learned) if seen
             ):
-                racer.advance([trial], 3 * each, goal, learn=False)
+                racer.advance([trial], 3 * each, goal, study=0)
                 if good := [new for new in trial.leads if is_good(new, 1.0)]:
                     candidate, lead = trial, best_lead(good, goal)
 

@@ -14,75 +14,74 @@ from dpaudit.search.candidates import Candidate, Lead
 from dpaudit.search.racing import Racer, level
 
 _LEADERS = 5
-_MOST_PROPOSALS = 500
-_MOST_VARIATIONS = 100
+_MOST_PROPOSALS, _MOST_VARIATIONS = 500, 100
 _EXPLORING, _SETTLING = 0.33, 0.25
 _TIE_BREAKS = 3
 _SOUNDED = 3
 """This many of the first proposals get many runs, in case no leak shows in few."""
+_STUDIED_RUNS = 3000
+"""A pair's events are learned from about this many runs of each input; a finalist's from more."""
 
 
 class Search:
     """The pairs tried so far, and the best of them."""
 
-    def __init__(self, racer: Racer, rng: Generator) -> None:
+    def __init__(self, racer: Racer, rng: Generator, epsilon: float) -> None:
         self._racer = racer
+        self._sampler = racer.sampler
         self._relation = racer.sampler.bench.relation
         self._rng = rng
         self._leaders: list[Candidate] = []
+        # A small epsilon, or an event that is bound to be rare, takes more runs of a pair to show.
+        self._faintness = self._relation._faintness / min(max(epsilon or 1, 0.1), 1) ** 2
+        # Our own work is kept in proportion to the subject's: a costly one has each run studied.
+        effort = self._sampler.effort
+        self._study = int(max(_STUDIED_RUNS * self._faintness * effort, self._sampler.left / 1500))
+        self._runs_per_pair = self._relation._runs_per_pair / effort
 
     def stage(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
-        racer, sampler = self._racer, self._racer.sampler
+        sampler, faintness = self._sampler, self._faintness
         stop = sampler.left - budget
-        # A small epsilon, or an event that is bound to be rare, takes more runs of a pair to show.
-        cost = self._relation._faintness / min(max(goal.epsilon or 1, 0.1), 1) ** 2
-        passes = sum(budget > least * cost**0.6 for least in (12_000, 100_000, 600_000))
+        passes = sum(budget > least * faintness**0.6 for least in (12_000, 100_000, 600_000))
         passes *= self._relation._has_variations
 
         exploring = int(budget * (_EXPLORING if passes else 0.5))
-        if cost > 2 and self._relation._breadth > 12:
+        if faintness > 2 and self._relation._breadth > 12:
             # A gross leak shows in few runs whatever epsilon is claimed, so look widely too.
             self._explore(exploring // 4, 1.0, goal)
             exploring -= exploring // 4
-        self._explore(exploring, cost, goal)
+        self._explore(exploring, faintness, goal)
         sampler.require_some_output()
+
         varied: set[Hashable] = set()
         for to_go in range(passes, 0, -1):
             allowance = int(sampler.left - stop - budget * _SETTLING) // to_go
-            count = min(_MOST_VARIATIONS, max(8, int(allowance / (2400 * cost**0.75))))
+            runs_each = max(2400 * faintness**0.75, self._runs_per_pair)
+            count = min(_MOST_VARIATIONS, max(8, int(allowance / runs_each)))
             if field := list(islice(self._variations(goal, varied), count)):
-                self._promote(racer.halve(field, allowance, 3, goal), goal)
-
+                self._race(field, allowance, goal)
         return self._settle(sampler.left - stop, spare, goal)
 
-    def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
-        racer, tried = self._racer, self._racer.tried.values()
-        stop = racer.sampler.left - budget
-        last = racer.halve(self._leaders, budget // 4, 3, goal)
-        # The last runs only count, so that the events learned last get a fair measure too.
-        for share, learn in ((0.5, True), (1, False)):
-            last = contenders(last, goal, tried, errors_behind=1.5)
-            racer.advance(last, level(last, int((racer.sampler.left - stop) * share)), goal, learn)
-        for _ in range(_TIE_BREAKS):
-            last = contenders(last, goal, tried, errors_behind=1.25)
-            if not look_alike(last, goal):
-                racer.advance(last, level(last, spare // _TIE_BREAKS), goal, learn=False)
-        (winner,) = choose(last, 1, goal, tried, optimism=0.0)
-        return winner, best_lead(winner.leads, goal)
-
-    def _explore(self, budget: int, cost: float, goal: Goal) -> None:
+    def _explore(self, budget: int, faintness: float, goal: Goal) -> None:
         rung, breadth = budget // 3, self._relation._breadth
-        count = min(math.isqrt(budget) // 2, 8 * breadth + 40, _MOST_PROPOSALS, rung / (60 * cost))
+        wanted = min(math.isqrt(budget) / 2, 8 * breadth + 40, 20 + budget / self._runs_per_pair)
+        wanted = min(wanted, _MOST_PROPOSALS, rung / (60 * faintness))
         # Touching every place once matters more than measuring each well.
-        count = max(count, min(2.5 * breadth, rung / (120 * cost), 8 * _MOST_PROPOSALS))
-        count = int(max(count, min(8 if breadth > 12 else 12, rung // 8), 1))
+        covering = min(2 * breadth, rung / (120 * faintness), 8 * _MOST_PROPOSALS)
+        count = int(max(wanted, covering, min(8 if breadth > 12 else 12, rung // 8), 1))
         proposals = _distinct(islice(self._relation._recipes(self._rng), 8 * count))
         field = [self._racer.enter(recipe) for recipe in islice(proposals, count)] or self._leaders
-        stop = self._racer.sampler.left - budget
+        stop = self._sampler.left - budget
         if len(field) > 10 * _SOUNDED:
-            self._racer.advance(field[:_SOUNDED], level(field[:_SOUNDED], budget // 8), goal)
-        self._promote(self._racer.halve(field, self._racer.sampler.left - stop, 3, goal), goal)
+            sounded = field[:_SOUNDED]
+            self._racer.advance(sounded, level(sounded, budget // 8), goal, self._study)
+        self._race(field, self._sampler.left - stop, goal)
+
+    def _race(self, field: list[Candidate], budget: int, goal: Goal) -> None:
+        finalists = self._racer.halve(field, budget, 3, goal, self._study)
+        merged = list(dict.fromkeys([*self._leaders, *finalists]))
+        self._leaders = self._racer.survivors(merged, _LEADERS, goal)
 
     def _variations(self, goal: Goal, varied: set[Hashable]) -> Iterator[Candidate]:
         parents = self._parents(goal)
@@ -109,9 +108,20 @@ class Search:
         roomiest = max([best[0], *leaking], key=lambda c: self._relation._room(c.recipe))
         return list(dict.fromkeys([best[0], roomiest, *best[1:]]))
 
-    def _promote(self, finalists: list[Candidate], goal: Goal) -> None:
-        merged = list(dict.fromkeys([*self._leaders, *finalists]))
-        self._leaders = self._racer.survivors(merged, _LEADERS, goal)
+    def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
+        racer, tried = self._racer, self._racer.tried.values()
+        stop = self._sampler.left - budget
+        last = racer.halve(self._leaders, budget // 4, 3, goal, self._study)
+        # The last runs only count, so that the events learned last get a fair measure too.
+        for share, study in ((0.5, 12 * self._study), (1, 0)):
+            last = contenders(last, goal, tried, errors_behind=1.5)
+            racer.advance(last, level(last, int((self._sampler.left - stop) * share)), goal, study)
+        for _ in range(_TIE_BREAKS):
+            last = contenders(last, goal, tried, errors_behind=1.25)
+            if not look_alike(last, goal):
+                racer.advance(last, level(last, spare // _TIE_BREAKS), goal, study=0)
+        (winner,) = choose(last, 1, goal, tried, optimism=0.0)
+        return winner, best_lead(winner.leads, goal)
 
 
 def _distinct(recipes: Iterable[Hashable]) -> Iterator[Hashable]:

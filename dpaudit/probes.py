@@ -1,0 +1,85 @@
+"""A first few runs of a subject: how large its outputs are, and whether its noise is fresh."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpaudit.errors import SubjectError
+from dpaudit.independence import refuse_repeated_calls
+from dpaudit.jobs import Bench
+from dpaudit.mechanisms import Failures
+from dpaudit.outputs.parts import Batch
+from dpaudit.subjects import Batched
+from dpaudit.workers.digests import digest
+
+MAX_OUTPUT_SIZE = 2_000_000
+_MEASURING_RUNS = 2
+
+
+@dataclass(frozen=True)
+class Size:
+    """What one run of a subject amounts to, told from its form and never from a clock."""
+
+    width: int
+    """The numbers in one output."""
+    cells: int
+    """Those that one run may hold while it works."""
+    effort: float
+    """Its cost, where 1 is that of a small vectorised mechanism."""
+    runs: int
+    """How many runs it took to find out."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A job that finds the size of a run, and compares two batches of `rows` runs."""
+
+    recipe: Hashable
+    rows: int
+
+    @property
+    def runs(self) -> int:
+        return _MEASURING_RUNS + 2 * self.rows
+
+    def run(self, bench: Bench) -> Size:
+        pair = bench.pair(self.recipe)
+        batch = pair.draw(0, _MEASURING_RUNS, np.random.default_rng(0), Failures())
+        _refuse_oversized(batch)
+        width, effort, runs = max(batch.width, 1), 3.0, _MEASURING_RUNS
+        if pair.for_learner or isinstance(bench.subject, Batched):
+            refuse_repeated_calls(
+                *(digests(self.recipe, bench, seed, self.rows) for seed in (1, 2))
+            )
+            effort, runs = 1.0, self.runs
+        if pair.losses_shape is None:
+            return Size(width, max(width, pair.input_cells // 8), effort, runs)
+        horizon, n_actions = pair.losses_shape
+        if pair.for_learner:
+            # Actions are stored a byte each, and many replicas a call repay the loop over rounds.
+            return Size(width, max(4 * n_actions, width // 32), max(1, width / 4), runs)
+        cells = max(width, horizon * min(n_actions, 16) // 8, n_actions)
+        return Size(width, cells, effort * max(1, width / 15), runs)
+
+
+def digests(recipe: Hashable, bench: Bench, seed: int, size: int) -> list[bytes]:
+    """A short fingerprint of each of `size` outputs on one input."""
+    pair, rng = bench.pair(recipe), np.random.default_rng(seed)
+    found: list[bytes] = []
+    # Nothing is known yet of the size of a function's outputs, so two come first.
+    piece = size if pair.for_learner else 2
+    while len(found) < size:
+        batch = pair.draw(0, min(piece, size - len(found)), rng, Failures())
+        _refuse_oversized(batch)
+        found += map(digest, batch.each())
+        piece = max(1, MAX_OUTPUT_SIZE // max(batch.width, 1))
+    return found
+
+
+def _refuse_oversized(batch: Batch) -> None:
+    if batch.width > MAX_OUTPUT_SIZE:
+        raise SubjectError(
+            f"One output holds {batch.width:,} numbers, past the limit of {MAX_OUTPUT_SIZE:,}."
+        )
