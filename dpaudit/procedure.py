@@ -26,7 +26,7 @@ from dpaudit.sampling import Sampler, Stream
 from dpaudit.search.appraisal import long_shot
 from dpaudit.search.candidates import Candidate, Lead
 from dpaudit.search.racing import Racer
-from dpaudit.search.shrinking import shrink
+from dpaudit.search.shrinking import can_shrink, shrink
 from dpaudit.search.stages import Search
 
 _FIRST_STAGE = 3000
@@ -82,6 +82,8 @@ class Procedure:
             spare = min(2 * budget, self._sampler.left - budget) // 3 if is_last else 0
             candidate, lead = self._search.stage(budget, spare, goal)
             # Without early stopping this is only the gate to shrinking, and must stay cheap.
+            if not self._stop_early and not can_shrink(self._racer, candidate, lead):
+                break
             most = min(4 * goal.runs, self._sampler.left // (4 if self._stop_early else 25))
             if refutation := self._try_now(candidate, lead, most):
                 break

@@ -18,7 +18,6 @@ from dtol.parallel import PoolError
 
 _CHUNK_CELLS = 1 << 19
 _LARGEST_CHUNK = 1 << 15
-_SEEDS_AFTER_REFUSAL = 1 << 40
 
 Progress = Callable[[int, int], object]
 
@@ -54,7 +53,8 @@ class Sampler:
 
         workers.check_copies(partial(digests, first_recipe))
         (size,) = workers.map([Measure(first_recipe, rows=min(64, samples // 50))])
-        self._measuring_runs, self._job_runs, self._charge_on_failure = size.runs, 0, 0
+        self._measuring_runs: int = size.runs
+        self._job_runs = self._charge_on_failure = 0
         self._tolerant = self._any_output = False
         self.chunk = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // size.cells) // 2)
         """The most runs in one job; an even number."""

@@ -33,10 +33,9 @@ def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]
     """The table's parts, and what may tell its first half of runs from its second."""
     parts = table.parts
     sample = table.columns[:, :: max(1, table.size // _SAMPLED_RUNS)]
-    if sample.dtype.kind in "iu":
-        discrete = np.ones(len(parts), dtype=bool)
-    else:
-        discrete = ~(sample > np.floor(sample)).any(axis=1)
+    discrete = np.ones(len(parts), dtype=bool)
+    if sample.dtype.kind == "f":
+        discrete &= ~(sample > np.floor(sample)).any(axis=1)
     aspects = np.array([part.aspect for part in parts])
     levels = np.flatnonzero(discrete & ((aspects == "value") | (aspects == "action")))
     numbers = np.flatnonzero(aspects == "value")

@@ -82,8 +82,8 @@ class Distance:
     kind: Literal["distance"] = "distance"
 
     def values(self, outputs: Outputs) -> Column:
-        total: Column = sum(np.abs(part.values(outputs) - self.centre) for part in self.parts)
-        return total
+        distances = (np.abs(part.values(outputs) - self.centre) for part in self.parts)
+        return sum(distances, np.zeros(outputs.size))
 
     def __str__(self) -> str:
         return f"the total distance of {wording.group(self.parts)} from {self.centre:g}"

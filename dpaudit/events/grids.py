@@ -74,10 +74,9 @@ class Levels(Grid):
         top = self.n_bins - 2
         if values.dtype == np.uint8 and not self.lowest.any():
             return np.minimum(values, top)
-        if values.dtype.itemsize <= 2:
-            return (values - self.lowest.astype(np.int32)[:, None]).clip(0, top).astype(np.uint8)
-        levels = np.clip(values - self.lowest[:, None], 0, top)
-        return np.fmin(levels, top + 1).astype(np.uint8)
+        whole = values.dtype.itemsize <= 2
+        levels: Column = values - self.lowest.astype(np.int32 if whole else np.float64)[:, None]
+        return np.fmin(levels.clip(0, top), top + 1).astype(np.uint8)
 
     def span(self, row: int, first: int | None, last: int | None) -> Condition:
         low, high = (None if end is None else self._value(row, end) for end in (first, last))

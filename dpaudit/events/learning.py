@@ -65,14 +65,20 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
         for pick in dict.fromkeys(picks)
     ]
     clearest = int(strength.argmax())
-    if strength[clearest] > chance - 1 and sum(len(grid.features) for grid in evidence.grids) > 1:
+    has_several = sum(len(grid.features) for grid in evidence.grids) > 1
+    if strength[clearest] > chance - 1 and has_several:
         for start in dict.fromkeys([clearest, *picks] if thorough else [clearest]):
             cut, swapped = evidence.cut(cuts[start]), bool(second[start] > first[start])
             findings += _conjunctions(evidence, goal, cut, swapped, chance)
     for grid, row in _uneven_features(evidence, 2 if thorough else 1):
         for caution in (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,):
             findings += _best_of_feature(evidence, goal, grid, row, caution, chance)
-    if thorough and evidence.each > 500:
+    # A set of one feature's values already says all that a score on them could.
+    if (
+        thorough
+        and evidence.each > 500
+        and (has_several or isinstance(evidence.grids[0], Quantiles))
+    ):
         findings += [gap for gap in evidence.gaps if gap.more * odds_per_hit > gap.bias**2 / 2]
         findings += learn_scores(evidence, goal, cuts[strength > 1.5], hits, chance)
     return [_discounted(finding) for finding in findings]
@@ -128,12 +134,12 @@ def _conjunctions(
 ) -> Iterator[Finding]:
     """Add one condition after another, while each clearly raises the ratio."""
     chosen, inside = [start], evidence.holds(start)
-    order = slice(None, None, -1 if swapped else 1)
     while len(chosen) < _MAX_CONDITIONS:
-        all_more, all_fewer = evidence.split(inside)[order]
+        split = evidence.split(inside)
+        all_more, all_fewer = split[swapped], split[not swapped]
         if all_fewer == 0 or all_more == 0:
             return
-        more, fewer = evidence.cut_hits(inside)[order]
+        more, fewer = evidence.cut_hits(inside)[:: -1 if swapped else 1]
         total, hits = all_more + all_fewer, more + fewer
         share = all_more / total
         variance = hits * (1 - hits / total) * share * (1 - share)

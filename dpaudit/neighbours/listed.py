@@ -54,7 +54,7 @@ class Pairs(Relation[int]):
 
     def _recipes(self, rng: Generator) -> Iterator[int]:
         # Shuffled, so that a budget too small for all of them favours none.
-        return iter(rng.permutation(len(self.pairs)).tolist())
+        return map(int, rng.permutation(len(self.pairs)))
 
     def _build(self, recipe: int) -> tuple[Any, Any]:
         return self.pairs[recipe]

@@ -99,7 +99,7 @@ class Records(Relation[_Edit]):
                 mixed = rng.integers(last + 1, size=length).tolist()
                 shared = tuple(mixed) if usual is None else (usual,) * length
                 other = far if rng.random() < 0.7 else int(rng.integers(last + 1))
-                position = int(rng.choice([0, length, rng.integers(length + 1)]))
+                position = int(rng.choice([0, length, int(rng.integers(length + 1))]))
                 yield _Edit(shared, position, other if self.change == "replace" else None, own)
 
     def _length(self, lap: int, rng: Generator) -> int:

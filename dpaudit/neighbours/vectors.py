@@ -173,4 +173,4 @@ class Vectors(Relation[_Step]):
         yield "whole", self._moved(recipe, recipe.floor.round())
 
     def _focus(self, recipe: _Step) -> Sequence[int]:
-        return np.flatnonzero(recipe.step)[:8].tolist()
+        return [int(index) for index in np.flatnonzero(recipe.step)[:8]]

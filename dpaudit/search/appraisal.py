@@ -127,7 +127,7 @@ def best_lead(leads: Sequence[Lead], goal: Goal) -> Lead:
     top = values.max()
     spare = max(0.01 * abs(top), 0.25 * (top - goal.claimed))
     close = np.flatnonzero(values >= top - min(rows.error(goal)[values.argmax()] / 2, spare))
-    return leads[min(close, key=lambda i: (leads[i].event.complexity, -values[i]))]
+    return leads[min(map(int, close), key=lambda i: (leads[i].event.complexity, -values[i]))]
 
 
 def long_shot(leads: Sequence[Lead], sure: Lead, goal: Goal) -> Lead | None:
@@ -146,7 +146,7 @@ def adopt(candidate: Candidate, findings: Sequence[Finding], goal: Goal) -> None
     for finding in findings:
         key = finding.event, finding.swapped
         if key not in new:
-            new[key] = old.pop(key, None) or Lead(*key)
+            new[key] = old.pop(key) if key in old else Lead(*key)
             new[key].learn(finding)
     candidate.leads = [
         *_top(list(old.values()), goal, _MAX_LEADS // 3),

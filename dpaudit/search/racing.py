@@ -22,7 +22,7 @@ _KEPT_RUNS = 1 << 16
 _KEPT_CELLS = 1 << 19
 _ALL_KEPT_CELLS = 1 << 21
 _FEWEST_KEPT = 128
-_SMALL_FIELD, _MANY_RUNS = 8, 2_500
+_SMALL_FIELD, _MANY_RUNS = 8, 7_500
 """So few candidates, or so many runs of each, repay a search for intricate events."""
 _OPTIMISM = 0.5
 
@@ -91,7 +91,8 @@ class Racer:
             pass
 
     def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
-        thorough = field_size <= _SMALL_FIELD or min(wanted.values(), default=0) >= _MANY_RUNS
+        work = min(wanted.values(), default=0) * self.sampler.effort
+        thorough = field_size <= _SMALL_FIELD or work >= _MANY_RUNS
         keeping, streaming = {}, {}
         for candidate, runs in wanted.items():
             room = self._capacity(candidate, field_size) - candidate.kept

@@ -19,6 +19,12 @@ _COMPARABLE_HITS = 100
 Seen = Lead | Finding
 
 
+def can_shrink(racer: Racer, candidate: Candidate, lead: Lead) -> bool:
+    """Whether the relation knows any plainer pair to try."""
+    moves = racer.sampler.bench.relation._simplifications(candidate.recipe, lead.watched)
+    return any(recipe != candidate.recipe for _, recipe in moves)
+
+
 def shrink(
     racer: Racer, candidate: Candidate, lead: Lead, goal: Goal, budget: int, keep_strength: bool
 ) -> tuple[Candidate, Lead]:
