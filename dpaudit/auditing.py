@@ -143,6 +143,8 @@ def _sampler(
     timeout: float | None,
     progress: Progress | None,
 ) -> Iterator[Sampler]:
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be a function of (runs, samples), got {progress!r}")
     bench.inputs(first_recipe)
     with open_workers(
         bench, samples=goal.runs, workers=workers, executor=executor, timeout=timeout

@@ -23,6 +23,7 @@ from dpaudit.errors import AuditError, SubjectError
 from dpaudit.outputs.objects import Raised, as_batch
 from dpaudit.outputs.parts import Batch
 from dpaudit.subjects import Batched
+from dpaudit.workers.digests import digest
 
 _IMMUTABLE = {int, float, bool, complex, str, bytes, type(None), object, range}
 _SMALL_INPUT_BYTES = 256
@@ -134,20 +135,31 @@ def _draw_singly(
 
     def watch(x: Any, rng: Generator) -> Any:
         output = function(x, rng)
-        originals.append(output)  # kept alive, so that no address is used twice by chance
+        watched[len(outputs)] = output
         return _snapshot(output)
 
     # A subject that refills one buffer would overwrite the outputs of its earlier runs.
-    originals: list[Any] = []
+    watched: dict[int, Any] = {}
     with blaming_subject("The subject ended the audit"):
         run(watch, min(size, _WATCHED_RUNS))
-        addresses = [address for output in originals for address in set(_mutable_addresses(output))]
-        refills = len(set(addresses)) < len(addresses)
-        run(
-            (lambda x, rng: _snapshot(function(x, rng))) if refills else function,
-            size - len(outputs),
-        )
+        if _refills([(output, outputs[index]) for index, output in watched.items()]):
+            run(lambda x, rng: _snapshot(function(x, rng)), size - len(outputs))
+        else:
+            outputs[:] = [watched.get(index, output) for index, output in enumerate(outputs)]
+            run(function, size - len(outputs))
     return as_batch(outputs)
+
+
+def _refills(watched: list[tuple[Any, Any]]) -> bool:
+    """Whether outputs, each given with its snapshot, share anything that may yet be overwritten."""
+    addresses: list[int] = []
+    for output, snapshot in watched:
+        if type(output).__eq__ is not object.__eq__:
+            addresses += set(_mutable_addresses(output))
+        # What is compared by identity, such as a chosen candidate, is copied only if it changed.
+        elif hasattr(output, "__dict__") and digest(vars(output)) != digest(vars(snapshot)):
+            return True
+    return len(set(addresses)) < len(addresses)
 
 
 def _snapshot(output: Any) -> Any:
@@ -157,7 +169,7 @@ def _snapshot(output: Any) -> Any:
         return output.copy()
     try:
         return copy.deepcopy(output)
-    except (TypeError, copy.Error):
+    except Exception:  # no failure to copy is the subject's own
         return output
 
 

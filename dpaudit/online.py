@@ -63,9 +63,7 @@ def as_actions(batch: Batch, horizon: int, n_actions: int) -> Batch:
     if not isinstance(batch, ArrayBatch) or batch.array.shape[1:] != (horizon,):
         return batch
     array = batch.array
-    # Read as unsigned, a negative integer is too large: one pass over the array checks both ends.
-    unsigned = array.view(f"u{array.itemsize}") if array.dtype.kind == "i" else array
-    if not unsigned.max() < n_actions or (array.dtype.kind == "f" and array.min() < 0):
+    if not 0 <= array.min() <= array.max() < n_actions:
         return batch
     actions = array.astype(np.min_scalar_type(n_actions - 1))
     if array.dtype.kind == "f" and not np.array_equal(actions, array):

@@ -92,7 +92,7 @@ class Procedure:
 
         # The claim has fallen on full-sized inputs, so a smaller witness cannot wrong the subject.
         left = self._sampler.left
-        budget = min(3 * self._sampler.spent, left // 3) if self._stop_early else left // 16
+        budget = min(3 * self._sampler.spent, left // 3) if self._stop_early else left // 12
         goal = self._goal_for(4 * refutation.counts.runs if self._stop_early else left - budget)
         small, small_lead = shrink(self._racer, candidate, lead, goal, budget, not self._stop_early)
         if self._stop_early and small is candidate:

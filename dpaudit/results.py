@@ -120,6 +120,8 @@ class AuditResult:
     def delta_needed(self, epsilon: float | None = None) -> float:
         """A lower bound on the delta that `epsilon` (by default the claimed one) would need."""
         at = self.epsilon if epsilon is None else epsilon
+        if not at >= 0:
+            raise ValueError(f"epsilon must be at least 0, got {at}")
         return confidence.delta_lower(self._evidence, self.count_alpha, at)
 
     @property

@@ -25,11 +25,18 @@ def event_from_json(data: Any, user_event: Any = None) -> Event:
             raise ValueError(f"the event {data.get('name')} is the user's own: give it again")
         return as_event(user_event)
     try:
-        return _adapter().validate_python(data)
+        event = _adapter().validate_python(data)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "kind"
         raise ValueError(f"the event is malformed at {place}: {fault['msg']}") from None
+    try:
+        _ = str(event), event([0.0, 0.0])
+    except (IndexError, TypeError, ValueError, OverflowError) as error:
+        raise ValueError(
+            f"the event is malformed: its parts do not fit together ({error})"
+        ) from None
+    return event
 
 
 @cache

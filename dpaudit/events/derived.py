@@ -111,8 +111,8 @@ def _telling_values(columns: Column, half: int) -> Sequence[int]:
     low = int(np.clip(np.nan_to_num(np.fmin.reduce(columns[:, :64], axis=None)), -8, 0))
     if columns.dtype.kind == "f":
         sides = [np.fmin(np.clip(side - low, 0, 255), 255).astype(np.uint8) for side in sides]
-    elif columns.dtype == np.int8:
-        sides = [(side - low).view(np.uint8) for side in sides]
+    elif columns.dtype != np.uint8:
+        sides = [np.clip(side.astype(np.int32) - low, 0, 255) for side in sides]
     first, second = (np.bincount(side.ravel(), minlength=256)[:255] for side in sides)
     strength = np.abs(first - second) / np.sqrt(first + second + 1)
     best = np.argsort(-strength, kind="stable")[: 1 + (np.count_nonzero(first + second) > 2)]

@@ -31,12 +31,12 @@ class GivenPair:
     def of(pair: Any) -> GivenPair:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ValueError(f"a relation must yield pairs (x, y), got {reprlib.repr(pair)}")
-        key: Hashable
         try:
-            key = blake2b(pickle.dumps(tuple(pair)), digest_size=16).digest()
+            frozen = pickle.dumps(tuple(pair))
         except (pickle.PicklingError, TypeError, AttributeError):
-            key = next(_serial_numbers)  # it will count as new each time it is proposed
-        return GivenPair(key, *pair)
+            return GivenPair(next(_serial_numbers), *pair)  # new each time that it is proposed
+        # A copy, since the relation may go on to edit what it has yielded.
+        return GivenPair(blake2b(frozen, digest_size=16).digest(), *pickle.loads(frozen))
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class _Custom(Relation[GivenPair]):
         self, recipe: GivenPair, watched: Sequence[int], rng: Generator
     ) -> Iterator[GivenPair]:
         refine = getattr(self.neighbours, "refine", None)
-        return map(GivenPair.of, refine(recipe.first, recipe.second, rng) if refine else ())
+        spare = GivenPair.of((recipe.first, recipe.second))
+        return map(GivenPair.of, refine(spare.first, spare.second, rng) if refine else ())
 
 
 def as_relation(neighbours: Any) -> Relation[Any]:

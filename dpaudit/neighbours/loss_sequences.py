@@ -130,7 +130,12 @@ class LossSequences(Relation[Scenario]):
 
     def _clutter(self, recipe: Scenario) -> float:
         leaning = math.log2(max(recipe.before + recipe.after, 1))
-        return 0.4 * (recipe.fill is not None) + 0.08 * leaning + 0.03 * math.log2(1 + recipe.round)
+        return (
+            0.4 * (recipe.fill is not None)
+            + 0.08 * leaning
+            + 0.03 * math.log2(1 + recipe.round)
+            + 0.2 * math.log2(max(recipe.round / 8, 1))
+        )
 
     def _room(self, recipe: Scenario) -> int:
         return recipe.round

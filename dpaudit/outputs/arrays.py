@@ -34,7 +34,7 @@ class ArrayBatch(Batch):
     def read(self, part: Part) -> Column:
         shape, path = self.array.shape[1:], part.path
         exists = len(path) <= len(shape) and all(
-            isinstance(step, int) and step < length
+            isinstance(step, int) and 0 <= step < length
             for step, length in zip(path, shape, strict=False)
         )
         if exists and part.aspect == "length" and len(path) < len(shape):
@@ -86,7 +86,7 @@ class ActionBatch(Batch):
         if part == Part((), "length"):
             return np.full(self.size, self.horizon)
         match part.path:
-            case (int(t),) if t < self.horizon and part.aspect in ("value", "action"):
+            case (int(t),) if 0 <= t < self.horizon and part.aspect in ("value", "action"):
                 row: Column = self.actions[bisect_right(self.starts, t) - 1]
                 return row
         return np.full(self.size, np.nan)

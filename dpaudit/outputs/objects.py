@@ -63,7 +63,9 @@ def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
     if types <= {*_NUMBERS, *_LISTS, np.ndarray} or all(issubclass(t, np.number) for t in types):
         with suppress(ValueError, TypeError, OverflowError):  # ragged, or not all numbers
             array = np.array(outputs)
-            if _fits_floats(array):
+            # Beside a float, a huge integer would be rounded without a word.
+            rounded = array.dtype.kind == "f" and not types <= {float, np.float64, np.ndarray}
+            if _fits_floats(array) and not (rounded and _holds_huge(array)):
                 return ArrayBatch(array, outputs)
     return ObjectBatch(list(outputs))
 
@@ -147,6 +149,8 @@ class ObjectBatch(Batch):
 
     def _children(self, path: Path, step: int | str) -> list[Any]:
         values, types = self._at(path)
+        if isinstance(step, int) and step < 0:
+            return [math.nan] * self.size
         if isinstance(step, int):
             if types & {bytes, _Byte}:
                 return [_item(v, step) for v in values]
@@ -291,6 +295,10 @@ def _fits_floats(array: Column) -> bool:
     if array.dtype.kind in "iu" and array.dtype.itemsize == 8 and array.size:
         return bool(array.min() >= -EXACT_IN_FLOAT and array.max() <= EXACT_IN_FLOAT)
     return array.dtype.kind in "biuf"
+
+
+def _holds_huge(array: Column) -> bool:
+    return bool((np.isfinite(array) & (np.abs(array, dtype=np.float64) >= EXACT_IN_FLOAT)).any())
 
 
 def _is_masked(array: Column) -> bool:

@@ -87,7 +87,7 @@ def choose(
     own = rows = _best_leads(field, goal, wary)
     if len(field) <= 100:
         rows = _with_borrowed_runs(own, field, tried, goal)
-    clutter = np.array([candidate.clutter for candidate in field])
+    clutter = np.array([candidate.clutter for candidate in field]) * (len(field) <= 24)
     values = rows.promise(goal, wary) + rows.error(goal) * (optimism - clutter)
     order = np.argsort(-values, kind="stable")
 
