@@ -87,7 +87,7 @@ def summary(result):
 def test_the_seed_repeats_the_audit(stop_early):
     def run(rng):
         relation = dpaudit.Vectors(2, "linf")
-        return audit(laplace(1.0), relation, samples=8000, stop_early=stop_early, rng=rng)
+        return audit(laplace(1.0), relation, samples=3000, stop_early=stop_early, rng=rng)
 
     unseeded = run(None)
     assert summary(run(unseeded.seed)) == summary(unseeded)

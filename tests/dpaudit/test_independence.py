@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import dpaudit
-from dpaudit import independence
+from dpaudit import confidence, independence
+from dpaudit.auditing import retest
+from dpaudit.events.given import as_event
 
 BITS = dpaudit.Pairs([(0, 1)])
 
@@ -90,6 +92,18 @@ def test_counts_that_vary_somewhat_too_much_are_thinned_by_at_least_that_much():
     runs = np.full(96, 400)
     hits = 200 + np.resize([13, -13], 96)
     assert independence.spread([calls(runs, hits)], 0.05) >= 13**2 / 100
+
+
+def test_the_bound_is_widened_for_counts_that_vary_somewhat_too_much():
+    def uneven(x, rng, size):
+        rate = 0.6 if x else 0.2
+        hits = size * rate + rng.choice([-1, 1]) * (1.5 * size * rate * (1 - rate)) ** 0.5
+        return rng.permutation(size) < round(hits)
+
+    witness = dpaudit.Witness(1, 0, as_event({True}))
+    result = retest(dpaudit.batched(uneven), BITS, witness, 1.0, samples=40_000, rng=0)
+    assert result.spread > 1.4
+    assert result.epsilon_lower < confidence.epsilon_lower(result.counts, result.count_alpha)
 
 
 def test_calls_past_the_limit_of_slots_are_all_counted():

@@ -90,6 +90,14 @@ def test_a_reused_output_buffer_counts_as_fresh_outputs_would(kind):
     assert reused.counts == fresh.counts
 
 
+def test_an_output_that_cannot_be_copied_is_no_exception_of_the_subjects():
+    class Tensor(Box):
+        def __deepcopy__(self, memo):
+            raise RuntimeError("cannot be copied")
+
+    assert not audit(lambda x, rng: Tensor(x + rng.laplace()), samples=500).exceptions
+
+
 def test_a_batched_subject_may_reuse_its_buffer():
     buffer = np.zeros(3000)
 

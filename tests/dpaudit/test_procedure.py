@@ -1,5 +1,7 @@
 """The accounts of an audit: of alpha, of runs, and of seeds."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -94,14 +96,14 @@ def test_looks_grow_and_spend_exactly_their_alpha(runs):
 
 
 class Metered:
-    """A batched subject that notes every run asked of it, and the first draw of each call."""
+    """A batched subject that notes every run asked of it, and the seed of each call."""
 
     def __init__(self, scale, rounds=None):
-        self.scale, self.rounds, self.runs, self.draws = scale, rounds, 0, []
+        self.scale, self.rounds, self.runs, self.seeds = scale, rounds, 0, []
 
     def __call__(self, x, rng, size):
         self.runs += size
-        self.draws.append(rng.random())
+        self.seeds.append(tuple(rng.bit_generator.seed_seq.pool))
         if self.rounds and len(x) != self.rounds:
             raise ValueError("wrong number of rounds")
         return np.ravel(x)[:1].sum() + rng.laplace(scale=self.scale, size=size)
@@ -151,31 +153,32 @@ def test_progress_rises_to_the_runs_made():
 
 
 def test_search_stored_and_replay_draw_from_streams_of_their_own(witness):
-    def draws(run, seed=0, **options):
+    def seeds(run, seed=0, **options):
         subject = Metered(0.2)
         result = run(dpaudit.batched(subject), epsilon=1.0, samples=20_000, rng=seed, **options)
         assert result.violated
-        return set(subject.draws)
+        return set(subject.seeds)
 
-    searched = draws(dpaudit.audit, neighbours=BITS)
-    stored = draws(dpaudit.audit, neighbours=BITS, stored=witness)
-    replayed = draws(retest, neighbours=BITS, witness=witness)
+    searched = seeds(dpaudit.audit, neighbours=BITS)
+    stored = seeds(dpaudit.audit, neighbours=BITS, stored=witness)
+    replayed = seeds(retest, neighbours=BITS, witness=witness)
     # The first few calls size the outputs, from seeds that are the same in every audit.
-    probes = searched & draws(dpaudit.audit, seed=1, neighbours=BITS)
+    probes = searched & seeds(dpaudit.audit, seed=1, neighbours=BITS)
     assert len(probes) < 10 < min(len(searched), len(stored), len(replayed))
     assert searched & stored == searched & replayed == stored & replayed == probes
 
 
-def test_no_two_calls_of_search_and_count_share_a_seed():
+def test_no_two_chunks_of_search_and_count_share_a_seed():
     subject, starts = Metered(0.3), []
     options = {
         "samples": 20_000,
         "rng": 0,
-        "progress": lambda *_: starts.append(len(subject.draws)),
+        "progress": lambda *_: starts.append(len(subject.seeds)),
     }
     dpaudit.audit(dpaudit.batched(subject), LOSSES, 1.0, **options)
-    after_probes = subject.draws[starts[0] :]
-    assert len(set(after_probes)) == len(after_probes) > 100
+    calls = Counter(subject.seeds[starts[0] :])
+    assert len(calls) > 100
+    assert max(calls.values()) == 2  # a chunk makes one call on each input
 
 
 def test_a_fair_coin_picks_the_input_of_each_counted_run(witness):

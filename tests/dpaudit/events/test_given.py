@@ -52,6 +52,15 @@ def test_a_predicate_gets_each_output_as_the_subject_returned_it(release, predic
     assert result.counts == audit(die, {0}).counts
 
 
+def test_an_event_may_name_one_of_the_objects_that_the_subject_picks_from():
+    class Candidate:
+        pass
+
+    candidates = [Candidate() for _ in range(3)]
+    result = audit(lambda x, rng: candidates[die(x, rng)], {candidates[0]})
+    assert result.counts == audit(die, {0}).counts
+
+
 def test_a_predicate_on_a_learner_gets_the_action_of_every_round():
     losses = np.zeros((7, 2))
     first, second = losses.copy(), losses.copy()

@@ -58,6 +58,21 @@ def test_only_refinement_reaches_the_pair_that_leaks():
     assert result.relation == "Refined"
 
 
+def test_a_relation_may_yield_the_same_lists_edited_in_place():
+    class InPlace:
+        def propose(self, rng):
+            first, second = [0], [0]
+            for x in range(5, -1, -1):
+                first[0], second[0] = x, x + 1
+                yield first, second
+
+        def check(self, first, second):
+            Steps().check(*first, *second)
+
+    subject = dpaudit.batched(lambda x, rng, size: squaring()(*x, rng, size))
+    assert dpaudit.audit(subject, InPlace(), 1.0, **OPTIONS).violated
+
+
 def test_proposals_may_have_no_end():
     endless = Steps((x, x + 1) for x in count())
     assert dpaudit.audit(squaring(), endless, 1.0, **OPTIONS).violated
