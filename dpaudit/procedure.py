@@ -80,11 +80,13 @@ class Procedure:
             budget = min(budget, self._sampler.left // 2)
             goal = self._goal_for(self._sampler.left - budget if is_last else 4 * budget)
             spare = min(2 * budget, self._sampler.left - budget) // 3 if is_last else 0
+            spare //= 2 if self._stop_early else 1  # only the verdict counts, not the best bound
             candidate, lead = self._search.stage(budget, spare, goal)
             # Without early stopping this is only the gate to shrinking, and must stay cheap.
             if not self._stop_early and not can_shrink(self._racer, candidate, lead):
                 break
-            most = min(4 * goal.runs, self._sampler.left // (4 if self._stop_early else 25))
+            fraction = 25 if not self._stop_early else 8 if is_last else 4
+            most = min(4 * goal.runs, self._sampler.left // fraction)
             if refutation := self._try_now(candidate, lead, most):
                 break
         if refutation is None:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpaudit.events.binning import fit_grids
 from dpaudit.events.derived import features_of
 from dpaudit.events.event import Condition, Event, Interval
 from dpaudit.events.features import Feature, Remainder
-from dpaudit.events.grids import Grid, Levels, Quantiles, Vocabulary, fit_grids
+from dpaudit.events.grids import Grid, Levels, Quantiles, Vocabulary
 from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
 

@@ -39,7 +39,8 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
     suspects = marks == Mark.SUSPECT
     bias = np.where(suspects, math.sqrt(2 * math.log(np.count_nonzero(suspects) + 1)), chance)
 
-    promise = goal.promise(more, fewer, evidence.each, bias)
+    # Of cuts that hold the same runs, the marked one says it best.
+    promise = goal.promise(more, fewer, evidence.each, bias) + 1e-9 * marks
     picks = [int(promise.argmax())]
     if thorough:
         picks.append(int(goal.promise(more, fewer, evidence.each, _BOLD).argmax()))
