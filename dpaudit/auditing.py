@@ -13,7 +13,7 @@ import numpy as np
 
 from dpaudit import online
 from dpaudit.arguments import Seed, checked_goal, root_seed
-from dpaudit.confirmation import Bet, Count, Exhibit, confirm, final_looks
+from dpaudit.confirmation import Bet, Confirmation, Exhibit, confirm, final_looks
 from dpaudit.events.given import as_event
 from dpaudit.events.goal import Aim, Goal
 from dpaudit.jobs import Bench
@@ -172,7 +172,7 @@ class _Outcome:
     sampler: Sampler
     goal: Goal
     seed: int
-    count: Count
+    count: Confirmation
     stored: Witness | None
     float_bits: bool
 

@@ -52,7 +52,7 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Count:
+class Confirmation:
     """A finished count, with its inputs in the order of the bet."""
 
     recipe: Hashable
@@ -85,9 +85,9 @@ def confirm(
     looks: Sequence[Look],
     stream: Stream = Stream.AUDIT,
     may_give_up: bool = False,
-) -> Count:
+) -> Confirmation:
     """Count on fresh runs until a look refutes the claim, or the looks run out."""
-    tally = _Tally(exhibit)
+    tally = _Hits(exhibit)
 
     def jobs(done: int, runs: int) -> Iterator[Job]:
         chunks = _CHUNKS_OF_LONG_LOOK if runs > 5_000 else _CHUNKS_OF_SHORT_LOOK
@@ -105,7 +105,7 @@ def confirm(
     return count
 
 
-class _Tally:
+class _Hits:
     """The hits of an exhibit's events, call by call."""
 
     def __init__(self, exhibit: Exhibit) -> None:
@@ -125,7 +125,7 @@ class _Tally:
             for side, calls in enumerate(sides):
                 calls.add(harvest.runs[side], harvest.hits[side][index])
 
-    def best(self, alpha: float, goal: Goal) -> Count:
+    def best(self, alpha: float, goal: Goal) -> Confirmation:
         """The bet with the highest bound, each being allowed an equal share of `alpha`."""
         bets = self._exhibit.bets
         alpha /= len(bets)
@@ -137,7 +137,9 @@ class _Tally:
             bound = confidence.epsilon_lower(counts.thinned(spread), alpha, goal.delta)
             actions = _swapped(self._actions) if bet.swapped and self._actions else self._actions
             refutes, recipe = bound > goal.epsilon, self._exhibit.recipe
-            results.append(Count(recipe, bet, counts, alpha, spread, bound, refutes, actions))
+            results.append(
+                Confirmation(recipe, bet, counts, alpha, spread, bound, refutes, actions)
+            )
         return max(results, key=lambda count: count.epsilon_lower)
 
 

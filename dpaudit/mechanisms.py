@@ -20,10 +20,11 @@ import numpy as np
 from numpy.random import Generator
 
 from dpaudit.errors import AuditError, SubjectError
-from dpaudit.outputs.objects import Raised, as_batch
+from dpaudit.outputs.digests import digest
+from dpaudit.outputs.objects import as_batch
 from dpaudit.outputs.parts import Batch
+from dpaudit.outputs.plain import Raised
 from dpaudit.subjects import Batched
-from dpaudit.workers.digests import digest
 
 _IMMUTABLE = {int, float, bool, complex, str, bytes, type(None), object, range}
 _SMALL_INPUT_BYTES = 256
@@ -154,7 +155,7 @@ def _refills(watched: list[tuple[Any, Any]]) -> bool:
     """Whether outputs, each given with its snapshot, share anything that may yet be overwritten."""
     addresses: list[int] = []
     for output, snapshot in watched:
-        if type(output).__eq__ is not object.__eq__:
+        if type(output).__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
             addresses += set(_mutable_addresses(output))
         # What is compared by identity, such as a chosen candidate, is copied only if it changed.
         elif hasattr(output, "__dict__") and digest(vars(output)) != digest(vars(snapshot)):

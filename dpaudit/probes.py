@@ -11,9 +11,9 @@ from dpaudit.errors import SubjectError
 from dpaudit.independence import refuse_repeated_calls
 from dpaudit.jobs import Bench
 from dpaudit.mechanisms import Failures
+from dpaudit.outputs.digests import digest
 from dpaudit.outputs.parts import Batch
 from dpaudit.subjects import Batched
-from dpaudit.workers.digests import digest
 
 MAX_OUTPUT_SIZE = 2_000_000
 _MEASURING_RUNS = 2
@@ -35,14 +35,14 @@ class Size:
 
 @dataclass(frozen=True)
 class Measure:
-    """A job that finds the size of a run, and compares two batches of `rows` runs."""
+    """A job that finds the size of a run, and compares two batches of `rows` runs an input."""
 
     recipe: Hashable
     rows: int
 
     @property
     def runs(self) -> int:
-        return _MEASURING_RUNS + 2 * self.rows
+        return _MEASURING_RUNS + 4 * self.rows
 
     def run(self, bench: Bench) -> Size:
         pair = bench.pair(self.recipe)
@@ -50,9 +50,9 @@ class Measure:
         _refuse_oversized(batch)
         width, effort, runs = max(batch.width, 1), 3.0, _MEASURING_RUNS
         if pair.for_learner or isinstance(bench.subject, Batched):
-            refuse_repeated_calls(
-                *(digests(self.recipe, bench, seed, self.rows) for seed in (1, 2))
-            )
+            for side in (0, 1):
+                calls = (digests(self.recipe, bench, seed, self.rows, side) for seed in (1, 2))
+                refuse_repeated_calls(*calls)
             effort, runs = 1.0, self.runs
         if pair.losses_shape is None:
             return Size(width, max(width, pair.input_cells // 8), effort, runs)
@@ -64,14 +64,14 @@ class Measure:
         return Size(width, cells, effort * max(1, width / 15), runs)
 
 
-def digests(recipe: Hashable, bench: Bench, seed: int, size: int) -> list[bytes]:
+def digests(recipe: Hashable, bench: Bench, seed: int, size: int, side: int = 0) -> list[bytes]:
     """A short fingerprint of each of `size` outputs on one input."""
     pair, rng = bench.pair(recipe), np.random.default_rng(seed)
     found: list[bytes] = []
     # Nothing is known yet of the size of a function's outputs, so two come first.
     piece = size if pair.for_learner else 2
     while len(found) < size:
-        batch = pair.draw(0, min(piece, size - len(found)), rng, Failures())
+        batch = pair.draw(side, min(piece, size - len(found)), rng, Failures())
         _refuse_oversized(batch)
         found += map(digest, batch.each())
         piece = max(1, MAX_OUTPUT_SIZE // max(batch.width, 1))

@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from dpaudit.confirmation import (
     FEWEST_RUNS,
-    Count,
+    Confirmation,
     Exhibit,
     confirm,
     doubling_looks,
@@ -58,7 +58,7 @@ class Procedure:
     def pairs_tried(self) -> int:
         return len(self._racer.tried)
 
-    def try_stored(self, exhibits: Sequence[Exhibit]) -> Count | None:
+    def try_stored(self, exhibits: Sequence[Exhibit]) -> Confirmation | None:
         """The count of the first stored witness that still refutes the claim."""
         runs = int(self._sampler.left * _STORED_RUNS / max(len(exhibits), 1))
         for exhibit in exhibits if runs else ():
@@ -71,7 +71,7 @@ class Procedure:
                     return count
         return None
 
-    def run(self) -> Count:
+    def run(self) -> Confirmation:
         """The count that decides the audit."""
         stages = list(self._stages())
         refutation = None
@@ -127,7 +127,7 @@ class Procedure:
 
     def _try_now(
         self, candidate: Candidate, lead: Lead, most: int, share: float | None = None
-    ) -> Count | None:
+    ) -> Confirmation | None:
         """A refutation from a short count, which is made only if the lead promises one."""
         confident = share is not None
         share = share or (_EARLY_ALPHA if self._stop_early else _GATE_ALPHA)
@@ -139,7 +139,7 @@ class Procedure:
         count = confirm(self._sampler, candidate.exhibit(lead), goal, looks, may_give_up=True)
         return count if count.refutes else None
 
-    def _count(self, candidate: Candidate, lead: Lead) -> Count:
+    def _count(self, candidate: Candidate, lead: Lead) -> Confirmation:
         """The count that takes all the runs and alpha that are left."""
         runs = self._sampler.left
         goal = self._goal_for(runs)

@@ -52,7 +52,7 @@ class Sampler:
         self._next_index: Counter[Stream] = Counter()
 
         workers.check_copies(partial(digests, first_recipe))
-        (size,) = workers.map([Measure(first_recipe, rows=min(64, samples // 50))])
+        (size,) = workers.map([Measure(first_recipe, rows=min(64, samples // 100))])
         self._measuring_runs: int = size.runs
         self._job_runs = self._charge_on_failure = 0
         self._tolerant = self._any_output = False

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from dpaudit.errors import SubjectError
+from dpaudit.events import wording
 from dpaudit.events.event import Event, Reading
 from dpaudit.events.features import Feature
-from dpaudit.outputs.objects import Raised
 from dpaudit.outputs.parts import Batch, Column
+from dpaudit.outputs.plain import Raised
 from dpaudit.subjects import name_of
 
 
@@ -63,7 +64,10 @@ def as_event(event: Any) -> Event:
     if callable(event):
         return UserEvent(event, name_of(event))
     if isinstance(event, Collection) and not isinstance(event, str | bytes | dict):
-        return UserEvent(_Membership(tuple(map(_comparable, event))), reprlib.repr(event))
+        members = tuple(map(_comparable, event))
+        # Sorted, and without addresses, so that one seed gives one report.
+        names = sorted(map(name_of, members))
+        return UserEvent(_Membership(members), f"{{{wording.listing(names) if names else ''}}}")
     raise TypeError(
         f"event must be a function of one output, or a set of outputs; got {reprlib.repr(event)}"
     )

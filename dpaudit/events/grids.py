@@ -72,7 +72,7 @@ class Levels(Grid):
             return np.minimum(values, top)
         whole = values.dtype.itemsize <= 2
         levels: Column = values - self.lowest.astype(np.int32 if whole else np.float64)[:, None]
-        return np.fmin(levels.clip(0, top), top + 1).astype(np.uint8)
+        return np.asarray(np.fmin(levels.clip(0, top), top + 1), dtype=np.uint8)
 
     def span(self, row: int, first: int | None, last: int | None) -> Condition:
         low, high = (None if end is None else self._value(row, end) for end in (first, last))

@@ -82,9 +82,9 @@ class LossSequences(Relation[Scenario]):
             raise ValueError("the inputs differ from the given loss matrix in more than one round")
 
     def __str__(self) -> str:
-        source = "the given losses" if self.around is not None else "losses"
+        source, at_most = ("losses", "up to ") if self.around is None else ("the given losses", "")
         return (
-            f"{source} of {self.n_actions:,} actions over {self.horizon:,} rounds; "
+            f"{source} of {self.n_actions:,} actions over {at_most}{self.horizon:,} rounds; "
             f"{_CHANGES[self.change]}"
         )
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import datetime
-import decimal
-import enum
 import math
-import numbers
 import re
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -20,37 +16,27 @@ import numpy as np
 
 from dpaudit.outputs.arrays import ArrayBatch
 from dpaudit.outputs.parts import EXACT_IN_FLOAT, LAST_DIGITS, MAX_PARTS, Batch, Column, Part, Path
+from dpaudit.outputs.plain import (
+    LISTS,
+    NUMBERS,
+    PLAIN,
+    SEQUENCES,
+    SIZED,
+    Byte,
+    Opaque,
+    Raised,
+    as_float,
+    key_text,
+    plain,
+)
 from dpaudit.outputs.table import Table
 
-_NUMBERS = {float, int, bool, np.float64, np.int64}
-_LISTS = {list, tuple}
-_SEQUENCES = {*_LISTS, str, bytes}
-_SIZED = {*_SEQUENCES, dict}
 _NUMBER_IN_TEXT = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _MAX_DEPTH = 8
 _MAX_CHARACTERS = 32
 _MAX_LABELS = 2048
 _MAX_LABEL_LENGTH = 80
 _SURVEYED_RUNS = 2048
-
-
-@dataclass(frozen=True)
-class Raised:
-    """The outcome of a run that ended in an exception."""
-
-    name: str
-
-
-@dataclass(frozen=True)
-class _Opaque:
-    text: str
-
-
-class _Byte(int):
-    """A number whose bits can be read by position, highest first."""
-
-
-_PLAIN = {*_NUMBERS, *_SIZED, type(None), Raised, _Opaque, _Byte}
 
 
 def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
@@ -60,7 +46,7 @@ def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
             return ObjectBatch(outputs.tolist())
         return ArrayBatch(np.asarray(outputs))
     types = set(map(type, outputs))
-    if types <= {*_NUMBERS, *_LISTS, np.ndarray} or all(issubclass(t, np.number) for t in types):
+    if types <= {*NUMBERS, *LISTS, np.ndarray} or all(issubclass(t, np.number) for t in types):
         with suppress(ValueError, TypeError, OverflowError):  # ragged, or not all numbers
             array = np.array(outputs)
             # Beside a float, a huge integer would be rounded without a word.
@@ -89,15 +75,15 @@ class ObjectBatch(Batch):
 
     def read(self, part: Part) -> Column:
         values, types = self._at(part.path)
-        if part.aspect == "length" and types <= _SIZED:
+        if part.aspect == "length" and types <= SIZED:
             return np.fromiter(map(len, values), float, self.size)
         if part.aspect == "length":
-            return np.array([len(v) if type(v) in _SIZED else math.nan for v in values], float)
+            return np.array([len(v) if type(v) in SIZED else math.nan for v in values], float)
         if part.aspect == "symbol":
             return self._symbols(values, types)
         if part.aspect == "last digits":
             return np.array([v % LAST_DIGITS if _is_huge(v) else math.nan for v in values], float)
-        if types <= {*_NUMBERS, _Byte, type(None)}:
+        if types <= {*NUMBERS, Byte, type(None)}:
             with suppress(OverflowError):
                 return np.array(values, dtype=np.float64)
         if types == {str}:
@@ -111,7 +97,7 @@ class ObjectBatch(Batch):
         )
         parts = tuple(islice(surveyed._parts(), MAX_PARTS))
         columns = self.read_all(parts).reshape(len(parts), self.size)
-        lengths = {len(v) for v in surveyed._at(())[0] if type(v) in _LISTS}
+        lengths = {len(v) for v in surveyed._at(())[0] if type(v) in LISTS}
         if lengths == {horizon} and not (columns % 1 > 0).any():
             parts = tuple(
                 replace(p, aspect="action") if p.aspect == "value" and len(p.path) == 1 else p
@@ -125,14 +111,14 @@ class ObjectBatch(Batch):
             path = paths.popleft()
             values, types = self._at(path)
             outer = self._at(path[:-1])[1] if path else set()
-            is_character = outer & _SIZED == {str}
-            if types & {*_NUMBERS, _Byte, str} and not is_character:
-                yield Part(path, "bit" if _Byte in outer else "value")
+            is_character = outer & SIZED == {str}
+            if types & {*NUMBERS, Byte, str} and not is_character:
+                yield Part(path, "bit" if Byte in outer else "value")
             if types & {int, np.int64} and any(map(_is_huge, values)):
                 yield Part(path, "last digits")
-            if types - _NUMBERS - _LISTS - {_Byte}:
+            if types - NUMBERS - LISTS - {Byte}:
                 yield Part(path, "symbol")
-            if types & _SIZED and not is_character:
+            if types & SIZED and not is_character:
                 yield Part(path, "length")
             if len(path) < _MAX_DEPTH:
                 paths.extend((*path, step) for step in islice(_steps(values, types), MAX_PARTS))
@@ -141,8 +127,8 @@ class ObjectBatch(Batch):
         if path not in self._levels:
             values = self._children(path[:-1], path[-1]) if path else self.outputs
             types = set(map(type, values))
-            if not types <= _PLAIN:
-                values = [v if type(v) in _PLAIN else _plain(v) for v in values]
+            if not types <= PLAIN:
+                values = [v if type(v) in PLAIN else plain(v) for v in values]
                 types = set(map(type, values))
             self._levels[path] = values, types
         return self._levels[path]
@@ -152,14 +138,12 @@ class ObjectBatch(Batch):
         if isinstance(step, int) and step < 0:
             return [math.nan] * self.size
         if isinstance(step, int):
-            if types & {bytes, _Byte}:
+            if types & {bytes, Byte}:
                 return [_item(v, step) for v in values]
-            return [
-                v[step] if type(v) in _SEQUENCES and len(v) > step else math.nan for v in values
-            ]
+            return [v[step] if type(v) in SEQUENCES and len(v) > step else math.nan for v in values]
         if path not in self._keys:
             keys = set(chain.from_iterable(v for v in values if type(v) is dict))
-            self._keys[path] = {_key_text(key): key for key in keys}
+            self._keys[path] = {key_text(key): key for key in keys}
         key = self._keys[path].get(step, object())
         return [v.get(key, math.nan) if type(v) is dict else math.nan for v in values]
 
@@ -182,10 +166,10 @@ class ObjectBatch(Batch):
                 return math.nan
             case Raised(name):
                 text = f"a raised {name}"
-            case _Opaque(text):
+            case Opaque(text):
                 pass
             case tuple():
-                text = f"a dict with keys [{', '.join(map(_key_text, symbol))}]"
+                text = f"a dict with keys [{', '.join(map(key_text, symbol))}]"
             case _:
                 text = repr(symbol)
         # A checksum, unlike hash(), is the same in every process.
@@ -196,14 +180,14 @@ class ObjectBatch(Batch):
         return code
 
 
-_UNNAMED = {*_NUMBERS, *_LISTS, _Byte}
+_UNNAMED = {*NUMBERS, *LISTS, Byte}
 
 
 def _steps(values: list[Any], types: set[type]) -> Iterator[int | str]:
     """The positions and keys that lead further in, the commonest keys first."""
-    longest = 8 if _Byte in types else 0
-    if types & _LISTS:
-        longest = max(longest, *(len(v) for v in values if type(v) in _LISTS))
+    longest = 8 if Byte in types else 0
+    if types & LISTS:
+        longest = max(longest, *(len(v) for v in values if type(v) in LISTS))
     # Text of a few kinds is told apart whole, by its symbol.
     if bytes in types or (str in types and len({v for v in values if type(v) is str}) > 8):
         # A single character has no parts: it would be its own first character for ever.
@@ -213,82 +197,28 @@ def _steps(values: list[Any], types: set[type]) -> Iterator[int | str]:
     if dict in types:
         keys = Counter(chain.from_iterable(v for v in values if type(v) is dict))
         common = [key for key, count in keys.most_common() if count * 200 >= len(values)]
-        yield from map(_key_text, common)
+        yield from map(key_text, common)
 
 
 def _item(value: Any, position: int) -> Any:
-    if type(value) is _Byte:
+    if type(value) is Byte:
         return value >> (7 - position) & 1 if position < 8 else math.nan
-    if type(value) not in _SEQUENCES or position >= len(value):
+    if type(value) not in SEQUENCES or position >= len(value):
         return math.nan
-    return _Byte(value[position]) if type(value) is bytes else value[position]
+    return Byte(value[position]) if type(value) is bytes else value[position]
 
 
 def _is_huge(value: Any) -> bool:
     return type(value) in (int, np.int64) and abs(value) > EXACT_IN_FLOAT
 
 
-def _key_text(key: Any) -> str:
-    return repr(key.item() if isinstance(key, np.generic) else key)
-
-
 def _number(value: Any) -> float:
     if type(value) is str:
         found = _NUMBER_IN_TEXT.search(value)
         return float(found[0]) if found else math.nan
-    if type(value) not in _NUMBERS and type(value) is not _Byte:
+    if type(value) not in NUMBERS and type(value) is not Byte:
         return math.nan
-    return _as_float(value)
-
-
-def _as_float(value: Any) -> float:
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf if value > 0 else -math.inf
-
-
-def _plain(value: Any) -> Any:
-    """`value` as one of the built-in types that the walk knows."""
-    match value:
-        case enum.Enum():
-            return _Opaque(str(value))
-        case np.ndarray() | np.generic() if value.dtype != np.longdouble:
-            item = value.tolist()
-            return item if type(item) in _PLAIN else _plain(item)
-        case str():
-            return str.__str__(value)[:]
-        case bytes() | bytearray() | memoryview():
-            return bytes(value)
-        case complex():
-            return {"real": value.real, "imag": value.imag}
-        case numbers.Integral():
-            return int(value)
-        case numbers.Real() | decimal.Decimal():
-            return _as_float(value)
-        case datetime.timedelta():
-            return value.total_seconds()
-        case datetime.datetime():
-            return value.replace(tzinfo=value.tzinfo or datetime.UTC).timestamp()
-        case datetime.date():
-            return value.toordinal()
-        case Mapping():
-            return dict(value)
-        case Set():
-            return dict.fromkeys(sorted(value, key=_key_text), 1)
-        case Sequence() | Iterator():
-            return list(value)
-    if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    if hasattr(value, "to_dict"):
-        return dict(value.to_dict())
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if type(value).__repr__ is not object.__repr__:
-        return _Opaque(repr(value))
-    # The default repr is an address. Private attributes are not part of what a subject releases.
-    public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-    return public or _Opaque(f"a {type(value).__name__}")
+    return as_float(value)
 
 
 def _fits_floats(array: Column) -> bool:
