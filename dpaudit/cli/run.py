@@ -62,7 +62,7 @@ def _audit(
 
 
 def _announce(folder: Path, width: int, outcome: Outcome, kept: bool) -> None:
-    line = f"{outcome.verdict.upper():<18}  {printable(outcome.name):<{min(width, 60)}}"
+    line = f"{wording.banner(outcome.verdict):<18}  {printable(outcome.name):<{min(width, 60)}}"
     report = outcome.report
     if report is None:
         show(line.rstrip())

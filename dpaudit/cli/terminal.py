@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import typer
 
 from dpaudit.report.outcomes import explained
-from dpaudit.report.wording import NO_VERDICT, NO_VIOLATION, VIOLATION, printable
+from dpaudit.report.wording import NO_VERDICT, NO_VIOLATION, VIOLATION, banner, printable
 from dtol.cli.conventions import NO_RESULT
 
 _COLOURS = {VIOLATION: "red", NO_VIOLATION: "green", NO_VERDICT: "yellow"}
@@ -38,8 +38,8 @@ def note(message: str) -> None:
 def show(text: str) -> None:
     """Print text that starts with a verdict, which is coloured on a terminal."""
     for verdict, colour in _COLOURS.items():
-        if text.startswith(verdict.upper()):
-            text = typer.style(verdict.upper(), fg=colour, bold=True) + text[len(verdict) :]
+        if text.startswith(banner(verdict)):
+            text = typer.style(banner(verdict), fg=colour, bold=True) + text[len(verdict) :]
     typer.echo(text)
 
 

@@ -65,10 +65,11 @@ class Session:
 
     def pytest_sessionfinish(self) -> None:
         if self._rows and self._reports and not hasattr(self._config, "workerinput"):
-            from dpaudit.report import write_index
+            from dpaudit.report.files import write_index_of_run
 
+            names = [row[-1] for row in self._rows]
             try:
-                self._index_line = f"Reports: {write_index(self._reports)}"
+                self._index_line = f"Reports: {write_index_of_run(self._reports, names)}"
             except OSError as error:
                 self._index_line = f"The index of reports could not be written: {error}"
 
@@ -121,13 +122,20 @@ class Session:
         file = item.nodeid.partition("::")[0]
         name = audit_name(f"{file}::{item.stash[_TEST].name}", finding.number)
         if self._reports:
-            from dpaudit.report import write_report
-
             try:
-                write_report(result, self._reports, name, source=finding.source)
+                _write_report(finding, outcome, name, self._reports)
             except OSError as error:
                 name = f"{name} (its report could not be written: {error})"
         return row_of(name, outcome, result)
+
+
+def _write_report(finding: Finding, outcome: Outcome, name: str, folder: Path) -> None:
+    from dpaudit.report.files import save_report
+    from dpaudit.report.schema import AssertionRecord, report_of
+
+    record = AssertionRecord(outcome=str(outcome), failed=outcome.failed)
+    report = report_of(finding.result, name, folder=folder, source=finding.source, assertion=record)
+    save_report(finding.result, report, folder)
 
 
 def _as_running(item: pytest.Item) -> Generator[None]:

@@ -60,6 +60,16 @@ def write_index(folder: str | os.PathLike[str]) -> Path:
     return folder / INDEX
 
 
+def write_index_of_run(folder: Path, names: list[str]) -> Path:
+    """Write an index that counts only the named reports, and lists earlier runs' apart."""
+    stems = set(map(file_stem, names))
+    found = _outcomes_in(folder, set())
+    ours = [outcome for outcome in found if outcome.stem in stems]
+    others = [outcome for outcome in found if outcome.stem not in stems]
+    write_atomically(folder / INDEX, index_html(ours, others))
+    return folder / INDEX
+
+
 def write_overviews(folder: Path, outcomes: list[Outcome], *, plots: bool = True) -> None:
     """Write the index, JUnit XML and Markdown summary of one run of a suite. Plots take time."""
     write_atomically(folder / "junit.xml", junit_xml(outcomes))

@@ -11,9 +11,10 @@ from dpaudit.report.rendering import render
 
 def index_html(outcomes: list[Outcome], others: list[Outcome], *, plots: bool = True) -> str:
     """`others` are reports that lie in the folder and have no part in the tally."""
+    sweeps_first = sorted(outcomes, key=lambda outcome: _sweep_of(outcome) is None)
     sections = [
         _section(list(group), is_sweep=sweep is not None, plots=plots)
-        for sweep, group in itertools.groupby(outcomes, _sweep_of)
+        for sweep, group in itertools.groupby(sweeps_first, _sweep_of)
     ]
     return render(
         "index.html",

@@ -30,13 +30,17 @@ class Outcome:
 
     @property
     def unexpected(self) -> bool:
-        """Whether there is a verdict, and it is not the one that the claim file expects."""
+        """Whether there is a verdict, and it is not what the claim file or the test asks for."""
+        if self.report and self.report.assertion:
+            return self.report.assertion.failed
         if self.report is None or self.claim is None:
             return False
         return self.report.violated != (self.claim.expect == "violation")
 
     @property
     def expectation(self) -> str:
+        if self.report and self.report.assertion:
+            return self.report.assertion.remark
         if self.report is None or self.claim is None:
             return ""
         return f"UNEXPECTED: expected {self.claim.expect}" if self.unexpected else "as expected"

@@ -81,6 +81,17 @@ class ClaimRecord(_Part):
     """Changes when the claim, its code or its loss file does."""
 
 
+class AssertionRecord(_Part):
+    """How the assertion behind a report came out, which the verdict alone does not tell."""
+
+    outcome: str
+    failed: bool
+
+    @property
+    def remark(self) -> str:
+        return f"{'FAILED' if self.failed else 'passed'}: {self.outcome.lower()}"
+
+
 class Report(_Part):
     """One audit. Keys that this release does not know are ignored, so later ones may add some."""
 
@@ -113,6 +124,7 @@ class Report(_Part):
     versions: dict[str, str]
     source: StoredSource | None
     claim: ClaimRecord | None
+    assertion: AssertionRecord | None = None
     witness: dict[str, Any]
     actions: StoredActions | None
 
@@ -129,6 +141,7 @@ def report_of(
     folder: Path = Path(),
     source: Source | None = None,
     claim: ClaimRecord | None = None,
+    assertion: AssertionRecord | None = None,
 ) -> Report:
     """The report on `result`, to be kept in `folder`."""
     actions = result.actions and {
@@ -145,6 +158,7 @@ def report_of(
         "versions": versions(),
         "source": source and StoredSource.of(source, folder),
         "claim": claim,
+        "assertion": assertion,
         "witness": witness_to_json(result.witness),
         "actions": actions,
     }

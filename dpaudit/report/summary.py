@@ -23,7 +23,8 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
     """The verdict and its evidence, as plain text. `replay` is the command that tests it again."""
     rows = [*witness_rows(result), *evidence_rows(result), *search_rows(result)]
     width = max(_LABEL_WIDTH, *(len(printable(label)) for label, _ in rows))
-    lines = [f"{wording.verdict(result.violated).upper()}  {printable(headline(result))}", ""]
+    verdict = wording.banner(wording.verdict(result.violated))
+    lines = [f"{verdict}  {printable(headline(result))}", ""]
     unbroken = len(witness_rows(result))
     for index, (label, text) in enumerate(rows):
         # The witness's rows are aligned with each other, and people search for the event's words.

@@ -19,6 +19,11 @@ def verdict(violated: bool) -> str:
     return VIOLATION if violated else NO_VIOLATION
 
 
+def banner(verdict: str) -> str:
+    """A verdict at the start of a line. A pass is not in capitals: logs are searched for those."""
+    return verdict if verdict == NO_VIOLATION else verdict.upper()
+
+
 def claim(epsilon: float, delta: float) -> str:
     return f"epsilon = {epsilon:g}" + (f", delta = {delta:g}" if delta else "")
 

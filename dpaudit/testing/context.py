@@ -28,6 +28,10 @@ class Outcome(StrEnum):
     UNDERPOWERED = "UNDERPOWERED"
     MISSED = "VIOLATION MISSED"
 
+    @property
+    def failed(self) -> bool:
+        return self in (Outcome.VIOLATED, Outcome.UNDERPOWERED, Outcome.MISSED)
+
 
 @dataclass(frozen=True)
 class Finding:

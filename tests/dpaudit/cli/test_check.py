@@ -20,7 +20,7 @@ ON_BITS = "--epsilon 1 --neighbours pairs --with pairs=[[0,1]] --samples 4e3 --s
 def test_the_status_is_the_verdict_and_the_result_is_the_librarys(cli):
     sound, printed = cli(LEARNER), cli(f"{LEARNER} --set noise_scale=1 --json")
     assert (sound.returncode, printed.returncode) == (0, 1)
-    assert sound.stdout.startswith("NO VIOLATION FOUND  rnm-ftnl claims epsilon = 1")
+    assert sound.stdout.startswith("no violation found  rnm-ftnl claims epsilon = 1")
     assert sound.stderr == printed.stderr == ""
     data = json.loads(printed.stdout)
     learner, neighbours = dtol.RNMFTNL(noise_scale=1), dpaudit.LossSequences(4, 7)

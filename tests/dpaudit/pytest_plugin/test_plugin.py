@@ -232,6 +232,30 @@ def test_the_witness_is_found_from_another_folder(project, monkeypatch):
     run.stdout.fnmatch_lines(["*this is a stored witness*"])
 
 
+def test_the_pages_say_how_each_assertion_of_this_run_came_out(project):
+    write(
+        project,
+        """
+def test_control():
+    assert_violation(leaky, BITS, 1.0)
+
+def test_blind():
+    assert_no_violation(sound, BITS, 1.0, samples=1_000, must_detect=0.01)
+""",
+    )
+    project.runpytest("--dpaudit-reports=out").assert_outcomes(passed=1, failed=1)
+    index = project.path / "out" / "index.html"
+    assert "passed: violation, as expected" in index.read_text()
+    assert "FAILED: underpowered" in index.read_text()
+    assert "1 did not come out as expected" in index.read_text()
+    assert "FAILED: underpowered" in next(project.path.glob("out/*blind*.html")).read_text()
+
+    project.runpytest("--dpaudit-reports=out", "-k", "control").assert_outcomes(passed=1)
+    this_run, earlier = index.read_text().split("Other reports in this folder")
+    assert "1 audit: 1 with a violation. Each came out as expected." in this_run
+    assert "test_blind" in earlier
+
+
 def test_under_xdist_every_audit_reaches_the_table_the_index_and_its_witness_file(project):
     write(
         project,

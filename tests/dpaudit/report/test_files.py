@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 
 from dpaudit.report import file_stem, read_report, replay_line, write_index, write_report
 from dpaudit.report.ci import junit_xml, markdown_summary
+from dpaudit.report.index import index_html
 from dpaudit.report.outcomes import Outcome
 from dpaudit.report.plots import sweep_plot
 from dpaudit.report.schema import ClaimRecord, report_of
@@ -30,6 +31,12 @@ def _claim(expect="no violation", point=None):
         point=point or {},
         fingerprint="",
     )
+
+
+def test_the_index_lists_all_claims_without_a_sweep_in_one_table():
+    claims = [_claim(), _claim(point={"epsilon": 1}), _claim()]
+    page = index_html([Outcome("a", "a", claim) for claim in claims], [])
+    assert (page.count("Without a sweep"), page.count("<table")) == (1, 2)
 
 
 def test_the_json_is_strict_and_reads_back_with_its_infinities(make_result, tmp_path):

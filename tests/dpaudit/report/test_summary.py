@@ -29,7 +29,8 @@ def test_a_violation_gives_verdict_witness_evidence_and_replay(make_result):
 def test_a_pass_says_what_it_searched_saw_and_could_have_missed(make_result):
     result = make_result(hits=(2000, 1000))
     text = _flowed(result)
-    assert text.startswith("NO VIOLATION FOUND")
+    assert text.startswith("no violation found")
+    assert "VIOLATION" not in text
     assert "12 pairs in 19,900 runs; events: single rounds" in text
     assert "between 0.628 and 0.758" in text
     assert f"a loss of {wording.upper_bound(result.detectable_epsilon)} would show" in text
