@@ -17,6 +17,11 @@ _LABEL_NAME = re.compile(
     r"([ _]?(no\.?|number))?",
     re.IGNORECASE,
 )
+_DAY_OR_MONTH = re.compile(
+    r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|jan(uary)?|feb(ruary)?|mar(ch)?"
+    r"|apr(il)?|may|june?|july?|aug(ust)?|sep(t(ember)?)?|oct(ober)?|(nov|dec)(ember)?",
+    re.IGNORECASE,
+)
 _LONGEST_VALUE = 400
 # What a letter of another encoding turns into. Digits are the same in all of them.
 _UNDECODED = "\N{REPLACEMENT CHARACTER}"
@@ -49,8 +54,10 @@ def is_word(cell: str) -> bool:
 
 
 def is_stamp(cell: str) -> bool:
-    """Whether this is a date, a time or a numbered label such as `day 3`."""
-    return bool(_DATE_OR_TIME.search(cell)) or (is_word(cell) and any(map(str.isdigit, cell)))
+    """Whether this is a date, a time, a weekday, a month or a numbered label such as `day 3`."""
+    if _DATE_OR_TIME.search(cell) or _DAY_OR_MONTH.fullmatch(cell.strip()):
+        return True
+    return is_word(cell) and any(map(str.isdigit, cell))
 
 
 def names_labels(cell: str) -> bool:

@@ -77,6 +77,8 @@ FORMS = {
     "worded dates": labelled(["1 Feb 2024", "2 Feb 2024", "3 Feb 2024", "4 Feb 2024"]),
     "compact dates": labelled([20240130, 20240131, 20240201, 20240202]),
     "weekdays": labelled(["Mon", "Tue", "Wed", "Thu"], "day,a,b,c\n"),
+    "weekdays without a header": labelled(["Mon", "Tues", "WEDNESDAY", "thu"]),
+    "months under any name": labelled(["Jan", "February", "Sept", "Dec"], "when,a,b,c\n"),
     "everything": "\ufeffVerluste\n\n" + european(labelled(DATES, "Datum,a,b,c\n")) + "\n\n",
 }
 
