@@ -1,12 +1,12 @@
 """The built-in learners by their command-line names."""
 
 import dataclasses
-import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import dtol
+from dtol.spelling import suggestion
 
 if TYPE_CHECKING:
     from dtol.protocols import Learner
@@ -30,7 +30,7 @@ LEARNER_NAMES = tuple(_CLASS_NAMES)
 def setting_names(name: str) -> tuple[str, ...]:
     """The parameters of the learner called `name`."""
     if name not in _CLASS_NAMES:
-        raise ValueError(f"unknown learner {name!r}; {_choices(name, LEARNER_NAMES)}")
+        raise ValueError(f"unknown learner {name!r}{suggestion(name, LEARNER_NAMES)}")
     return tuple(field.name for field in dataclasses.fields(getattr(dtol, _CLASS_NAMES[name])))
 
 
@@ -46,8 +46,8 @@ def build_learner(
     known = setting_names(name)
     for key in settings:
         if key not in known:
-            hint = _choices(key, known) if known else "it has none"
-            raise ValueError(f"{name} has no setting {key!r}; {hint}")
+            hint = suggestion(key, known) if known else "; it has none"
+            raise ValueError(f"{name} has no setting {key!r}{hint}")
     arguments = dict(settings)
     if "epsilon" in known and not {"epsilon", "noise_scale"} & arguments.keys():
         if epsilon is None:
@@ -58,11 +58,3 @@ def build_learner(
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name}: {error}") from None
     return learner
-
-
-def _choices(word: str, known: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(word.lower(), known, n=1)
-    guess = f"did you mean {nearest[0]!r}? " if nearest else ""
-    return (
-        f"{guess}(choose from {', '.join(known)})" if guess else f"choose from {', '.join(known)}"
-    )

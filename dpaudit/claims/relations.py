@@ -12,8 +12,8 @@ import dpaudit
 import dtol
 from dpaudit.claims.tables import AnyCase, Table, Whole
 from dpaudit.loading import load_reference
-from dpaudit.loading.spelling import suggestion
 from dpaudit.loading.subjects import call_with
+from dtol.spelling import suggestion
 
 DEFAULT_KIND = "loss-sequences"
 REAL_DATA = "randhie"

@@ -12,10 +12,10 @@ from pydantic import BeforeValidator, Field
 
 from dpaudit.claims.relations import keys_of
 from dpaudit.claims.tables import Table, Whole
-from dpaudit.loading.spelling import suggestion
 from dpaudit.report.schema import Expectation
 from dpaudit.storage.documents import check_version
 from dpaudit.storage.values import UnstorableError, to_json
+from dtol.spelling import suggestion
 
 FORMAT_VERSION = 1
 MOST_POINTS = 1000

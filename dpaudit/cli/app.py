@@ -204,8 +204,8 @@ def _study(
     """Run the study of private regret, and write its report."""
 
     def command() -> int:
-        from dpaudit.report.wording import printable
         from dpaudit.study import run_study
+        from dtol.escaping import printable
         from dtol.parallel import available_cores
 
         page = run_study(

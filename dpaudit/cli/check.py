@@ -17,7 +17,8 @@ from dpaudit.cli.machines import Machines
 from dpaudit.cli.terminal import note, show, stdout_kept_clean
 from dpaudit.loading import load_subject, name_subject
 from dpaudit.loading.describing import relation_table
-from dpaudit.report import replay_line, summary_text
+from dpaudit.report import summary_text
+from dpaudit.report.names import replay_line
 from dpaudit.report.schema import report_of
 from dpaudit.results import AuditResult
 from dpaudit.storage.source import Source

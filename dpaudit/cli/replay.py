@@ -16,10 +16,11 @@ from dpaudit.cli.terminal import note, stdout_kept_clean
 from dpaudit.loading import load_subject, name_subject
 from dpaudit.loading.references import is_file, rebased, split_reference
 from dpaudit.report.schema import Report, read_report
-from dpaudit.report.wording import assignments, printable
+from dpaudit.report.wording import assignments
 from dpaudit.results import Witness
 from dpaudit.storage.source import Source
 from dpaudit.storage.witnesses import is_by_place, witness_from_json
+from dtol.escaping import printable
 
 # An audit that stopped at its refutation took runs that only just sufficed.
 _MARGIN_AFTER_EARLY_STOP = 5

@@ -13,13 +13,15 @@ from dpaudit.claims.suite import run_suite
 from dpaudit.cli.check import audit_source
 from dpaudit.cli.machines import Machines
 from dpaudit.cli.terminal import note, show, stdout_kept_clean
-from dpaudit.report import replay_line, wording
+from dpaudit.report import wording
 from dpaudit.report.files import INDEX
+from dpaudit.report.names import replay_line
 from dpaudit.report.outcomes import Outcome, tally
-from dpaudit.report.wording import printable
+from dpaudit.report.summary import replay_row
 from dpaudit.results import AuditResult
 from dpaudit.storage.source import Source
 from dtol.cli.conventions import NO_RESULT
+from dtol.escaping import printable
 from dtol.parallel import keep_workers
 
 
@@ -72,5 +74,6 @@ def _announce(folder: Path, width: int, outcome: Outcome, kept: bool) -> None:
     line += f"  claims {report.epsilon:<4g} shown >= {bound:<6} {outcome.expectation}"
     show(line + (" (kept)" if kept else ""))
     if outcome.unexpected:
-        rows = [*report.summary[2:], f"  {replay_line(folder / f'{outcome.stem}.json')}", ""]
+        replay = replay_row(replay_line(folder / f"{outcome.stem}.json"))
+        rows = [*report.summary[2:], replay, ""]
         typer.echo("\n".join(map(printable, rows)))

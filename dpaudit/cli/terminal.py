@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 import typer
 
 from dpaudit.report.outcomes import explained
-from dpaudit.report.wording import NO_VERDICT, NO_VIOLATION, VIOLATION, banner, printable
+from dpaudit.report.wording import NO_VERDICT, NO_VIOLATION, VIOLATION, banner
 from dtol.cli.conventions import NO_RESULT
+from dtol.escaping import printable
 
 _COLOURS = {VIOLATION: "red", NO_VIOLATION: "green", NO_VERDICT: "yellow"}
 _INTERRUPTED = 130

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dpaudit.loading.spelling import suggestion
+from dtol.spelling import suggestion
 
 _NEVER_REPLACED = ("__main__", "dpaudit", "dtol")
 _entered_folders: list[Path] = []

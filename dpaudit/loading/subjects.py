@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from dpaudit.loading.references import load_reference, split_reference, users_traceback
-from dpaudit.loading.spelling import suggestion
 from dpaudit.storage.source import Source
 from dpaudit.subjects import Batched, Factory
+from dtol.spelling import suggestion
 
 _OWN_CALIBRATION = {"epsilon", "noise_scale"}
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

@@ -1,8 +1,5 @@
 from .files import write_index as write_index
 from .files import write_report as write_report
-from .names import file_stem as file_stem
-from .names import replay_line as replay_line
 from .notebook import summary_html as summary_html
 from .schema import read_report as read_report
 from .summary import summary_text as summary_text
-from .wording import printable as printable

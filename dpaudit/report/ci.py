@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from dpaudit.report import wording
 from dpaudit.report.outcomes import Outcome, tally
-from dpaudit.report.wording import printable
+from dtol.escaping import printable
 
 
 def junit_xml(outcomes: list[Outcome]) -> str:

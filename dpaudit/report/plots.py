@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dpaudit.report.ratios import least_size
-from dpaudit.report.wording import printable
+from dtol.escaping import printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dpaudit.report import wording
+from dtol.escaping import printable
 
 
 def render(template: str, **context: Any) -> str:
@@ -32,4 +33,4 @@ def _without_controls(value: Any) -> Any:
     # Escaping leaves alone the characters that hide text or reverse its direction.
     if type(value) is not str or value.isprintable():
         return value
-    return "\n".join(map(wording.printable, value.split("\n")))
+    return "\n".join(map(printable, value.split("\n")))

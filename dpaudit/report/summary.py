@@ -7,7 +7,8 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from dpaudit.report import wording
-from dpaudit.report.wording import counted, lower_bound, number, percent, printable, upper_bound
+from dpaudit.report.wording import counted, lower_bound, number, percent, upper_bound
+from dtol.escaping import printable
 
 if TYPE_CHECKING:
     from dpaudit.results import AuditResult
@@ -34,8 +35,12 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
         labels = [printable(label)] + [""] * (len(parts) - 1)
         lines += [f"  {left:<{width}}  {right}" for left, right in zip(labels, parts, strict=True)]
     if replay:
-        lines.append(f"  {'Replay':<{width}}  {printable(replay)}")
+        lines.append(replay_row(replay, width))
     return "\n".join(lines)
+
+
+def replay_row(command: str, width: int = _LABEL_WIDTH) -> str:
+    return f"  {'Replay':<{width}}  {printable(command)}"
 
 
 def headline(result: AuditResult, *, symbols: bool = False) -> str:

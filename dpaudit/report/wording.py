@@ -10,11 +10,6 @@ NO_VIOLATION = "no violation found"
 NO_VERDICT = "no verdict"
 
 
-def printable(text: str) -> str:
-    """`text` on one line, with whatever a terminal or an XML parser would act on spelled out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def verdict(violated: bool) -> str:
     return VIOLATION if violated else NO_VIOLATION
 

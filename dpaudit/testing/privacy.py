@@ -14,6 +14,7 @@ from dpaudit.arguments import Seed, checked_goal
 from dpaudit.auditing import audit
 from dpaudit.errors import AuditError
 from dpaudit.events.goal import Aim
+from dpaudit.report.names import file_stem
 from dpaudit.results import AuditResult, Witness
 from dpaudit.storage.source import Source
 from dpaudit.testing import budget
@@ -189,7 +190,7 @@ def _witness_path(
         return Path(memory)
     if not memory or test.witness_folder is None:
         return None
-    return test.witness_folder / f"{report.file_stem(audit_name(test.name, number))}.json"
+    return test.witness_folder / f"{file_stem(audit_name(test.name, number))}.json"
 
 
 def _python_line(result: AuditResult, settings: dict[str, Any], given: dict[str, Any]) -> str:

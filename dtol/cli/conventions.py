@@ -8,6 +8,8 @@ from typing import NoReturn
 
 import typer
 
+from dtol.escaping import printable
+
 NO_RESULT = 2
 """The exit status for bad input and for crashes. Python's own 1 would read as a verdict."""
 
@@ -34,11 +36,6 @@ def _describe(error: Exception) -> str:
     if isinstance(error, ValueError | OSError):
         return f"error: {error}"
     return f"error: {type(error).__name__}: {error} (DTOL_TRACEBACK=1 shows where)"
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with control characters spelt out so that a terminal obeys none."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Setting]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dtol.cli.conventions import parse_settings, printable
+from dtol.cli.conventions import parse_settings
+from dtol.escaping import printable
 from dtol.loss_files import read_loss_file
 from dtol.protocols import Actions, Losses
 from dtol.registry import build_learner, takes_epsilon

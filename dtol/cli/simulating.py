@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.progress import Progress
 
 from dtol.cli.arguments import split_list
-from dtol.cli.conventions import printable
 from dtol.comparison import Comparison
 from dtol.comparison.planning import Schedule
 from dtol.comparison.result import checked_formats
 from dtol.comparison.running import estimate_seconds, run_schedule
+from dtol.escaping import printable
 from dtol.parallel import available_cores, dask_executor
 from dtol.simulation import as_seed
 

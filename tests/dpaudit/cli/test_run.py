@@ -34,7 +34,7 @@ def test_the_status_says_whether_each_claim_came_out_as_expected(cli, write_clai
     write_claim("leaky.toml", LEAKY)
     done = cli("run . --out out")
     assert done.returncode == 1
-    assert "dpaudit replay out/leaky.json" in done.stdout
+    assert "Replay             dpaudit replay out/leaky.json" in done.stdout
     assert _cases() == {"leaky": "failure", "sound": "system-out"}
     assert "1 did not come out as expected" in Path("out/summary.md").read_text()
     assert cli("replay out/leaky.json --seed 0").returncode == 1

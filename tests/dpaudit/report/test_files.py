@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from dpaudit.report import file_stem, read_report, replay_line, write_index, write_report
+from dpaudit.report import read_report, write_index, write_report
 from dpaudit.report.ci import junit_xml, markdown_summary
 from dpaudit.report.index import index_html
+from dpaudit.report.names import file_stem, replay_line
 from dpaudit.report.outcomes import Outcome
 from dpaudit.report.plots import sweep_plot
 from dpaudit.report.schema import ClaimRecord, report_of
