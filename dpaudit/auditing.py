@@ -17,7 +17,7 @@ from dpaudit.confirmation import Bet, Confirmation, Exhibit, confirm, final_look
 from dpaudit.events.given import as_event
 from dpaudit.events.goal import Aim, Goal
 from dpaudit.jobs import Bench
-from dpaudit.neighbours.custom import GivenPair, as_relation
+from dpaudit.neighbours.custom import GivenPair, space_of
 from dpaudit.neighbours.loss_sequences import LossSequences
 from dpaudit.neighbours.protocol import Neighbours
 from dpaudit.procedure import Procedure
@@ -79,9 +79,9 @@ def audit(
     given = None if event is None else as_event(event)
     bench = _bench(subject, neighbours)
     planning = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[Stream.PLANNING]))
-    first_recipe = next(bench.relation._recipes(copy.deepcopy(planning)), None)
+    first_recipe = next(bench.space.recipes(copy.deepcopy(planning)), None)
     if first_recipe is None:
-        raise ValueError(f"the relation {bench.relation} proposes no pairs")
+        raise ValueError(f"the relation {bench.space} proposes no pairs")
     witnesses = dict(_still_legal(bench, stored))
 
     with _sampler(bench, first_recipe, goal, seed, workers, executor, timeout, progress) as sampler:
@@ -126,7 +126,7 @@ def retest(
 
 
 def _bench(subject: Any, neighbours: Neighbours) -> Bench:
-    bench = Bench(subject, as_relation(neighbours))
+    bench = Bench(subject, space_of(neighbours))
     if not isinstance(subject, Factory):
         _ = bench.subject  # refuses a malformed one before any worker starts
     return bench
@@ -155,7 +155,7 @@ def _sampler(
 def _exhibit(bench: Bench, witness: Witness) -> Exhibit:
     if not isinstance(witness, Witness):
         raise TypeError(f"a stored witness must be a Witness, got {type(witness).__name__}")
-    bench.relation.check(witness.first, witness.second)
+    bench.space.check(witness.first, witness.second)
     return Exhibit(GivenPair.of((witness.first, witness.second)), (Bet(witness.event, False),))
 
 
@@ -178,7 +178,7 @@ class _Outcome:
 
     def result(self, pairs: int, learned: bool) -> AuditResult:
         sampler, goal, count = self.sampler, self.goal, self.count
-        bench, relation = sampler.bench, sampler.bench.relation
+        bench, relation = sampler.bench, sampler.bench.space.relation
         witness = self._witness()
         if not learned or self.stored:
             events = "the stored event" if self.stored else "the given event"
@@ -190,7 +190,7 @@ class _Outcome:
             samples=sampler.spent,
             witness=witness,
             subject=name_of(bench.source),
-            relation=str(relation),
+            relation=str(bench.space),
             holds_user_data=isinstance(relation, LossSequences) and relation.around is not None,
             epsilon=goal.epsilon,
             delta=goal.delta,
@@ -214,9 +214,9 @@ class _Outcome:
         if self.stored:
             place = self.stored.place
         else:
-            index = bench.relation._place(recipe)
+            index = bench.space.place(recipe)
             place = None if index is None else (index, bet.swapped)
-        return Witness(first, second, bet.event, bench.relation._words(first, second), place)
+        return Witness(first, second, bet.event, bench.space.words(first, second), place)
 
     def _exact(self, witness: Witness) -> float | None:
         if self.goal.delta > 0:

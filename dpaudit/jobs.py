@@ -15,7 +15,7 @@ from dpaudit.events.grids import Grid
 from dpaudit.mechanisms import Draw, Failures, blaming_subject, check_function, function_draw
 from dpaudit.neighbours.custom import GivenPair
 from dpaudit.neighbours.loss_sequences import LossSequences
-from dpaudit.neighbours.relation import Relation
+from dpaudit.neighbours.space import PairSpace
 from dpaudit.outputs.arrays import ActionBatch, ArrayBatch
 from dpaudit.outputs.objects import ObjectBatch
 from dpaudit.outputs.parts import Batch, Column
@@ -25,15 +25,15 @@ from dpaudit.subjects import Factory
 
 
 class Bench:
-    """A subject and its relation, as each worker holds them."""
+    """A subject and the pairs of its relation, as each worker holds them."""
 
-    def __init__(self, source: Any, relation: Relation[Any]) -> None:
+    def __init__(self, source: Any, space: PairSpace[Any]) -> None:
         self.source = source
-        self.relation = relation
+        self.space = space
         self._latest: tuple[Hashable, Pair] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bench, (self.source, self.relation)
+        return Bench, (self.source, self.space)
 
     @cached_property
     def subject(self) -> Any:
@@ -50,8 +50,8 @@ class Bench:
         if isinstance(recipe, GivenPair):
             first, second = recipe.first, recipe.second
         else:
-            first, second = self.relation._build(recipe)
-        self.relation.check(first, second)
+            first, second = self.space.build(recipe)
+        self.space.check(first, second)
         return first, second
 
     def pair(self, recipe: Hashable) -> Pair:
@@ -61,17 +61,19 @@ class Bench:
         return latest[1]
 
     def _prepare(self, recipe: Hashable) -> Pair:
-        inputs, relation = self.inputs(recipe), self.relation
+        inputs, space = self.inputs(recipe), self.space
         learner = online.is_learner(self.subject)
-        if learner and not isinstance(relation, LossSequences):
+        if learner and not isinstance(space.relation, LossSequences):
             inputs = online.as_losses(inputs[0]), online.as_losses(inputs[1])
         make = online.learner_draw if learner else function_draw
-        shape = np.shape(inputs[0]) if learner or isinstance(relation, LossSequences) else None
+        shape = (
+            np.shape(inputs[0]) if learner or isinstance(space.relation, LossSequences) else None
+        )
         cells = getattr(inputs[0], "size", None)
         return Pair(
             [make(self.subject, x) for x in inputs],
             (shape[0], shape[-1]) if shape else None,
-            () if isinstance(recipe, GivenPair) else relation._focus(recipe),
+            () if isinstance(recipe, GivenPair) else space.focus(recipe),
             cells if isinstance(cells, int) else 1,
             learner,
         )

@@ -109,7 +109,7 @@ class Procedure:
         samples = self._sampler.left
         # Of a vast budget a smaller share finds all there is; so too where there is less to find.
         share = 0.4 * min(1, (4e6 / samples) ** 0.1)
-        if self._sampler.bench.relation._breadth == 1:
+        if self._sampler.bench.space.breadth == 1:
             share *= 0.1 if self._event else 0.5
         total, budget = max(int(samples * share), 24), _FIRST_STAGE
         while self._stop_early and total > 3 * budget:

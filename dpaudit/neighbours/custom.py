@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from dpaudit.neighbours.protocol import Neighbours
 from dpaudit.neighbours.relation import Relation
+from dpaudit.neighbours.space import PairSpace
 from dpaudit.subjects import name_of
 
 _serial_numbers = count()
@@ -39,49 +40,50 @@ class GivenPair:
         return GivenPair(blake2b(frozen, digest_size=16).digest(), *pickle.loads(frozen))
 
 
-@dataclass(frozen=True)
-class _Custom(Relation[GivenPair]):
-    neighbours: Neighbours
-
+class _CustomSpace(PairSpace[GivenPair]):
     def check(self, first: Any, second: Any) -> None:
-        verdict = self.neighbours.check(first, second)  # type: ignore[func-returns-value]
+        verdict = self.relation.check(first, second)  # type: ignore[func-returns-value]
         # A check written to return False must not pass for one that raised nothing.
         if verdict is not None and not verdict:
             raise ValueError(f"{reprlib.repr((first, second))} are not neighbours under {self}")
 
     def __str__(self) -> str:
-        has_words = type(self.neighbours).__str__ is not object.__str__
-        return str(self.neighbours) if has_words else name_of(self.neighbours)
+        has_words = type(self.relation).__str__ is not object.__str__
+        return str(self.relation) if has_words else name_of(self.relation)
 
     @property
-    def _breadth(self) -> int:
+    def breadth(self) -> int:
         return 100
 
     @property
-    def _has_variations(self) -> bool:
-        return hasattr(self.neighbours, "refine")
+    def has_variations(self) -> bool:
+        return hasattr(self.relation, "refine")
 
-    def _recipes(self, rng: Generator) -> Iterator[GivenPair]:
-        return map(GivenPair.of, self.neighbours.propose(rng))
+    def recipes(self, rng: Generator) -> Iterator[GivenPair]:
+        return map(GivenPair.of, self.relation.propose(rng))
 
-    def _build(self, recipe: GivenPair) -> tuple[Any, Any]:
+    def build(self, recipe: GivenPair) -> tuple[Any, Any]:
         return recipe.first, recipe.second
 
-    def _variations(
+    def variations(
         self, recipe: GivenPair, watched: Sequence[int], rng: Generator
     ) -> Iterator[GivenPair]:
-        refine = getattr(self.neighbours, "refine", None)
+        refine = getattr(self.relation, "refine", None)
         spare = GivenPair.of((recipe.first, recipe.second))
         return map(GivenPair.of, refine(spare.first, spare.second, rng) if refine else ())
 
 
-def as_relation(neighbours: Any) -> Relation[Any]:
-    """The relation that `audit` was given."""
+def space_of(neighbours: Any) -> PairSpace[Any]:
+    """The pairs of the relation that `audit` was given."""
     if isinstance(neighbours, Relation):
         # A subclass that proposes its own pairs is taken at its word.
-        return neighbours if type(neighbours).propose is Relation.propose else _Custom(neighbours)
+        return (
+            neighbours._space()
+            if type(neighbours).propose is Relation.propose
+            else _CustomSpace(neighbours)
+        )
     if isinstance(neighbours, Neighbours) and not isinstance(neighbours, type):
-        return _Custom(neighbours)
+        return _CustomSpace(neighbours)
     raise TypeError(
         "neighbours must be LossSequences, Vectors, Records, Pairs, or an object with "
         f"propose(rng) and check(first, second); got {reprlib.repr(neighbours)}"

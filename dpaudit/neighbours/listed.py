@@ -11,10 +11,11 @@ import numpy as np
 from numpy.random import Generator
 
 from dpaudit.neighbours.relation import Relation
+from dpaudit.neighbours.space import PairSpace
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Pairs(Relation[int]):
+class Pairs(Relation):
     """The listed pairs of inputs, which may be any objects. Each is tried in both orders."""
 
     pairs: tuple[tuple[Any, Any], ...]
@@ -44,22 +45,31 @@ class Pairs(Relation[int]):
         count = len(self.pairs)
         return f"{count:,} listed pair{'s' * (count > 1)} of inputs, in both orders"
 
+    def _space(self) -> PairSpace[Any]:
+        return _ListedSpace(self)
+
+
+class _ListedSpace(PairSpace[int]):
+    def __init__(self, relation: Pairs) -> None:
+        super().__init__(relation)
+        self.pairs = relation.pairs
+
     @property
-    def _breadth(self) -> int:
+    def breadth(self) -> int:
         return len(self.pairs)
 
     @property
-    def _has_variations(self) -> bool:
+    def has_variations(self) -> bool:
         return False
 
-    def _recipes(self, rng: Generator) -> Iterator[int]:
+    def recipes(self, rng: Generator) -> Iterator[int]:
         # Shuffled, so that a budget too small for all of them favours none.
         return map(int, rng.permutation(len(self.pairs)))
 
-    def _build(self, recipe: int) -> tuple[Any, Any]:
+    def build(self, recipe: int) -> tuple[Any, Any]:
         return self.pairs[recipe]
 
-    def _place(self, recipe: int) -> int:
+    def place(self, recipe: int) -> int:
         return recipe
 
 

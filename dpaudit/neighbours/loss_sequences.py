@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from numpy.random import Generator
 
 from dpaudit.neighbours.loss_proposals import Proposer
-from dpaudit.neighbours.relation import Relation, Words, one_of, vector_text, whole_number
-from dpaudit.neighbours.scenarios import Matrix, Scenario
+from dpaudit.neighbours.loss_space import LossSpace
+from dpaudit.neighbours.relation import Relation, one_of, whole_number
+from dpaudit.neighbours.scenarios import Matrix, differing_rounds
+from dpaudit.neighbours.space import PairSpace
 from dtol.protocols import as_losses
 
 MAX_ACTIONS = 10_000
 MAX_HORIZON = 1_000_000
 MAX_LOSSES = 10_000_000
-_MAX_PHRASES = 4
 _CHANGES = {
     "round": "one round may change freely",
     "entry": "one loss may change",
@@ -28,7 +25,7 @@ _CHANGES = {
 
 
 @dataclass(frozen=True)
-class LossSequences(Relation[Scenario]):
+class LossSequences(Relation):
     """Loss matrices in [0, 1], of up to `horizon` rounds, that differ in one round.
 
     `change` narrows how: "entry" lets one loss change, and "monotone" lets a round's losses move
@@ -67,7 +64,7 @@ class LossSequences(Relation[Scenario]):
                 f"both inputs must have {self.n_actions} actions and the same number of rounds, "
                 f"at most {self.horizon}; got shapes {first.shape} and {second.shape}"
             )
-        rounds = _differing_rounds(first, second)
+        rounds = differing_rounds(first, second)
         for losses in (first, second[rounds]):
             if losses.size and not 0 <= losses.min() <= losses.max() <= 1:
                 raise ValueError("every loss must lie in [0, 1]")
@@ -77,7 +74,7 @@ class LossSequences(Relation[Scenario]):
             raise ValueError(f"round {rounds[0]} changes too freely: only {_CHANGES[self.change]}")
         if self.around is not None and (
             first.shape != self.around.shape
-            or len({*rounds, *_differing_rounds(first, self.around)}) > 1
+            or len({*rounds, *differing_rounds(first, self.around)}) > 1
         ):
             raise ValueError("the inputs differ from the given loss matrix in more than one round")
 
@@ -93,96 +90,5 @@ class LossSequences(Relation[Scenario]):
             return bool(np.count_nonzero(difference) <= 1)
         return self.change == "round" or bool((difference >= 0).all() or (difference <= 0).all())
 
-    @cached_property
-    def _proposer(self) -> Proposer:
-        return Proposer(self.n_actions, self.horizon, self._allows, self.around)
-
-    @property
-    def _breadth(self) -> int:
-        return max(self.horizon, 2 * self.n_actions)
-
-    @property
-    def _faintness(self) -> float:
-        return max(1.0, self.n_actions / 10)
-
-    @property
-    def _runs_per_pair(self) -> int:
-        return 4_000
-
-    def _recipes(self, rng: Generator) -> Iterator[Scenario]:
-        return self._proposer.scenarios(rng)
-
-    def _build(self, recipe: Scenario) -> tuple[Matrix, Matrix]:
-        return recipe.matrices(self.around)
-
-    def _variations(
-        self, recipe: Scenario, watched: Sequence[int], rng: Generator
-    ) -> Iterator[Scenario]:
-        return self._proposer.variations(recipe, watched, rng)
-
-    def _simplifications(
-        self, recipe: Scenario, watched: Sequence[int]
-    ) -> Iterator[tuple[Hashable, Scenario]]:
-        return self._proposer.simplifications(recipe, watched)
-
-    def _can_show(self, recipe: Scenario, watched: Sequence[int]) -> bool:
-        return all(t < recipe.horizon for t in watched)
-
-    def _clutter(self, recipe: Scenario) -> float:
-        leaning = math.log2(max(recipe.before + recipe.after, 1))
-        return (
-            0.4 * (recipe.fill is not None)
-            + 0.08 * leaning
-            + 0.03 * math.log2(1 + recipe.round)
-            + 0.2 * math.log2(max(recipe.round / 8, 1))
-        )
-
-    def _room(self, recipe: Scenario) -> int:
-        return recipe.round
-
-    def _focus(self, recipe: Scenario) -> Sequence[int]:
-        return (recipe.round,)
-
-    def _suspect(self, recipe: Scenario) -> tuple[int, int]:
-        return recipe.round, recipe.action
-
-    def _words(self, first: Any, second: Any) -> Words:
-        first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
-        t = int(np.append(_differing_rounds(first, second), 0)[0])
-        shared = "the given loss matrix" if self.around is not None else _background(first, t)
-        return (
-            (f"Round {t} differs", f"first  {vector_text(first[t])}"),
-            ("", f"second {vector_text(second[t])}"),
-            ("Both inputs", f"{len(first):,} round{'s' * (len(first) > 1)}; {shared}"),
-        )
-
-
-def _differing_rounds(first: Matrix, second: Matrix) -> Any:
-    return np.unique(np.flatnonzero(first != second) // first.shape[1])
-
-
-def _background(losses: Matrix, changed: int) -> str:
-    """The unchanged rounds, as runs of equal rows."""
-    rounds = np.delete(np.arange(len(losses)), changed)
-    if not len(rounds):
-        return "no other losses"
-    rows, which, counts = np.unique(losses[rounds], axis=0, return_inverse=True, return_counts=True)
-    usual = int(counts.argmax()) if rows[0].any() else 0
-    runs = np.split(
-        np.arange(len(rounds)), np.flatnonzero((np.diff(which) != 0) | (np.diff(rounds) > 1)) + 1
-    )
-    runs = [run for run in runs if which[run[0]] != usual]
-    if len(runs) > _MAX_PHRASES:
-        return "the other rounds hold assorted losses, given in full in the witness"
-    phrases = [
-        (
-            f"rounds {rounds[run[0]]} to {rounds[run[-1]]} are"
-            if len(run) > 1
-            else f"round {rounds[run[0]]} is"
-        )
-        + f" {vector_text(rows[which[run[0]]])}"
-        for run in runs
-    ]
-    if np.ptp(rows[usual]) == 0:
-        return "; ".join([*phrases, f"all other losses are {rows[usual, 0]:g}"])
-    return "; ".join([*phrases, f"all other rounds are {vector_text(rows[usual])}"])
+    def _space(self) -> PairSpace[Any]:
+        return LossSpace(self, Proposer(self.n_actions, self.horizon, self._allows, self.around))

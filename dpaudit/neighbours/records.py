@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from dpaudit.neighbours.listed import same
 from dpaudit.neighbours.relation import Relation, one_of, whole_number
+from dpaudit.neighbours.space import PairSpace
 
 MAX_SIZE = 10_000
 
@@ -27,7 +28,7 @@ class _Edit:
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Records(Relation[_Edit]):
+class Records(Relation):
     """Lists of records drawn from `values`.
 
     With `change="add-remove"` they hold at most `size` records, and one has a record more than the
@@ -73,11 +74,20 @@ class Records(Relation[_Edit]):
             return f"data sets of {self.size} records, with one replaced"
         return f"data sets of up to {self.size} records, with one added or removed"
 
+    def _space(self) -> PairSpace[Any]:
+        return _RecordSpace(self)
+
+
+class _RecordSpace(PairSpace[_Edit]):
+    def __init__(self, relation: Records) -> None:
+        super().__init__(relation)
+        self.values, self.size, self.change = relation.values, relation.size, relation.change
+
     @property
-    def _breadth(self) -> int:
+    def breadth(self) -> int:
         return min(len(self.values), 50) * min(self.size + 1, 8)
 
-    def _build(self, recipe: _Edit) -> tuple[list[Any], list[Any]]:
+    def build(self, recipe: _Edit) -> tuple[list[Any], list[Any]]:
         shared, at = [self.values[i] for i in recipe.shared], recipe.position
         first, second = (
             [*shared[:at], *([] if own is None else [self.values[own]]), *shared[at:]]
@@ -85,7 +95,7 @@ class Records(Relation[_Edit]):
         )
         return first, second
 
-    def _recipes(self, rng: Generator) -> Iterator[_Edit]:
+    def recipes(self, rng: Generator) -> Iterator[_Edit]:
         last = len(self.values) - 1
         # The ends come first: values are usually listed in order, and extremes move a sum most.
         order = list(dict.fromkeys([last, 0, *rng.permutation(last + 1).tolist()]))
@@ -108,7 +118,7 @@ class Records(Relation[_Edit]):
             return self.size - 1
         return 0 if lap == 0 else int((self.size + 1) ** rng.random()) - 1
 
-    def _variations(self, recipe: _Edit, watched: Sequence[int], rng: Generator) -> Iterator[_Edit]:
+    def variations(self, recipe: _Edit, watched: Sequence[int], rng: Generator) -> Iterator[_Edit]:
         for _ in range(64):
             value, shared = int(rng.integers(len(self.values))), list(recipe.shared)
             match rng.integers(4 if self.change == "replace" else 7):
@@ -128,7 +138,7 @@ class Records(Relation[_Edit]):
                     shared *= 2
             yield _sharing(recipe, shared[: self.size - 1])
 
-    def _simplifications(
+    def simplifications(
         self, recipe: _Edit, watched: Sequence[int]
     ) -> Iterator[tuple[Hashable, _Edit]]:
         length = len(recipe.shared)

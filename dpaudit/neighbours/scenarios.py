@@ -80,3 +80,8 @@ class Scenario:
 def singling_out(n_actions: int, action: int, own: float, others: float) -> Row:
     """A row in which one action loses `own`, and every other `others`."""
     return (others,) * action + (own,) + (others,) * (n_actions - action - 1)
+
+
+def differing_rounds(first: Matrix, second: Matrix) -> NDArray[np.intp]:
+    """The rounds in which two loss matrices differ."""
+    return np.unique(np.flatnonzero(first != second) // first.shape[1])

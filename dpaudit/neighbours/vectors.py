@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from dpaudit.neighbours.relation import Relation, one_of, whole_number
+from dpaudit.neighbours.space import PairSpace
 
 MAX_SIZE = 100_000
 _USUAL_SPAN = 10.0
@@ -38,7 +39,7 @@ class _Step:
 
 
 @dataclass(frozen=True)
-class Vectors(Relation[_Step]):
+class Vectors(Relation):
     """Arrays of `size` floats in [low, high], at distance at most 1 in the given norm."""
 
     size: int
@@ -71,6 +72,16 @@ class Vectors(Relation[_Step]):
         numbers = f"{self.size} number{'s' * (self.size > 1)} in [{self.low:g}, {self.high:g}]"
         return f"vectors of {numbers}, at {self.norm} distance at most 1"
 
+    def _space(self) -> PairSpace[Any]:
+        return _VectorSpace(self)
+
+
+class _VectorSpace(PairSpace[_Step]):
+    def __init__(self, relation: Vectors) -> None:
+        super().__init__(relation)
+        self.size, self.norm = relation.size, relation.norm
+        self.low, self.high = relation.low, relation.high
+
     @property
     def _range(self) -> tuple[float, float]:
         """The finite stretch in which pairs are proposed."""
@@ -84,7 +95,7 @@ class Vectors(Relation[_Step]):
         )
 
     @property
-    def _breadth(self) -> int:
+    def breadth(self) -> int:
         low, high = self._range
         return 2 * self.size + int(min(high - low, 200))
 
@@ -98,7 +109,7 @@ class Vectors(Relation[_Step]):
         low, high = self._range
         return self._recipe(floor, recipe.step / min(1.0, high - low) if step is None else step)
 
-    def _build(self, recipe: _Step) -> tuple[Vector, Vector]:
+    def build(self, recipe: _Step) -> tuple[Vector, Vector]:
         floor, step = recipe.floor, recipe.step
         top = np.minimum(floor + np.abs(step), self.high)
         order = 1 if self.norm == "l1" else np.inf
@@ -106,7 +117,7 @@ class Vectors(Relation[_Step]):
             top = np.nextafter(top, floor)
         return np.where(step < 0, top, floor), np.where(step > 0, top, floor)
 
-    def _recipes(self, rng: Generator) -> Iterator[_Step]:
+    def recipes(self, rng: Generator) -> Iterator[_Step]:
         low, high = self._range
         levels = np.unique(np.linspace(low, high, int(min(high - low, 200)) + 2).round())
         centre = float(np.clip(0.0, low, high))
@@ -148,7 +159,7 @@ class Vectors(Relation[_Step]):
                 return np.round(rng.uniform(low, high) + rng.integers(-1, 2, self.size))
         return np.round(rng.uniform(low, high, self.size))
 
-    def _variations(self, recipe: _Step, watched: Sequence[int], rng: Generator) -> Iterator[_Step]:
+    def variations(self, recipe: _Step, watched: Sequence[int], rng: Generator) -> Iterator[_Step]:
         floor, step = recipe.floor, recipe.step
         low, high = self._range
         groups = [mask for mask in (step > 0, step < 0, step == 0) if 0 < mask.sum() < self.size]
@@ -165,12 +176,12 @@ class Vectors(Relation[_Step]):
                     yield self._moved(recipe, floor, entry.astype(float))
                 yield self._moved(recipe, floor + shift * rng.choice([-1, 1]) * entry)
 
-    def _simplifications(
+    def simplifications(
         self, recipe: _Step, watched: Sequence[int]
     ) -> Iterator[tuple[Hashable, _Step]]:
         yield "zero", self._moved(recipe, 0.0)
         yield "zero where unchanged", self._moved(recipe, recipe.floor * (recipe.step != 0))
         yield "whole", self._moved(recipe, recipe.floor.round())
 
-    def _focus(self, recipe: _Step) -> Sequence[int]:
+    def focus(self, recipe: _Step) -> Sequence[int]:
         return [int(index) for index in np.flatnonzero(recipe.step)[:8]]

@@ -47,7 +47,7 @@ class Racer:
         leads = [Lead(inherited.event, inherited.swapped)] if inherited else []
         if self._given:
             leads = [Lead(self._given, False), Lead(self._given, True)]
-        return Candidate(recipe, leads, self.sampler.bench.relation._clutter(recipe))
+        return Candidate(recipe, leads, self.sampler.bench.space.clutter(recipe))
 
     def halve(
         self, field: Sequence[Candidate], budget: int, keep: int, goal: Goal, study: int
@@ -65,7 +65,7 @@ class Racer:
     def survivors(self, field: Sequence[Candidate], count: int, goal: Goal) -> list[Candidate]:
         """The best of the field, and a few with a hunch. The others give up their kept runs."""
         # Listed pairs are what they are; generated ones come in many guises.
-        kinds = 2 + count // 3 if self.sampler.bench.relation._has_variations else 0
+        kinds = 2 + count // 3 if self.sampler.bench.space.has_variations else 0
         chosen = choose(field, count, goal, self.tried.values(), _OPTIMISM, kinds)
         dropped = sorted((c for c in field if c not in chosen), key=lambda c: -c.hunch)
         spared = [candidate for candidate in dropped[: 1 + count // 4] if candidate.hunch > 0]
@@ -109,7 +109,7 @@ class Racer:
                 join(candidate.rows),
                 thorough,
                 self._float_bits,
-                self.sampler.bench.relation._suspect(candidate.recipe),
+                self.sampler.bench.space.suspect(candidate.recipe),
             )
         for _ in self._run(streaming, keep=False, with_grids=True):
             pass

@@ -21,7 +21,7 @@ Seen = Lead | Finding
 
 def can_shrink(racer: Racer, candidate: Candidate, lead: Lead) -> bool:
     """Whether the relation knows any plainer pair to try."""
-    moves = racer.sampler.bench.relation._simplifications(candidate.recipe, lead.watched)
+    moves = racer.sampler.bench.space.simplifications(candidate.recipe, lead.watched)
     return any(recipe != candidate.recipe for _, recipe in moves)
 
 
@@ -33,7 +33,7 @@ def shrink(
     With `keep_strength` they must also promise as high a bound as the originals.
     """
     sampler, original = racer.sampler, lead
-    relation, stop = sampler.bench.relation, sampler.left - budget
+    space, stop = sampler.bench.space, sampler.left - budget
     needed = original.runs_to_refute(goal, 0.0)
     # To tell that a pair is as strong takes enough hits to compare the rates.
     comparable = _COMPARABLE_HITS * lead.each / max(lead.more, 1) if keep_strength else 0
@@ -49,13 +49,13 @@ def shrink(
 
     failed: set[Hashable] = set()
     while True:
-        moves = relation._simplifications(candidate.recipe, lead.watched)
+        moves = space.simplifications(candidate.recipe, lead.watched)
         untried = (m for m in moves if m[0] not in failed and m[1] != candidate.recipe)
         move, recipe = next(untried, (None, None))
         if recipe is None or each < 1 or sampler.left - stop < 6 * each:
             return candidate, lead
         failed.add(move)
-        trial = racer.newcomer(recipe, lead if relation._can_show(recipe, lead.watched) else None)
+        trial = racer.newcomer(recipe, lead if space.can_show(recipe, lead.watched) else None)
         # A subject need not accept fewer rounds than it was said to have.
         with sampler.tolerating_refusal(report_exceptions=False):
             racer.advance([trial], each, goal, study=each)

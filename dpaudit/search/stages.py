@@ -29,25 +29,25 @@ class Search:
     def __init__(self, racer: Racer, rng: Generator, epsilon: float) -> None:
         self._racer = racer
         self._sampler = racer.sampler
-        self._relation = racer.sampler.bench.relation
+        self._space = racer.sampler.bench.space
         self._rng = rng
         self._leaders: list[Candidate] = []
         # A small epsilon, or an event that is bound to be rare, takes more runs of a pair to show.
-        self._faintness = self._relation._faintness / min(max(epsilon or 1, 0.1), 1) ** 2
+        self._faintness = self._space.faintness / min(max(epsilon or 1, 0.1), 1) ** 2
         # Our own work is kept in proportion to the subject's: a costly one has each run studied.
         effort = self._sampler.effort
         self._study = int(max(_STUDIED_RUNS * self._faintness * effort, self._sampler.left / 1500))
-        self._runs_per_pair = self._relation._runs_per_pair / effort
+        self._runs_per_pair = self._space.runs_per_pair / effort
 
     def stage(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
         sampler, faintness = self._sampler, self._faintness
         stop = sampler.left - budget
         passes = sum(budget > least * faintness**0.6 for least in (12_000, 100_000, 600_000))
-        passes *= self._relation._has_variations
+        passes *= self._space.has_variations
 
         exploring = int(budget * (_EXPLORING if passes else 0.5))
-        if faintness > 2 and self._relation._breadth > 12:
+        if faintness > 2 and self._space.breadth > 12:
             # A gross leak shows in few runs whatever epsilon is claimed, so look widely too.
             self._explore(exploring // 4, 1.0, goal)
             exploring -= exploring // 4
@@ -64,13 +64,13 @@ class Search:
         return self._settle(sampler.left - stop, spare, goal)
 
     def _explore(self, budget: int, faintness: float, goal: Goal) -> None:
-        rung, breadth = budget // 3, self._relation._breadth
+        rung, breadth = budget // 3, self._space.breadth
         wanted = min(math.isqrt(budget) / 2, 8 * breadth + 40, 20 + budget / self._runs_per_pair)
         wanted = min(wanted, _MOST_PROPOSALS, rung / (60 * faintness))
         # Touching every place once matters more than measuring each well.
         covering = min(2 * breadth, rung / (120 * faintness), 8 * _MOST_PROPOSALS)
         count = int(max(wanted, covering, min(8 if breadth > 12 else 12, rung // 8), 1))
-        proposals = _distinct(islice(self._relation._recipes(self._rng), 8 * count))
+        proposals = _distinct(islice(self._space.recipes(self._rng), 8 * count))
         field = [self._racer.enter(recipe) for recipe in islice(proposals, count)] or self._leaders
         stop = self._sampler.left - budget
         if len(field) > 10 * _SOUNDED:
@@ -87,7 +87,7 @@ class Search:
         parents = self._parents(goal)
         leads = [best_lead(parent.leads, goal) for parent in parents]
         streams = [
-            islice(self._relation._variations(parent.recipe, lead.watched, self._rng), 1000)
+            islice(self._space.variations(parent.recipe, lead.watched, self._rng), 1000)
             for parent, lead in zip(parents, leads, strict=True)
         ]
         varied.update(leader.recipe for leader in self._leaders)
@@ -105,7 +105,7 @@ class Search:
         best = choose(self._leaders, 2, goal, tried, optimism=0.0, kinds=2)
         values = promises(tried, goal)
         leaking = [c for c, value in zip(tried, values, strict=True) if value > 0.3 * values.max()]
-        roomiest = max([best[0], *leaking], key=lambda c: self._relation._room(c.recipe))
+        roomiest = max([best[0], *leaking], key=lambda c: self._space.room(c.recipe))
         return list(dict.fromkeys([best[0], roomiest, *best[1:]]))
 
     def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dpaudit
+from dpaudit.neighbours.custom import space_of
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=40)
 seeds = st.integers(0, 2**32)
@@ -17,16 +18,17 @@ seeds = st.integers(0, 2**32)
 def pairs_of(relation, seed, positions):
     """Proposals, then the variations and simplifications met on a random walk from one of them."""
     rng = np.random.default_rng(seed)
-    recipes = list(islice(relation._recipes(rng), 60))
+    space = space_of(relation)
+    recipes = list(islice(space.recipes(rng), 60))
     latest = recipes
     for _ in range(3):
         parent = latest[rng.integers(len(latest))]
         watched = sorted(set(rng.integers(positions, size=rng.integers(3)).tolist()))
-        varied = list(relation._variations(parent, watched, rng))
-        simpler = [recipe for _, recipe in relation._simplifications(parent, watched)]
+        varied = list(space.variations(parent, watched, rng))
+        simpler = [recipe for _, recipe in space.simplifications(parent, watched)]
         latest = [varied[i] for i in rng.permutation(len(varied))[:40]] + simpler
         recipes += latest
-    return map(relation._build, recipes)
+    return map(space.build, recipes)
 
 
 @quick

@@ -19,9 +19,10 @@ import pytest
 
 import dpaudit
 import dtol
-from dpaudit import jobs
+from dpaudit import probes
 from dpaudit.events.given import as_event
 from dpaudit.jobs import Bench
+from dpaudit.neighbours.custom import space_of
 from dtol.parallel import keep_workers
 
 BITS = dpaudit.Pairs([(0, 1)])
@@ -209,8 +210,8 @@ def test_a_coin_from_the_operating_system_is_accepted():
 def test_a_rare_output_of_another_type_is_one_bit_of_evidence_and_not_many():
     def digests(rare_at):
         outputs = iter([None if run == rare_at else 1.5 for run in range(8)])
-        bench = Bench(lambda x, rng: next(outputs), BITS)
-        return jobs.digests(next(BITS._recipes(np.random.default_rng(0))), bench, 0, 8)
+        bench = Bench(lambda x, rng: next(outputs), space_of(BITS))
+        return probes.digests(0, bench, 0, 8)
 
     differs = [one != other for one, other in zip(digests(3), digests(None), strict=True)]
     assert differs == [run == 3 for run in range(8)]
