@@ -1,6 +1,6 @@
 """The fresh count: a pair and an event, with its direction, all fixed before the first run.
 
-A count may look at its bound several times, and may back a second event on the same runs. Each
+A count may look at its bound several times, and may back up to three events on the same runs. Each
 look at each event has its own share of alpha, fixed in advance, so the bound holds for whichever
 of them is reported.
 """

@@ -64,7 +64,7 @@ class Bench:
         inputs, space = self.inputs(recipe), self.space
         learner = online.is_learner(self.subject)
         if learner and not isinstance(space.relation, LossSequences):
-            inputs = online.as_losses(inputs[0]), online.as_losses(inputs[1])
+            inputs = online.learner_input(inputs[0]), online.learner_input(inputs[1])
         make = online.learner_draw if learner else function_draw
         shape = (
             np.shape(inputs[0]) if learner or isinstance(space.relation, LossSequences) else None

@@ -7,7 +7,6 @@ import enum
 import inspect
 import pickle
 import reprlib
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
@@ -19,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from dpaudit.errors import AuditError, SubjectError
+from dpaudit.errors import AuditError, SubjectError, user_traceback
 from dpaudit.outputs.digests import digest
 from dpaudit.outputs.objects import as_batch
 from dpaudit.outputs.parts import Batch
@@ -91,16 +90,6 @@ def blaming_subject(what: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         raise SubjectError(f"{what}:\n{user_traceback(error)}") from error
-
-
-def user_traceback(error: BaseException) -> str:
-    """The traceback from the first frame that is not ours."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
-        ("dpaudit.", "dtol.", "contextlib")
-    ):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 
 
 def _draw_batch(function: Any, inputs: Inputs, size: int, rng: Generator, _: Failures) -> Batch:

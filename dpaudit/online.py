@@ -13,8 +13,7 @@ from dpaudit.mechanisms import Draw, Failures, blaming_subject
 from dpaudit.outputs.arrays import ActionBatch, ArrayBatch
 from dpaudit.outputs.parts import Batch, Column
 from dpaudit.results import ActionCounts
-from dtol.protocols import Learner
-from dtol.protocols import as_losses as as_losses
+from dtol.protocols import Learner, as_losses
 from dtol.protocols import is_learner as is_learner
 from dtol.sampling import action_sampler
 
@@ -42,6 +41,15 @@ def exact_epsilon_if_known(subject: Any, first: Any, second: Any) -> float | Non
         return exact_epsilon(subject, first, second) if has_exact_law(subject) else None
     except ValueError:
         return None
+
+
+def learner_input(x: Any) -> Column:
+    """`x` as a loss matrix, from a relation that does not vouch for that."""
+    try:
+        return as_losses(x)
+    except ValueError as error:
+        hint = "a learner's neighbours are loss matrices, such as those of LossSequences"
+        raise ValueError(f"{hint}; {error}") from None
 
 
 def learner_draw(learner: Learner[Any], x: Any) -> Draw:

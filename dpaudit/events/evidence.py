@@ -89,6 +89,8 @@ class Evidence:
         ]
         self.marks = np.concatenate(marks)
         """The `Mark` of each cut."""
+        self.is_part = np.concatenate([np.zeros(0, dtype=bool), *map(_is_part, self.grids)])
+        """Which cuts read the output itself, rather than something derived from it."""
         self.gaps = list(_gaps(self.grids, table)) if thorough else []
 
     def add(self, histograms: Sequence[Column], each: int) -> None:
@@ -177,6 +179,11 @@ def _marks(grid: Grid, suspect: tuple[int, int] | None) -> Column:
         ]
         marks[Shape.IS, later, action : min(action + 1, grid.n_bins - 1)] = Mark.SUSPECT
     return marks
+
+
+def _is_part(grid: Grid) -> Column:
+    rows = np.repeat([isinstance(feature, Part) for feature in grid.features], grid.n_bins)
+    return np.tile(rows, len(Shape))
 
 
 def _gaps(grids: Sequence[Grid], table: Table) -> Iterator[Finding]:

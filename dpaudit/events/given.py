@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import reprlib
-import traceback
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dpaudit.errors import SubjectError
+from dpaudit.errors import SubjectError, user_traceback
 from dpaudit.events import wording
 from dpaudit.events.event import Event, Reading
 from dpaudit.events.features import Feature
@@ -32,10 +31,10 @@ class UserEvent(Event):
         try:
             found = (type(output) is not Raised and predicate(output) for output in batch.each())
             return np.fromiter(map(bool, found), dtype=bool, count=batch.size)
-        except Exception:
+        except Exception as error:
             raise SubjectError(
                 f"the event {self.name} must return True or False for one output, but failed:\n"
-                + traceback.format_exc()
+                + user_traceback(error)
             ) from None
 
     @property

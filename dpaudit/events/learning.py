@@ -40,7 +40,9 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
     bias = np.where(suspects, math.sqrt(2 * math.log(np.count_nonzero(suspects) + 1)), chance)
 
     # Of cuts that hold the same runs, the marked one says it best.
-    promise = goal.promise(more, fewer, evidence.each, bias) + 1e-9 * marks
+    promise = goal.promise(more, fewer, evidence.each, bias) + 1e-9 * (
+        marks + evidence.is_part[cuts]
+    )
     picks = [int(promise.argmax())]
     if thorough:
         picks.append(int(goal.promise(more, fewer, evidence.each, _BOLD).argmax()))

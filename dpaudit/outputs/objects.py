@@ -33,6 +33,7 @@ from dpaudit.outputs.table import Table
 
 _NUMBER_IN_TEXT = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _MAX_DEPTH = 8
+_FEW_TEXTS = 8
 _MAX_CHARACTERS = 32
 _MAX_LABELS = 2048
 _MAX_LABEL_LENGTH = 80
@@ -81,13 +82,14 @@ class ObjectBatch(Batch):
             return np.array([len(v) if type(v) in SIZED else math.nan for v in values], float)
         if part.aspect == "symbol":
             return self._symbols(values, types)
+        if part.aspect == "figure":
+            figures = {v: _figure(v) for v in {v for v in values if type(v) is str}}
+            return np.array([figures[v] if type(v) is str else math.nan for v in values])
         if part.aspect == "last digits":
             return np.array([v % LAST_DIGITS if _is_huge(v) else math.nan for v in values], float)
         if types <= {*NUMBERS, Byte, type(None)}:
             with suppress(OverflowError):
                 return np.array(values, dtype=np.float64)
-        if types == {str}:
-            return np.array(list(map({v: _number(v) for v in set(values)}.get, values)))
         return np.array([v if type(v) is float else _number(v) for v in values])
 
     def table(self, horizon: int | None) -> Table:
@@ -112,13 +114,15 @@ class ObjectBatch(Batch):
             values, types = self._at(path)
             outer = self._at(path[:-1])[1] if path else set()
             is_character = outer & SIZED == {str}
-            if types & {*NUMBERS, Byte, str} and not is_character:
+            if str in types and not is_character and _is_varied_text(values):
+                yield Part(path, "figure")
+            if types & {*NUMBERS, Byte}:
                 yield Part(path, "bit" if Byte in outer else "value")
             if types & {int, np.int64} and any(map(_is_huge, values)):
                 yield Part(path, "last digits")
             if types - NUMBERS - LISTS - {Byte}:
                 yield Part(path, "symbol")
-            if types & SIZED and not is_character:
+            if types & (SIZED if _is_varied_text(values) else {*LISTS, dict}) and not is_character:
                 yield Part(path, "length")
             if len(path) < _MAX_DEPTH:
                 paths.extend((*path, step) for step in islice(_steps(values, types), MAX_PARTS))
@@ -188,8 +192,7 @@ def _steps(values: list[Any], types: set[type]) -> Iterator[int | str]:
     longest = 8 if Byte in types else 0
     if types & LISTS:
         longest = max(longest, *(len(v) for v in values if type(v) in LISTS))
-    # Text of a few kinds is told apart whole, by its symbol.
-    if bytes in types or (str in types and len({v for v in values if type(v) is str}) > 8):
+    if types & {str, bytes} and _is_varied_text(values):
         # A single character has no parts: it would be its own first character for ever.
         lengths = (len(v) for v in values if type(v) is bytes or (type(v) is str and len(v) > 1))
         longest = max(longest, min(max(lengths, default=0), _MAX_CHARACTERS))
@@ -212,10 +215,17 @@ def _is_huge(value: Any) -> bool:
     return type(value) in (int, np.int64) and abs(value) > EXACT_IN_FLOAT
 
 
+def _is_varied_text(values: list[Any]) -> bool:
+    """Text of a few kinds is best told apart whole, by its symbol."""
+    return len({v for v in values if type(v) in (str, bytes)}) > _FEW_TEXTS
+
+
+def _figure(text: str) -> float:
+    found = _NUMBER_IN_TEXT.search(text)
+    return float(found[0]) if found else math.nan
+
+
 def _number(value: Any) -> float:
-    if type(value) is str:
-        found = _NUMBER_IN_TEXT.search(value)
-        return float(found[0]) if found else math.nan
     if type(value) not in NUMBERS and type(value) is not Byte:
         return math.nan
     return as_float(value)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 Column = NDArray[Any]
 Path = tuple[int | str, ...]
-Aspect = Literal["value", "action", "bit", "symbol", "length", "last digits", "grain"]
+Aspect = Literal["value", "action", "bit", "figure", "symbol", "length", "last digits", "grain"]
 
 EXACT_IN_FLOAT = 2**53
 LAST_DIGITS = 10**6
@@ -27,6 +27,7 @@ class Part:
     `path` leads into the output: an integer is a position, a string the repr of a key. Aspects:
 
     - `value`: the number there; `action` and `bit` are the same, of a round and within a byte;
+    - `figure`: the first number written in a text;
     - `symbol`: a code for anything that is no number;
     - `length`: that of a container;
     - `last digits`: the last six of a whole number too large for a float to hold exactly;
@@ -52,6 +53,8 @@ class Part:
         if self.aspect == "bit":
             return f"bit {self.path[-1]} (from the left) of {Part(self.path[:-1])}"
         place = "output" + "".join(f"[{step}]" for step in self.path) if self.path else "the output"
+        if self.aspect == "figure":
+            return f"the first number in {place}"
         if self.aspect == "length":
             return f"the length of {place}"
         if self.aspect == "last digits":

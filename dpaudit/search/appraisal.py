@@ -16,6 +16,8 @@ _MAX_LEADS = 12
 _ALIKE = 2.5
 """Candidates whose rates are within this many standard errors look alike."""
 _SMALL_FIELD = 8
+_SURE, _LONG_SHOTS = 2.0, (1.0, 0.25)
+"""The caution, in standard errors, behind the event that is counted and behind its rivals."""
 _MOST_BORROWED = 2
 """How many times its own runs a candidate may borrow from those that look like it."""
 _USUAL_GAIN = 0.15
@@ -36,6 +38,10 @@ class _Appraisal:
     def promise(self, goal: Goal, wary: bool, caution: Column | float = 0.0) -> Column:
         doubt = self.doubt + caution + (self._wariness(goal) if wary else 0)
         return np.where(self.each > 0, goal.promise(self.more, self.fewer, self.each, doubt), -1e6)
+
+    def sure_promise(self, goal: Goal) -> Column:
+        """The promise of a lead even if it was the luckiest of its pair's dozen."""
+        return self.promise(goal, False, np.maximum(self._wariness(goal) + 0.25, _SURE))
 
     def error(self, goal: Goal) -> Column:
         """What one more standard error of caution would cost."""
@@ -123,20 +129,25 @@ def look_alike(field: Sequence[Candidate], goal: Goal) -> bool:
 def best_lead(leads: Sequence[Lead], goal: Goal) -> Lead:
     """The surest lead, or a plainer one that is about as strong."""
     rows = _appraise(leads, goal, wary=True)
-    values = rows.promise(goal, wary=True, caution=0.25)
+    values = rows.sure_promise(goal)
     top = values.max()
     spare = max(0.01 * abs(top), 0.25 * (top - goal.claimed))
     close = np.flatnonzero(values >= top - min(rows.error(goal)[values.argmax()] / 2, spare))
     return leads[min(map(int, close), key=lambda i: (leads[i].event.complexity, -values[i]))]
 
 
-def long_shot(leads: Sequence[Lead], sure: Lead, goal: Goal) -> Lead | None:
-    """A much rarer event that looks better than `sure`, though that may be luck."""
-    rows = _appraise([sure, *leads], goal, wary=False)
-    values, rates = rows.promise(goal, wary=False), rows.more / np.maximum(rows.each, 1)
-    gains = values - rows.error(goal) / 2 - values[0]
-    gains[(rates > rates[0] / 2) | (rows.fair == 0)] = 0
-    return leads[int(gains.argmax()) - 1] if gains.max() > 0 else None
+def long_shots(leads: Sequence[Lead], sure: Lead, goal: Goal) -> list[Lead]:
+    """Ever rarer events that look better than `sure`, though that may be luck."""
+    field = [sure, *leads]
+    rows = _appraise(field, goal, wary=False)
+    rates, picks = rows.more / np.maximum(rows.each, 1), [0]
+    for caution in _LONG_SHOTS:
+        values = rows.promise(goal, wary=False, caution=caution)
+        gains = (values - values[picks[-1]]) * (rates < rates[picks[-1]] / 1.7) * rows.fair
+        # Each rival takes alpha from the others, which a slight gain would not repay.
+        if gains.max() > 0.01 * abs(values[0]):
+            picks.append(int(gains.argmax()))
+    return [field[pick] for pick in picks[1:]]
 
 
 def adopt(candidate: Candidate, findings: Sequence[Finding], goal: Goal) -> None:
@@ -185,7 +196,8 @@ def _best_leads(candidates: Sequence[Candidate], goal: Goal, wary: bool) -> _App
     rows = _appraise([lead for candidate in candidates for lead in candidate.leads], goal, wary)
     sizes = [len(candidate.leads) for candidate in candidates]
     owners = np.repeat(np.arange(len(sizes)), sizes)
-    return rows.take(np.lexsort((rows.promise(goal, wary, 0.25), owners))[np.cumsum(sizes) - 1])
+    values = rows.sure_promise(goal) if wary else rows.promise(goal, False, 0.25)
+    return rows.take(np.lexsort((values, owners))[np.cumsum(sizes) - 1])
 
 
 def _with_borrowed_runs(
