@@ -1,6 +1,6 @@
 """The fresh count: a pair and an event, with its direction, all fixed before the first run.
 
-A count may look at its bound several times, and may back up to three events on the same runs. Each
+A count may look at its bound several times, and may back a few events on the same runs. Each
 look at each event has its own share of alpha, fixed in advance, so the bound holds for whichever
 of them is reported.
 """
@@ -32,6 +32,8 @@ class Bet:
 
     event: Event
     swapped: bool
+    stake: float = 1.0
+    """A look's alpha is split among the bets in proportion to these."""
 
 
 @dataclass(frozen=True)
@@ -126,19 +128,20 @@ class _Hits:
                 calls.add(harvest.runs[side], harvest.hits[side][index])
 
     def best(self, alpha: float, goal: Goal) -> Confirmation:
-        """The bet with the highest bound, each being allowed an equal share of `alpha`."""
-        bets = self._exhibit.bets
-        alpha /= len(bets)
-        spreads = [independence.spread(sides, alpha) for sides in self._calls]
-        results = []
-        for bet, sides, spread in zip(bets, self._calls, spreads, strict=False):
+        """The bet with the highest bound, each being allowed its share of `alpha`."""
+        bets, results = self._exhibit.bets, []
+        for sides in self._calls[len(bets) :]:
+            independence.spread(sides, alpha)  # the sentinel's, which can only refuse
+        for bet, sides in zip(bets, self._calls, strict=False):
+            share = alpha * bet.stake / sum(other.stake for other in bets)
+            spread = independence.spread(sides, share)
             first, second = sides[::-1] if bet.swapped else sides
             counts = Counts(first.hits, first.runs, second.hits, second.runs)
-            bound = confidence.epsilon_lower(counts.thinned(spread), alpha, goal.delta)
+            bound = confidence.epsilon_lower(counts.thinned(spread), share, goal.delta)
             actions = _swapped(self._actions) if bet.swapped and self._actions else self._actions
             refutes, recipe = bound > goal.epsilon, self._exhibit.recipe
             results.append(
-                Confirmation(recipe, bet, counts, alpha, spread, bound, refutes, actions)
+                Confirmation(recipe, bet, counts, share, spread, bound, refutes, actions)
             )
         return max(results, key=lambda count: count.epsilon_lower)
 

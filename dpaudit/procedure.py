@@ -23,7 +23,7 @@ from dpaudit.confirmation import (
 from dpaudit.events.event import Event
 from dpaudit.events.goal import Goal
 from dpaudit.sampling import Sampler, Stream
-from dpaudit.search.appraisal import long_shots
+from dpaudit.search.appraisal import side_bets
 from dpaudit.search.candidates import Candidate, Lead
 from dpaudit.search.racing import Racer
 from dpaudit.search.shrinking import can_shrink, shrink
@@ -143,7 +143,7 @@ class Procedure:
         """The count that takes all the runs and alpha that are left."""
         runs = self._sampler.left
         goal = self._goal_for(runs)
-        rivals = long_shots(candidate.leads, lead, goal) if goal.aim == "epsilon" else []
-        exhibit = candidate.exhibit(lead, *rivals)
+        rivals = side_bets(candidate.leads, lead, goal) if goal.aim == "epsilon" else []
+        exhibit = candidate.exhibit(lead, rivals)
         looks = final_looks(runs, self._take_alpha(1.0), self._stop_early)
         return confirm(self._sampler, exhibit, goal, looks)

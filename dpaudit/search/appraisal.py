@@ -16,7 +16,7 @@ _MAX_LEADS = 12
 _ALIKE = 2.5
 """Candidates whose rates are within this many standard errors look alike."""
 _SMALL_FIELD = 8
-_SURE, _LONG_SHOTS = 2.0, (1.0, 0.25)
+_SURE, _LONG_SHOTS, _FLUKE = 2.0, (1.0, 0.25), 5.0
 """The caution, in standard errors, behind the event that is counted and behind its rivals."""
 _MOST_BORROWED = 2
 """How many times its own runs a candidate may borrow from those that look like it."""
@@ -136,8 +136,12 @@ def best_lead(leads: Sequence[Lead], goal: Goal) -> Lead:
     return leads[min(map(int, close), key=lambda i: (leads[i].event.complexity, -values[i]))]
 
 
-def long_shots(leads: Sequence[Lead], sure: Lead, goal: Goal) -> list[Lead]:
-    """Ever rarer events that look better than `sure`, though that may be luck."""
+def side_bets(leads: Sequence[Lead], sure: Lead, goal: Goal) -> list[tuple[Lead, float]]:
+    """Other events to count on the same runs, each with its stake of alpha, that of `sure` being 1.
+
+    They are ever rarer ones that look better, though that may be luck; and a common one, in case
+    `sure` itself was lucky. Its bound will be tight, so it needs little alpha.
+    """
     field = [sure, *leads]
     rows = _appraise(field, goal, wary=False)
     rates, picks = rows.more / np.maximum(rows.each, 1), [0]
@@ -147,7 +151,11 @@ def long_shots(leads: Sequence[Lead], sure: Lead, goal: Goal) -> list[Lead]:
         # Each rival takes alpha from the others, which a slight gain would not repay.
         if gains.max() > 0.01 * abs(values[0]):
             picks.append(int(gains.argmax()))
-    return [field[pick] for pick in picks[1:]]
+    bets = [(field[pick], 0.75) for pick in picks[1:]]
+    floors = rows.promise(goal, wary=False, caution=_FLUKE)
+    if rates[safest := int(floors.argmax())] > 2 * rates[0]:
+        bets.append((field[safest], 0.2))
+    return bets
 
 
 def adopt(candidate: Candidate, findings: Sequence[Finding], goal: Goal) -> None:

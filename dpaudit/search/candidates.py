@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -77,9 +77,8 @@ class Candidate:
         """Free the kept runs. What was measured stays."""
         self.rows, self.evidence = [], None
 
-    def exhibit(self, *leads: Lead) -> Exhibit:
-        """The pair with these leads, to be counted on fresh runs."""
-        sentinel = even_split(self.evidence, leads[0].event) if self.evidence else None
-        return Exhibit(
-            self.recipe, tuple(Bet(lead.event, lead.swapped) for lead in leads), sentinel
-        )
+    def exhibit(self, lead: Lead, rivals: Sequence[tuple[Lead, float]] = ()) -> Exhibit:
+        """The pair with this lead, and rivals at their stakes, to be counted on fresh runs."""
+        bets = (Bet(one.event, one.swapped, stake) for one, stake in [(lead, 1.0), *rivals])
+        sentinel = even_split(self.evidence, lead.event) if self.evidence else None
+        return Exhibit(self.recipe, tuple(bets), sentinel)
