@@ -17,6 +17,7 @@ POWER = 0.9
 # What a budget assumes, since it is fixed before the search has found any event.
 _EVENT_RATE = 1 / 12
 _FEW_ACTIONS = 8  # Among more, the event that one of them is played is rarer in proportion.
+_RARER_IF_DEMANDED = 3  # Under must_detect, an event rarer than assumed fails a sound subject.
 _COUNTED_SHARE = 0.5
 _ALPHA_SHARE = 0.01
 _BUDGETS = [digits * 10**zeros for zeros in range(2, 11) for digits in range(10, 100)]
@@ -35,6 +36,8 @@ def default_samples(
         excess, most = min(excess, must_detect), max(most, DEFAULT_PROFILE.most_samples)
     n_actions = neighbours.n_actions if isinstance(neighbours, LossSequences) else 0
     rate = min(_EVENT_RATE * _FEW_ACTIONS / max(n_actions, _FEW_ACTIONS) + delta, 1.0)
+    if must_detect is not None:
+        rate /= _RARER_IF_DEMANDED
     needed = _samples_to_show(excess, epsilon, delta, alpha * _ALPHA_SHARE, rate, _COUNTED_SHARE)
     if needed is not None and needed <= most:
         return max(needed, profile.least_samples)

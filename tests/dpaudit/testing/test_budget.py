@@ -37,7 +37,11 @@ def test_a_stricter_test_gets_more_runs():
 
 
 def test_must_detect_outranks_the_quick_profile():
-    assert budget(0.1, "quick", must_detect=0.5) == budget(0.1, "ci")
+    assert budget(0.1, "quick", must_detect=0.5) == budget(0.1, "ci", must_detect=0.5)
+
+
+def test_must_detect_leaves_room_for_a_rarer_event():
+    assert budget(0.1, must_detect=0.5) / budget(0.1) == pytest.approx(3, rel=0.1)
 
 
 @pytest.mark.parametrize(("epsilon", "samples"), [(0.001, 10_000_000), (50, 200_000)])
