@@ -40,7 +40,6 @@ def cpu_seconds(work: Callable[[], object], tries: int = 3) -> float:
 
 
 def audit_seconds(subject: Any, neighbours: Any, samples: int, tries: int = 3) -> float:
-    """The mean over seeds would hide nothing, but the least is steadier on a shared machine."""
     seeds = iter(range(tries))
     run = partial(dpaudit.audit, subject, neighbours, 1.0, samples=samples)
     return cpu_seconds(lambda: run(rng=next(seeds)), tries)
@@ -123,10 +122,10 @@ def overhead() -> None:
 
 
 def time_to_bound() -> None:
-    """Noisy argmin of 8 (a true loss of 1.905 for the plainest pair, up to 2), not told the pair."""
+    """Noisy argmin of 8, whose true loss is from 1.905 to 2, without being told the pair."""
     subject, neighbours = dpaudit.batched(noisy_argmin), dpaudit.Vectors(8, "linf")
     print_header("Noisy argmin, K = 8", "Seeds at 1.85 or more", "Median bound", "Mean time")
-    for samples in (200_000, 300_000):
+    for samples in (100_000, 200_000):
         start = time.process_time()
         results = [
             dpaudit.audit(subject, neighbours, 1.0, samples=samples, rng=s) for s in range(20)

@@ -78,7 +78,7 @@ def test_shares_of_alpha_add_up_when_the_witness_is_shrunk(ledger, stop_early):
 
 @pytest.mark.parametrize("stop_early", [False, True])
 def test_two_events_on_the_same_runs_share_their_alpha(ledger, monkeypatch, stop_early):
-    monkeypatch.setattr(procedure, "long_shot", lambda leads, sure, goal: leads[-1])
+    monkeypatch.setattr(procedure, "side_bets", lambda leads, sure, goal: [(leads[-1], 1.0)])
     options = {"samples": 20_000, "stop_early": stop_early, "rng": 0}
     result = dpaudit.audit(laplace(2.0), BITS, 1.0, alpha=ALPHA, **options)
     assert ledger[1][-2:] == [result.count_alpha] * 2
