@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from dpaudit.events.goal import Aim, Goal
-from dpaudit.neighbours.relation import one_of, whole_number
+from dpaudit.neighbours.relation import one_of
+from dtol.protocols import as_count
 
 MIN_SAMPLES = 100
 MAX_SAMPLES = 10**13
@@ -34,7 +35,7 @@ def checked_goal(epsilon: Any, delta: Any, alpha: Any, samples: Any, aim: Aim = 
     if isinstance(samples, float) and samples.is_integer():
         samples = int(samples)  # as in samples=1e6
     one_of("aim", aim, ("epsilon", "delta"))
-    runs = whole_number("samples", samples, MIN_SAMPLES, MAX_SAMPLES)
+    runs = as_count("samples", samples, MAX_SAMPLES, least=MIN_SAMPLES)
     return Goal(float(epsilon), float(delta), float(alpha), runs, aim)
 
 
@@ -44,4 +45,4 @@ def root_seed(rng: Seed) -> int:
         return secrets.randbelow(_SEED_LIMIT)
     if isinstance(rng, np.random.Generator | np.random.SeedSequence | np.random.BitGenerator):
         return int(np.random.default_rng(rng).integers(_SEED_LIMIT))
-    return whole_number("rng (a seed or a numpy Generator)", rng, 0, 2**128)
+    return as_count("rng (a seed or a numpy Generator)", rng, 2**128, least=0)

@@ -71,13 +71,13 @@ def check_learner_type(obj: object) -> None:
         raise TypeError(f"a learner has the methods init, act and update; got {obj!r}")
 
 
-def as_count(name: str, value: object, limit: int) -> int:
-    """`value` as an int from 1 to `limit`."""
+def as_count(name: str, value: object, limit: int, least: int = 1) -> int:
+    """`value` as an int from `least` to `limit`."""
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
+        raise TypeError(f"{name} must be a whole number, got {value!r}")
     count = int(value)
-    if count < 1:
-        raise ValueError(f"{name} must be at least 1, got {count}")
+    if count < least:
+        raise ValueError(f"{name} must be at least {least}, got {count}")
     if count > limit:
         raise ValueError(f"{name} is {count:,}, above the limit of {limit:,}")
     return count

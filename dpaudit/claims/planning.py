@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dpaudit.arguments import checked_goal
-from dpaudit.claims.fingerprints import code_files, fingerprint
+from dpaudit.claims.changes import code_files, fingerprint
 from dpaudit.claims.relations import REAL_DATA, build_relation
 from dpaudit.claims.schema import Claim, parse_claim_file, sweep_hint, sweep_points
 from dpaudit.loading import load_reference, load_subject, name_subject

@@ -23,6 +23,7 @@ from dpaudit.cli.options import (
     whole_number,
 )
 from dpaudit.cli.terminal import finish, note
+from dtol.cli.conventions import Version
 
 app = typer.Typer(
     add_completion=False,
@@ -33,20 +34,8 @@ app = typer.Typer(
 )
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"dpaudit {version('dpaudit')}")
-        raise typer.Exit
-
-
 @app.callback()
-def _dpaudit(
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
+def _dpaudit(version: Version = False) -> None:
     """Test a differential privacy claim by running its subject.
 
     Exit status: 0 no violation found, 1 a violation, 2 no verdict.

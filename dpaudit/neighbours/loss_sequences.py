@@ -9,10 +9,10 @@ import numpy as np
 
 from dpaudit.neighbours.loss_proposals import Proposer
 from dpaudit.neighbours.loss_space import LossSpace
-from dpaudit.neighbours.relation import Relation, one_of, whole_number
+from dpaudit.neighbours.relation import Relation, one_of
 from dpaudit.neighbours.scenarios import Matrix, differing_rounds
 from dpaudit.neighbours.space import PairSpace
-from dtol.protocols import as_losses
+from dtol.protocols import as_count, as_losses
 
 MAX_ACTIONS = 10_000
 MAX_HORIZON = 1_000_000
@@ -39,9 +39,9 @@ class LossSequences(Relation):
     around: Matrix | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        n_actions = whole_number("n_actions", self.n_actions, 2, MAX_ACTIONS)
-        horizon = whole_number("horizon", self.horizon, 1, MAX_HORIZON)
-        whole_number("horizon x n_actions", horizon * n_actions, 2, MAX_LOSSES)
+        n_actions = as_count("n_actions", self.n_actions, MAX_ACTIONS, least=2)
+        horizon = as_count("horizon", self.horizon, MAX_HORIZON)
+        as_count("horizon x n_actions", horizon * n_actions, MAX_LOSSES, least=2)
         object.__setattr__(self, "n_actions", n_actions)
         object.__setattr__(self, "horizon", horizon)
         one_of("change", self.change, tuple(_CHANGES))

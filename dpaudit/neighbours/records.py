@@ -11,8 +11,9 @@ from typing import Any, Literal
 from numpy.random import Generator
 
 from dpaudit.neighbours.listed import same
-from dpaudit.neighbours.relation import Relation, one_of, whole_number
+from dpaudit.neighbours.relation import Relation, one_of
 from dpaudit.neighbours.space import PairSpace
+from dtol.protocols import as_count
 
 MAX_SIZE = 10_000
 
@@ -48,7 +49,7 @@ class Records(Relation):
     ) -> None:
         one_of("change", change, ("add-remove", "replace"))
         object.__setattr__(self, "values", tuple(values))
-        object.__setattr__(self, "size", whole_number("size", size, 1, MAX_SIZE))
+        object.__setattr__(self, "size", as_count("size", size, MAX_SIZE))
         object.__setattr__(self, "change", change)
         least = 2 if change == "replace" else 1
         if len(self.values) < least:

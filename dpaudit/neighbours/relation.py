@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.random import Generator
 
 from dpaudit.neighbours.space import PairSpace
@@ -38,17 +37,6 @@ def pair_at(neighbours: Any, place: tuple[int, bool]) -> tuple[Any, Any]:
         )
     first, second = pairs[index]
     return (second, first) if swapped else (first, second)
-
-
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    """`value` as an int, or an error that names the argument and its limit."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be a whole number, got {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
-    if value > most:
-        raise ValueError(f"{name} is {value:,}, past the limit of {most:,}")
-    return int(value)
 
 
 def one_of(name: str, value: Any, choices: Sequence[str]) -> None:

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from dpaudit.neighbours.relation import Relation, one_of, whole_number
+from dpaudit.neighbours.relation import Relation, one_of
 from dpaudit.neighbours.space import PairSpace
+from dtol.protocols import as_count
 
 MAX_SIZE = 100_000
 _USUAL_SPAN = 10.0
@@ -49,7 +50,7 @@ class Vectors(Relation):
     high: float = _USUAL_SPAN
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "size", whole_number("size", self.size, 1, MAX_SIZE))
+        object.__setattr__(self, "size", as_count("size", self.size, MAX_SIZE))
         one_of("norm", self.norm, ("l1", "linf"))
         object.__setattr__(self, "low", float(self.low))
         object.__setattr__(self, "high", float(self.high))

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from dpaudit.pytest_plugin.table import Row, row_of, table_lines
-from dpaudit.testing.context import Finding, Outcome, RunningTest, audit_name, running
+from dpaudit.testing.context import Ending, Finding, RunningTest, audit_name, running
 from dpaudit.testing.profiles import Profile
 
 WITNESS_FOLDER = "dpaudit-witnesses"
@@ -115,9 +115,9 @@ class Session:
     ) -> Row:
         """Store the finding's witness and write its report, now that the test's fate is known."""
         outcome, result = finding.outcome, finding.result
-        if outcome is Outcome.VIOLATED and not _stems_from(failure, finding.error):
-            outcome = Outcome.CAUGHT
-        if outcome is Outcome.VIOLATED and finding.memory:
+        if outcome is Ending.VIOLATED and not _stems_from(failure, finding.error):
+            outcome = Ending.CAUGHT
+        if outcome is Ending.VIOLATED and finding.memory:
             _tell(report, finding.memory.keep(result))
         file = item.nodeid.partition("::")[0]
         name = audit_name(f"{file}::{item.stash[_TEST].name}", finding.number)
@@ -129,7 +129,7 @@ class Session:
         return row_of(name, outcome, result)
 
 
-def _write_report(finding: Finding, outcome: Outcome, name: str, folder: Path) -> None:
+def _write_report(finding: Finding, outcome: Ending, name: str, folder: Path) -> None:
     from dpaudit.report.files import save_report
     from dpaudit.report.schema import AssertionRecord, report_of
 

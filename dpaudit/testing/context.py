@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Rng = TypeVar("Rng")
 
 
-class Outcome(StrEnum):
+class Ending(StrEnum):
     PASSED = "no violation found"
     CONTROL = "violation, as expected"
     CAUGHT = "violation, tolerated"
@@ -30,7 +30,7 @@ class Outcome(StrEnum):
 
     @property
     def failed(self) -> bool:
-        return self in (Outcome.VIOLATED, Outcome.UNDERPOWERED, Outcome.MISSED)
+        return self in (Ending.VIOLATED, Ending.UNDERPOWERED, Ending.MISSED)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Finding:
 
     number: int
     """Its place among the test's audits, from 1."""
-    outcome: Outcome
+    outcome: Ending
     result: AuditResult
     error: AssertionError | None = None
     memory: Memory | None = None

@@ -18,7 +18,7 @@ from dpaudit.report.names import file_stem
 from dpaudit.results import AuditResult, Witness
 from dpaudit.storage.source import Source
 from dpaudit.testing import budget
-from dpaudit.testing.context import Finding, Outcome, RunningTest, audit_name, current_test
+from dpaudit.testing.context import Ending, Finding, RunningTest, audit_name, current_test
 from dpaudit.testing.memory import Memory
 from dpaudit.testing.profiles import DEFAULT_ALPHA
 
@@ -76,7 +76,7 @@ def assert_no_violation(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=witnesses, **settings, **options
     )
     finding = Finding(
-        number, Outcome.PASSED, result, source=_source(test, subject, neighbours, options)
+        number, Ending.PASSED, result, source=_source(test, subject, neighbours, options)
     )
 
     if result.violated:
@@ -92,10 +92,10 @@ def assert_no_violation(
         if kept and memory is not True:
             text, kept = f"{text}\n\n{kept.keep(result)}", None
         error = AssertionError(text)
-        test.findings.append(replace(finding, outcome=Outcome.VIOLATED, error=error, memory=kept))
+        test.findings.append(replace(finding, outcome=Ending.VIOLATED, error=error, memory=kept))
         raise error
     if must_detect is not None and result.power(epsilon * (1 + must_detect)) < budget.POWER:
-        test.findings.append(replace(finding, outcome=Outcome.UNDERPOWERED))
+        test.findings.append(replace(finding, outcome=Ending.UNDERPOWERED))
         raise AssertionError(_underpowered_text(result, must_detect, test.replay))
     test.findings.append(finding)
     return result
@@ -127,7 +127,7 @@ def assert_violation(
     result = quiet_audit(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=stored, **settings, **options
     )
-    outcome = Outcome.CONTROL if result.violated else Outcome.MISSED
+    outcome = Ending.CONTROL if result.violated else Ending.MISSED
     source = _source(test, subject, neighbours, options)
     test.findings.append(Finding(number, outcome, result, source=source))
     if not result.violated:

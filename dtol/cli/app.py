@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from dtol.cli.conventions import Version
 from dtol.registry import LEARNER_NAMES
 
 app = typer.Typer(
-    help="Run and compare online learners, private or not.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -24,6 +24,11 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothin
 Formats = Annotated[
     str, Option("--format", metavar="LIST", help="Figure formats, from pdf, svg and png.")
 ]
+
+
+@app.callback()
+def _dtol(version: Version = False) -> None:
+    """Run and compare online learners, private or not."""
 
 
 @app.command()

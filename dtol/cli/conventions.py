@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -14,6 +14,19 @@ NO_RESULT = 2
 """The exit status for bad input and for crashes. Python's own 1 would read as a verdict."""
 
 Setting = bool | int | float | str | None
+
+
+def _print_version(context: typer.Context, wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"{context.info_name} {version('dpaudit')}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+]
 
 
 def run_command(app: typer.Typer, name: str) -> NoReturn:
