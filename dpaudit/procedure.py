@@ -79,7 +79,7 @@ class Procedure:
             is_last = index == len(stages) - 1
             budget = min(budget, self._sampler.left // 2)
             goal = self._goal_for(self._sampler.left - budget if is_last else 4 * budget)
-            spare = min(2 * budget, self._sampler.left - budget) // 3 if is_last else 0
+            spare = min(2 * budget, self._sampler.left - budget) // 4 if is_last else 0
             spare //= 2 if self._stop_early else 1  # only the verdict counts, not the best bound
             candidate, lead = self._search.stage(budget, spare, goal)
             # Without early stopping this is only the gate to shrinking, and must stay cheap.

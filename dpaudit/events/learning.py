@@ -75,7 +75,14 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
             findings += _conjunctions(evidence, goal, cut, swapped, chance)
     for grid, row in _uneven_features(evidence, 2 if thorough else 1):
         for caution in (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,):
-            findings += _best_of_feature(evidence, goal, grid, row, caution, chance)
+            found = list(_best_of_feature(evidence, goal, grid, row, caution, chance))
+            if evidence.grids[grid].is_ordered(row):
+                # Most ranges and sets are a tail with a bit cut out by chance.
+                plain = goal.promise(more, fewer, evidence.each, chance).max()
+                found = [
+                    f for f in found if goal.promise(f.more, f.fewer, f.each, chance + 1) > plain
+                ]
+            findings += found
     # A set of one feature's values already says all that a score on them could.
     if (
         thorough

@@ -146,12 +146,21 @@ def side_bets(leads: Sequence[Lead], sure: Lead, goal: Goal) -> list[tuple[Lead,
     rows = _appraise(field, goal, wary=False)
     rates, picks = rows.more / np.maximum(rows.each, 1), [0]
     for caution in _LONG_SHOTS:
-        values = rows.promise(goal, wary=False, caution=caution)
+        far_out = rates < rates[picks[-1]] / 12  # where the luckiest are
+        values = rows.promise(goal, wary=False, caution=caution + 2 * far_out)
         gains = (values - values[picks[-1]]) * (rates < rates[picks[-1]] / 1.7) * rows.fair
         # Each rival takes alpha from the others, which a slight gain would not repay.
         if gains.max() > 0.01 * abs(values[0]):
             picks.append(int(gains.argmax()))
     bets = [(field[pick], 0.75) for pick in picks[1:]]
+    # A ratio that has risen as the event grew rarer may well rise further than yet shows.
+    values, errors = rows.promise(goal, wary=False), rows.error(goal)
+    commoner = (rates > 1.7 * rates[0]) & (rows.fair > 0)
+    next_out = (rates < rates[0] / 2) & (rates > rates[0] / 10) & (rows.fair > 0)
+    hopes = np.where(next_out, values + errors - values[0], 0)
+    is_rising = commoner.any() and values[commoner].max() < values[0] - errors[0]
+    if not bets and is_rising and hopes.max() > 0:
+        bets.append((field[int(hopes.argmax())], 0.5))
     floors = rows.promise(goal, wary=False, caution=_FLUKE)
     if rates[safest := int(floors.argmax())] > 2 * rates[0]:
         bets.append((field[safest], 0.2))

@@ -47,6 +47,10 @@ class Search:
         passes *= self._space.has_variations
 
         exploring = int(budget * (_EXPLORING if passes else 0.5))
+        # A small space is soon explored, and the fresh count has more use for the runs.
+        enough = 4000 * self._space.breadth * faintness * sampler.effort**2
+        if passes and (saved := int(min(exploring - enough, exploring / 2))) > 0:
+            exploring, stop = exploring - saved, stop + saved
         if faintness > 2 and self._space.breadth > 12:
             # A gross leak shows in few runs whatever epsilon is claimed, so look widely too.
             self._explore(exploring // 4, 1.0, goal)
