@@ -3,7 +3,7 @@
 python -m benchmarks.speed            every table
 python -m benchmarks.speed overhead   only the tables whose name holds this
 
-Run it with OMP_NUM_THREADS=1 on an idle machine. Times are CPU time, the least of three tries.
+Run it with OMP_NUM_THREADS=1 on an idle machine. Times are CPU time.
 """
 
 import resource
@@ -30,19 +30,30 @@ LEARNER = dtol.RNMFTNL(epsilon=1.0)
 BLOCK = 20_000
 
 
-def cpu_seconds(work: Callable[[], object], tries: int = 3) -> float:
-    times = []
-    for _ in range(tries):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+def cpu_seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
-def audit_seconds(subject: Any, neighbours: Any, samples: int, tries: int = 3) -> float:
-    seeds = iter(range(tries))
-    run = partial(dpaudit.audit, subject, neighbours, 1.0, samples=samples)
-    return cpu_seconds(lambda: run(rng=next(seeds)), tries)
+def audit_seconds(subject: Any, neighbours: Any, samples: int, seed: int = 0) -> float:
+    return cpu_seconds(partial(dpaudit.audit, subject, neighbours, 1.0, samples=samples, rng=seed))
+
+
+def beside(
+    baseline: Callable[[], object], subject: Any, neighbours: Any, samples: int
+) -> tuple[float, float]:
+    """Mean times of the baseline and of three audits, taken in turns since a machine drifts."""
+    baselines, audits = [cpu_seconds(baseline)], []
+    for seed in range(3):
+        audits.append(audit_seconds(subject, neighbours, samples, seed))
+        baselines.append(cpu_seconds(baseline))
+    return float(np.mean(baselines)), float(np.mean(audits))
+
+
+def call_often(once: Callable[[], object], calls: int) -> None:
+    for _ in range(calls):
+        once()
 
 
 def laplace(x: float, rng: Generator, size: int | None = None) -> Any:
@@ -87,8 +98,7 @@ def whole_audit() -> None:
         for _ in range(3 * samples // BLOCK):
             rng.laplace(size=(BLOCK, 8)).argmax(axis=1)
 
-    theirs = cpu_seconds(plain_numpy)
-    ours = audit_seconds(LEARNER, dpaudit.LossSequences(8, 15), samples)
+    theirs, ours = beside(plain_numpy, LEARNER, dpaudit.LossSequences(8, 15), samples)
     print_header("RNM-FTNL, K = 8, T = 15", "Whole audit", "NumPy, sampling only", "Ratio", "Goal")
     print_row(f"{samples:,} runs", f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}", "1")
 
@@ -109,13 +119,12 @@ def overhead() -> None:
     ]:
         samples, rng = 4_000_000 if is_batched else 1_000_000, np.random.default_rng(0)
         x = next(neighbours.propose(rng))[0]
-        if is_batched:
-            calls, once = 20, partial(function, x, rng, BLOCK)
-        else:
-            calls, once = 20 * BLOCK, partial(function, x, rng)
-        own = cpu_seconds(lambda: any(once() is None for _ in range(calls))) / (20 * BLOCK)  # noqa: B023
+        rows = (BLOCK,) if is_batched else ()
+        calls = samples // 4 // (BLOCK if is_batched else 1)
+        baseline = partial(call_often, partial(function, x, rng, *rows), calls)
         subject = dpaudit.batched(function) if is_batched else function
-        ours = audit_seconds(subject, neighbours, samples) / samples - own
+        quarter, whole = beside(baseline, subject, neighbours, samples)
+        own, ours = 4 * quarter / samples, (whole - 4 * quarter) / samples
         allowed = max(own / 2, 150e-9) if is_batched else 1e-6
         name = f"`{function.__name__}`, {'batched' if is_batched else 'one output'}"
         print_row(name, f"{samples:,}", *(f"{t * 1e9:,.0f} ns" for t in (own, ours, allowed)))
@@ -175,7 +184,7 @@ def growth() -> None:
         ("Hedge", dtol.Hedge(), 300_000),
     ):
         base, wide, long = (
-            audit_seconds(learner, dpaudit.LossSequences(*shape), samples, tries=1)
+            audit_seconds(learner, dpaudit.LossSequences(*shape), samples)
             for shape in ((8, 15), (80, 15), (8, 150))
         )
         print_row(name, f"{base:.1f} s", f"{wide / base:.1f} times", f"{long / base:.1f} times")
