@@ -18,16 +18,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 from numpy.random import Generator
 
 import dpaudit
 import dtol
+from benchmarks import speed_subjects as subjects
 from benchmarks import workers
 from benchmarks.tables import chosen, parser_for, print_header, print_row
 
 LEARNER = dtol.RNMFTNL(epsilon=1.0)
-BLOCK = 20_000
+BLOCK, SEEDS = 20_000, 3
+SCALARS, LOSSES = dpaudit.Pairs([(0.0, 1.0)]), dpaudit.LossSequences(8, 15)
+SCORES, COUNTS = dpaudit.Vectors(8, "linf"), dpaudit.Vectors(5, "l1")
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -40,99 +42,102 @@ def audit_seconds(subject: Any, neighbours: Any, samples: int, seed: int = 0) ->
     return cpu_seconds(partial(dpaudit.audit, subject, neighbours, 1.0, samples=samples, rng=seed))
 
 
+class InTurns:
+    """A `progress` function that keeps a baseline level with the audit, since a machine drifts."""
+
+    def __init__(self, baseline: Callable[[], object], runs_a_call: int) -> None:
+        self.baseline, self.runs_a_call = baseline, runs_a_call
+        self.runs, self.seconds = 0, 0.0
+
+    def __call__(self, runs: int, _: int) -> None:
+        if runs - self.runs >= BLOCK:
+            calls = (runs - self.runs) // self.runs_a_call
+            baseline, start = self.baseline, time.process_time()
+            for _ in range(calls):
+                baseline()
+            self.seconds += time.process_time() - start
+            self.runs += calls * self.runs_a_call
+
+
 def beside(
-    baseline: Callable[[], object], subject: Any, neighbours: Any, samples: int
+    baseline: Callable[[], object], runs_a_call: int, subject: Any, neighbours: Any, samples: int
 ) -> tuple[float, float]:
-    """Mean times of the baseline and of three audits, taken in turns since a machine drifts."""
-    baselines, audits = [cpu_seconds(baseline)], []
-    for seed in range(3):
-        audits.append(audit_seconds(subject, neighbours, samples, seed))
-        baselines.append(cpu_seconds(baseline))
-    return float(np.mean(baselines)), float(np.mean(audits))
+    """Mean seconds a run of the baseline, and of a whole audit, over a few seeds."""
+    times = []
+    for seed in range(SEEDS):
+        turns, start = InTurns(baseline, runs_a_call), time.process_time()
+        result = dpaudit.audit(subject, neighbours, 1.0, samples=samples, rng=seed, progress=turns)
+        whole = time.process_time() - start - turns.seconds
+        times.append((turns.seconds / turns.runs, whole / result.samples))
+    theirs, ours = np.mean(times, axis=0)
+    return theirs, ours
 
 
-def call_often(once: Callable[[], object], calls: int) -> None:
-    for _ in range(calls):
-        once()
+def inside(function: Any, neighbours: Any, samples: int) -> tuple[float, float]:
+    """Mean seconds a run inside a batched function, and of a whole audit, over a few seeds."""
+    calls = []
 
+    def timed(x: Any, rng: Generator, size: int) -> Any:
+        start = time.process_time()
+        outputs = function(x, rng, size)
+        calls.append((time.process_time() - start, size))
+        return outputs
 
-def laplace(x: float, rng: Generator, size: int | None = None) -> Any:
-    return x + rng.laplace(size=size)
-
-
-def noisy_argmin(x: ndarray, rng: Generator, size: int) -> ndarray:
-    return (x + rng.laplace(size=(size, len(x)))).argmin(axis=1)
-
-
-def noisy_histogram(x: ndarray, rng: Generator, size: int) -> ndarray:
-    return x + rng.laplace(size=(size, len(x)))
-
-
-def batched_learner(losses: ndarray, rng: Generator, size: int) -> ndarray:
-    horizon, n_actions = losses.shape
-    actions = np.empty((size, horizon), dtype=int)
-    actions[:, 0] = rng.integers(n_actions, size=size)
-    for start in (1, 3, 7):
-        noise = rng.laplace(scale=2, size=(size, n_actions))
-        leader = (noise - losses[start // 2 : start].sum(axis=0)).argmax(axis=1)
-        actions[:, start : 2 * start + 1] = leader[:, None]
-    return actions
-
-
-def one_argmin(x: ndarray, rng: Generator) -> int:
-    return int((x + rng.laplace(size=len(x))).argmin())
-
-
-def one_histogram(x: ndarray, rng: Generator) -> ndarray:
-    return x + rng.laplace(size=len(x))
-
-
-def one_record(x: float, rng: Generator) -> dict[str, Any]:
-    return {"count": x + rng.laplace(), "unit": "visits"}
+    subject = dpaudit.batched(timed)
+    whole = sum(audit_seconds(subject, neighbours, samples, seed) for seed in range(SEEDS))
+    own, runs = np.sum(calls, axis=0)
+    return own / runs, whole / runs
 
 
 def whole_audit() -> None:
     samples, rng = 4_000_000, np.random.default_rng(0)
 
     def plain_numpy() -> None:
-        for _ in range(3 * samples // BLOCK):
+        for _ in range(3):
             rng.laplace(size=(BLOCK, 8)).argmax(axis=1)
 
-    theirs, ours = beside(plain_numpy, LEARNER, dpaudit.LossSequences(8, 15), samples)
+    theirs, ours = beside(plain_numpy, BLOCK, LEARNER, LOSSES, samples)
     print_header("RNM-FTNL, K = 8, T = 15", "Whole audit", "NumPy, sampling only", "Ratio", "Goal")
-    print_row(f"{samples:,} runs", f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}", "1")
+    seconds = (f"{each * samples:.2f} s" for each in (ours, theirs))
+    print_row(f"{samples:,} runs", *seconds, f"{ours / theirs:.2f}", "1")
 
 
-def overhead() -> None:
-    scalars, losses = dpaudit.Pairs([(0.0, 1.0)]), dpaudit.LossSequences(8, 15)
-    scores, counts = dpaudit.Vectors(8, "linf"), dpaudit.Vectors(5, "l1")
-    print_header("Subject", "Runs", "Its own time a run", "Ours a run", "Allowed")
-    for function, neighbours, is_batched in [
-        (laplace, scalars, True),
-        (noisy_argmin, scores, True),
-        (noisy_histogram, counts, True),
-        (batched_learner, losses, True),
-        (laplace, scalars, False),
-        (one_argmin, scores, False),
-        (one_histogram, counts, False),
-        (one_record, scalars, False),
+def batched_overhead() -> None:
+    print_header("Batched subject", "Runs", "Its own time a run", "Ours a run", "Allowed")
+    for function, neighbours in [
+        (subjects.laplace, SCALARS),
+        (subjects.noisy_argmin, SCORES),
+        (subjects.noisy_histogram, COUNTS),
+        (subjects.batched_learner, LOSSES),
     ]:
-        samples, rng = 4_000_000 if is_batched else 1_000_000, np.random.default_rng(0)
-        x = next(neighbours.propose(rng))[0]
-        rows = (BLOCK,) if is_batched else ()
-        calls = samples // 4 // (BLOCK if is_batched else 1)
-        baseline = partial(call_often, partial(function, x, rng, *rows), calls)
-        subject = dpaudit.batched(function) if is_batched else function
-        quarter, whole = beside(baseline, subject, neighbours, samples)
-        own, ours = 4 * quarter / samples, (whole - 4 * quarter) / samples
-        allowed = max(own / 2, 150e-9) if is_batched else 1e-6
-        name = f"`{function.__name__}`, {'batched' if is_batched else 'one output'}"
-        print_row(name, f"{samples:,}", *(f"{t * 1e9:,.0f} ns" for t in (own, ours, allowed)))
+        for samples in (1_000_000, 4_000_000):
+            own, whole = inside(function, neighbours, samples)
+            _print_overhead(function, samples, own, whole, max(own / 2, 150e-9))
+
+
+def one_output_overhead() -> None:
+    print_header("One-output subject", "Runs", "Its own time a run", "Ours a run", "Allowed")
+    for function, neighbours in [
+        (subjects.laplace, SCALARS),
+        (subjects.one_argmin, SCORES),
+        (subjects.one_histogram, COUNTS),
+        (subjects.one_record, SCALARS),
+        (subjects.one_learner, LOSSES),
+    ]:
+        samples, rng = 1_000_000, np.random.default_rng(0)
+        baseline = partial(function, next(neighbours.propose(rng))[0], rng)
+        own, whole = beside(baseline, 1, function, neighbours, samples)
+        _print_overhead(function, samples, own, whole, 1e-6)
+
+
+def _print_overhead(function: Any, samples: int, own: float, whole: float, allowed: float) -> None:
+    times = (f"{seconds * 1e9:,.0f} ns" for seconds in (own, whole - own, allowed))
+    print_row(f"`{function.__name__}`", f"{samples:,}", *times)
 
 
 def time_to_bound() -> None:
     """Noisy argmin of 8, whose true loss is from 1.905 to 2, without being told the pair."""
-    subject, neighbours = dpaudit.batched(noisy_argmin), dpaudit.Vectors(8, "linf")
+    subject, neighbours = dpaudit.batched(subjects.noisy_argmin), SCORES
     print_header("Noisy argmin, K = 8", "Seeds at 1.85 or more", "Median bound", "Mean time")
     for samples in (100_000, 200_000):
         start = time.process_time()
@@ -160,7 +165,7 @@ def _peak_megabytes(name: str, samples: int) -> float:
     if name == "RNM-FTNL":
         dpaudit.audit(LEARNER, dpaudit.LossSequences(8, 15), 1.0, samples=samples, rng=0)
     else:
-        subject = dpaudit.batched(noisy_histogram)
+        subject = dpaudit.batched(subjects.noisy_histogram)
         dpaudit.audit(subject, dpaudit.Vectors(10, "l1"), 1.0, samples=samples, rng=0)
     # Linux keeps ru_maxrss across exec, so there it would be at least the parent's.
     status = Path("/proc/self/status")
@@ -192,7 +197,15 @@ def growth() -> None:
 
 def main() -> None:
     args = parser_for(__doc__).parse_args()
-    tables = [whole_audit, overhead, time_to_bound, start_up, memory, growth]
+    tables = [
+        whole_audit,
+        batched_overhead,
+        one_output_overhead,
+        time_to_bound,
+        start_up,
+        memory,
+        growth,
+    ]
     by_name = {table.__name__: table for table in tables} | {"workers": workers.main}
     dpaudit.audit(LEARNER, dpaudit.LossSequences(8, 15), 1.0, samples=20_000)  # loads every module
     for name in chosen(by_name, args.names):

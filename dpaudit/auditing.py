@@ -13,10 +13,10 @@ import numpy as np
 
 from dpaudit import online
 from dpaudit.arguments import Seed, checked_goal, root_seed
+from dpaudit.bench import Bench
 from dpaudit.confirmation import Bet, Confirmation, Exhibit, confirm, final_looks
 from dpaudit.events.given import as_event
 from dpaudit.events.goal import Aim, Goal
-from dpaudit.jobs import Bench
 from dpaudit.neighbours.custom import GivenPair, space_of
 from dpaudit.neighbours.loss_sequences import LossSequences
 from dpaudit.neighbours.protocol import Neighbours

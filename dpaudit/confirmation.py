@@ -9,19 +9,22 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from dpaudit import confidence, independence
 from dpaudit.confidence import Counts
 from dpaudit.events.event import Event
 from dpaudit.events.goal import Goal
-from dpaudit.jobs import Harvest, Job
+from dpaudit.jobs import Count, CountHarvest
 from dpaudit.online import add_action_counts
 from dpaudit.results import ActionCounts
 from dpaudit.sampling import Sampler, Stream, split_runs
 
 FEWEST_RUNS = 400
 # The guard on independence needs many calls on each input, however few the runs.
-_CHUNKS_OF_SHORT_LOOK, _CHUNKS_OF_LONG_LOOK = 32, 96
+_CALLS_OF_SHORT_LOOK, _CALLS_OF_LONG_LOOK = 32, 96
+_CALLS_OF_A_JOB = 8
+"""Small calls of a cheap subject share a job, which would else cost more than they do."""
 _TABULATED_RUNS = 1 << 20
 _EARLY_SHARE = 0.2
 
@@ -91,12 +94,16 @@ def confirm(
     """Count on fresh runs until a look refutes the claim, or the looks run out."""
     tally = _Hits(exhibit)
 
-    def jobs(done: int, runs: int) -> Iterator[Job]:
-        chunks = _CHUNKS_OF_LONG_LOOK if runs > 5_000 else _CHUNKS_OF_SHORT_LOOK
-        for size in split_runs(runs, max(1, min(sampler.chunk, runs // chunks))):
-            seed, tabulate = sampler.seed(stream), done < _TABULATED_RUNS
-            yield Job(exhibit.recipe, size, seed, tally.events, True, count_actions=tabulate)
-            done += size
+    def jobs(done: int, runs: int) -> Iterator[Count]:
+        calls = _CALLS_OF_LONG_LOOK if runs > 5_000 else _CALLS_OF_SHORT_LOOK
+        size = max(1, min(sampler.chunk, runs // calls))
+        together = max(1, int(min(_CALLS_OF_A_JOB / sampler.effort, sampler.chunk / 4 / size)))
+        every_size = split_runs(runs, size)
+        while sizes := list(islice(every_size, together)):
+            yield Count(
+                exhibit.recipe, sampler.seed(stream), tally.events, sizes, done < _TABULATED_RUNS
+            )
+            done += sum(sizes)
 
     for look in looks:
         for harvest in sampler.run(jobs(tally.runs, look.runs - tally.runs)):
@@ -117,15 +124,16 @@ class _Hits:
         self._calls = [(independence.CallCounts(), independence.CallCounts()) for _ in self.events]
         self._actions: ActionCounts | None = None
 
-    def add(self, harvest: Harvest) -> None:
+    def add(self, harvest: CountHarvest) -> None:
         if self.runs == 0:
             self._actions = harvest.actions
         elif self._actions and self.runs < _TABULATED_RUNS:
             self._actions = harvest.actions and add_action_counts(self._actions, harvest.actions)
-        self.runs += sum(harvest.runs)
-        for index, sides in enumerate(self._calls):
-            for side, calls in enumerate(sides):
-                calls.add(harvest.runs[side], harvest.hits[side][index])
+        self.runs += harvest.runs
+        for side, calls in enumerate(harvest.calls):
+            for runs, hits in calls:
+                for sides, count in zip(self._calls, hits, strict=True):
+                    sides[side].add(runs, count)
 
     def best(self, alpha: float, goal: Goal) -> Confirmation:
         """The bet with the highest bound, each being allowed its share of `alpha`."""

@@ -32,20 +32,24 @@ class CallCounts:
     """Runs and hits of one event on one input, call by call. Past a limit, calls share a slot."""
 
     def __init__(self) -> None:
-        self._slots = np.zeros((_MAX_GROUPS, 2), dtype=np.int64)
+        self._slots: list[list[int]] = []
         self._calls = self.runs = self.hits = 0
 
     def add(self, runs: int, hits: int) -> None:
-        if runs:
-            self._slots[self._calls % _MAX_GROUPS] += runs, hits
-            self._calls += 1
-            self.runs += runs
-            self.hits += hits
+        if not runs:
+            return
+        if self._calls < _MAX_GROUPS:
+            self._slots.append([0, 0])
+        slot = self._slots[self._calls % _MAX_GROUPS]
+        slot[:] = slot[0] + runs, slot[1] + hits
+        self._calls += 1
+        self.runs += runs
+        self.hits += hits
 
     @property
     def calls(self) -> tuple[Column, Column]:
         """The runs and the hits of each call."""
-        runs, hits = self._slots[: self._calls].T
+        runs, hits = np.array(self._slots, dtype=np.int64).reshape(-1, 2).T
         return runs, hits
 
 

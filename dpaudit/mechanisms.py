@@ -9,7 +9,7 @@ import pickle
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, repeat
@@ -81,15 +81,18 @@ def function_draw(subject: Any, x: Any) -> Draw:
     return partial(_draw_singly, subject, _copier(x))
 
 
-@contextmanager
-def blaming_subject(what: str) -> Iterator[None]:
-    """Turn a failure of the user's code into a SubjectError that carries its traceback."""
-    try:
-        yield
-    except AuditError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise SubjectError(f"{what}:\n{user_traceback(error)}") from error
+class blaming_subject:
+    """A context that turns a failure of the user's code into a SubjectError with its traceback."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception | SystemExit) and not isinstance(error, AuditError):
+            raise SubjectError(f"{self._what}:\n{user_traceback(error)}") from error
 
 
 def _draw_batch(function: Any, inputs: Inputs, size: int, rng: Generator, _: Failures) -> Batch:
@@ -165,7 +168,8 @@ def _snapshot(output: Any) -> Any:
 
 def _mutable_addresses(output: Any, depth: int = 3) -> Iterator[int]:
     if isinstance(output, np.ndarray):
-        yield from [output.ctypes.data] if output.size else []
+        if output.size:
+            yield id(output) if output.flags.owndata else output.ctypes.data
     elif not _is_immutable(output):
         if not isinstance(output, tuple):
             yield id(output)

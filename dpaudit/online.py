@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from dpaudit.mechanisms import Draw, Failures, blaming_subject
-from dpaudit.outputs.arrays import ActionBatch, ArrayBatch
+from dpaudit.outputs.arrays import ActionBatch, ArrayBatch, is_within
 from dpaudit.outputs.parts import Batch, Column
 from dpaudit.results import ActionCounts
 from dtol.protocols import Learner, as_losses
@@ -71,7 +71,7 @@ def as_actions(batch: Batch, horizon: int, n_actions: int) -> Batch:
     if not isinstance(batch, ArrayBatch) or batch.array.shape[1:] != (horizon,):
         return batch
     array = batch.array
-    if not 0 <= array.min() <= array.max() < n_actions:
+    if not is_within(array, n_actions - 1):
         return batch
     actions = array.astype(np.min_scalar_type(n_actions - 1))
     if array.dtype.kind == "f" and not np.array_equal(actions, array):
@@ -79,12 +79,10 @@ def as_actions(batch: Batch, horizon: int, n_actions: int) -> Batch:
     return ActionBatch(np.ascontiguousarray(actions.T), range(horizon), horizon, batch)
 
 
-def count_actions(batches: Sequence[Batch | None], n_actions: int) -> ActionCounts | None:
-    """Plays of each action in each span, in a batch of each input; None if they are not actions."""
+def count_actions(batches: Sequence[tuple[int, Batch]], n_actions: int) -> ActionCounts | None:
+    """Plays of each action in each span, on either input; None unless all batches are actions."""
     total = None
-    for side, batch in enumerate(batches):
-        if batch is None:
-            continue
+    for side, batch in batches:
         if not isinstance(batch, ActionBatch):
             return None
         spans = batch.merged()

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dpaudit.bench import Bench
 from dpaudit.errors import SubjectError
 from dpaudit.independence import refuse_repeated_calls
-from dpaudit.jobs import Bench
 from dpaudit.mechanisms import Failures
-from dpaudit.outputs.digests import digest
+from dpaudit.outputs.digests import digest_each
 from dpaudit.outputs.parts import Batch
 from dpaudit.subjects import Batched
 
@@ -73,7 +73,7 @@ def digests(recipe: Hashable, bench: Bench, seed: int, size: int, side: int = 0)
     while len(found) < size:
         batch = pair.draw(side, min(piece, size - len(found)), rng, Failures())
         _refuse_oversized(batch)
-        found += map(digest, batch.each())
+        found += digest_each(batch)
         piece = max(1, MAX_OUTPUT_SIZE // max(batch.width, 1))
     return found
 

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from enum import IntEnum
 from functools import partial
 
+from dpaudit.bench import Bench
 from dpaudit.errors import SubjectError
-from dpaudit.jobs import Bench, Harvest, Job
+from dpaudit.jobs import Job, Result
 from dpaudit.mechanisms import Failures
 from dpaudit.probes import Measure, digests
 from dpaudit.workers import Workers
@@ -73,15 +74,15 @@ class Sampler:
         self._next_index[stream] += 1
         return self._seed, int(stream), self._next_index[stream]
 
-    def run(self, jobs: Iterable[Job]) -> Iterator[Harvest]:
+    def run(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
         """The harvest of each job, in order."""
         if self._tolerant:
             # Should one fail, there is no telling how many workers have run, so all are charged.
             jobs = list(jobs)
             self._charge_on_failure = self._job_runs + sum(job.runs for job in jobs)
         for harvest in self._workers.map(jobs):
-            self._job_runs += sum(harvest.runs)
-            self._any_output |= harvest.failures.counts.total() < sum(harvest.runs)
+            self._job_runs += harvest.runs
+            self._any_output |= harvest.failures.counts.total() < harvest.runs
             self.failures.absorb(harvest.failures)
             if self._progress:
                 self._progress(self.spent, self._samples)

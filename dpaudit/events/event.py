@@ -26,12 +26,17 @@ class Reading:
     def values(self, key: object, compute: Callable[[], Column]) -> Column:
         """`compute()`, remembered under the identity of `key`."""
         if id(key) not in self._values:
-            with np.errstate(invalid="ignore", over="ignore"):
-                self._values[id(key)] = key, compute()
+            self._values[id(key)] = key, compute()
         return self._values[id(key)][1]
 
     def feature(self, feature: Feature) -> Column:
-        return self.values(feature, lambda: feature.values(self.outputs))
+        return self.values(feature, lambda: self._compute(feature))
+
+    def _compute(self, feature: Feature) -> Column:
+        if isinstance(feature, Part):
+            return feature.values(self.outputs)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return feature.values(self.outputs)
 
 
 class Event(ABC):
@@ -53,6 +58,12 @@ class Event(ABC):
 
     def __call__(self, output: Any) -> bool:
         return bool(self.hits(Reading(as_batch([output])))[0])
+
+
+def hits_of(events: Sequence[Event], outputs: Outputs) -> list[Column]:
+    """Which runs fall in each event."""
+    reading = Reading(outputs)
+    return [event.hits(reading) for event in events]
 
 
 @dataclass(frozen=True)
@@ -96,12 +107,10 @@ class Among(Event):
     def hits(self, reading: Reading) -> Column:
         column = reading.feature(self.feature)
         numbers = [value for value in self.values if value is not None]
-        if len(numbers) > 12:
-            inside = np.isin(column, numbers)
+        if 0 < len(numbers) <= 12:
+            inside = reduce(np.logical_or, (within(column, value, value) for value in numbers))
         else:
-            inside = np.zeros(len(column), dtype=bool)
-            for value in numbers:
-                inside |= within(column, value, value)
+            inside = np.isin(column, numbers)
         if None in self.values:
             inside |= np.isnan(column)
         return ~inside if self.negated else inside

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from dpaudit.events import wording
+from dpaudit.events.counting import count_flags
 from dpaudit.outputs.parts import Column, Outputs, Part
 
 
@@ -135,7 +136,7 @@ class Tally:
     kind: Literal["tally"] = "tally"
 
     def values(self, outputs: Outputs) -> Column:
-        return _count(within(outputs.read_all(self.parts), self.low, self.high))
+        return count_flags(within(outputs.read_all(self.parts), self.low, self.high), axis=0)
 
     def __str__(self) -> str:
         where, what = wording.group(self.parts), wording.bounds(self.low, self.high)
@@ -153,7 +154,9 @@ class Switches:
 
     def values(self, outputs: Outputs) -> Column:
         rows = outputs.read_all(self.parts)
-        return _count((rows[1:] > rows[:-1]) | (rows[1:] < rows[:-1]))
+        if rows.dtype.kind != "f":
+            return count_flags(rows[1:] != rows[:-1], axis=0)
+        return count_flags((rows[1:] > rows[:-1]) | (rows[1:] < rows[:-1]), axis=0)  # never NaN
 
     def __str__(self) -> str:
         noun = "switches of action" if self.parts[0].aspect == "action" else "changes of value"
@@ -180,11 +183,6 @@ class Pattern:
     def __str__(self) -> str:
         of = "the actions of " if self.parts[0].aspect == "action" else ""
         return f"the combination of {of}{wording.group(self.parts)}"
-
-
-def _count(flags: Column) -> Column:
-    counts: Column = flags.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(flags)))
-    return counts
 
 
 def is_learned(feature: Feature) -> bool:

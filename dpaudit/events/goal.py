@@ -46,28 +46,36 @@ class Goal:
 
         The hits are first read `caution` standard errors to the event's disfavour.
         """
-        more, fewer = np.add(more, _TINY), np.add(fewer, 1.0)
-        each, caution = np.maximum(each, 1), np.asarray(caution)
-        growth = max(self.runs, 2) / (2 * each)
+        more, fewer, each = np.add(more, _TINY), np.add(fewer, 1.0), np.maximum(each, 1.0)
+        caution, shortage = np.asarray(caution), each * (2 / max(self.runs, 2))
         if self.aim == "delta":
             allowed = math.exp(min(self.epsilon, 100))
             error = np.sqrt(more + allowed**2 * fewer)
-            excess = more - allowed * fewer - (caution + self.z / np.sqrt(growth)) * error
+            excess = more - allowed * fewer - (caution + self.z * np.sqrt(shortage)) * error
             return np.asarray(excess / each)
-        ratio = _ratio_lower(more, fewer, caution)
-        ratio = _ratio_lower(more * growth, more * growth / ratio, self.z)
+        unit = 0.5 / more
+        odds = _odds_upper(fewer / more, unit * (caution * caution))
+        odds = _odds_upper(odds, unit * (shortage * self.z**2))
         if self.delta > 0:
             sure = np.maximum(more - caution * np.sqrt(more), _TINY)
-            ratio = ratio * np.maximum(1 - self.delta * each / sure, _TINY * sure / each)
+            odds = odds / np.maximum(1 - self.delta * each / sure, _TINY * sure / each)
         # The complement of an event that most runs meet is the stronger test.
-        return np.asarray(np.log(ratio) - (more + fewer > 1.2 * each + 2))
+        return np.asarray(-np.log(odds) - (more + fewer > 1.2 * each + 2))
+
+    def may_pass(self, more: Column, fewer: Column, caution: float, promise: float) -> bool:
+        """False only if none of these events can promise above `promise`; a quick test."""
+        if self.aim == "delta" or promise == -math.inf:
+            return True
+        # Wilson's bound on the odds is at least (fewer + caution * sqrt(fewer)) / more.
+        fewer = fewer + 1.0
+        return bool((more > (fewer + caution * np.sqrt(fewer)) * math.exp(promise)).any())
 
     def runs_to_refute(self, more: int, fewer: int, each: int, caution: float) -> float:
         """Fresh runs after which the bound is expected to pass the claim; infinite if none are."""
         if more == 0:
             return math.inf
         first = more / each
-        second = first / float(_ratio_lower(np.asarray(more), np.asarray(fewer + 0.5), caution))
+        second = first * float(_odds_upper((fewer + 0.5) / more, caution**2 / (2 * more)))
         allowed = math.exp(min(self.epsilon, 100))
         excess = first - self.delta - allowed * second
         if excess <= 0:
@@ -75,8 +83,9 @@ class Goal:
         return 2 * (self.z / excess) ** 2 * allowed * (first + second)
 
 
-def _ratio_lower(more: Column, fewer: Column, z: Column | float) -> Column:
-    """Wilson's bound on the share of two counts, as a bound on their ratio."""
-    slack, product = z * z * (more + fewer), 2 * more * fewer
-    ratio: Column = 2 * more * more / (product + slack + np.sqrt(slack * (slack + 2 * product)))
-    return ratio
+def _odds_upper(odds: Column | float, doubt: Column | float) -> Column:
+    """Wilson's upper bound on the ratio fewer / more, where `doubt` is z**2 / (2 * more)."""
+    slack = doubt + doubt * odds
+    middle = odds + slack
+    upper: Column = middle + np.sqrt(slack * (middle + odds))
+    return upper

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpaudit.events import wording
+from dpaudit.events.counting import BLOCK_CELLS, count_places
 from dpaudit.events.event import Among, Condition, Interval
 from dpaudit.events.features import Feature, Pattern
 from dpaudit.outputs.parts import Column, Outputs, Part
-
-_BLOCK_CELLS = 1 << 16
 
 
 @dataclass(eq=False)
@@ -43,21 +42,11 @@ class Grid(ABC):
     def is_ordered(self, row: int) -> bool:
         return not is_nominal(self.features[row])
 
-    def count(self, codes: Column) -> Column:
-        """Histograms, of shape (features, bins)."""
-        step = max(1, _BLOCK_CELLS // max(codes.shape[1], 1))
-        blocks = []
-        for start in range(0, len(codes), step):
-            block = codes[start : start + step]
-            cells = len(block) * self.n_bins
-            flat = block + np.arange(0, cells, self.n_bins)[:, None] if step > 1 else block
-            blocks.append(np.bincount(flat.ravel(), minlength=cells))
-        return np.concatenate(blocks).reshape(len(codes), self.n_bins)
-
     def histogram(self, outputs: Outputs) -> Column:
+        """The runs in each bin, one feature after another."""
         with np.errstate(invalid="ignore", over="ignore"):
             values = np.array([feature.values(outputs) for feature in self.features])
-        return self.count(self.encode(values))
+        return np.concatenate([count_places(row, self.n_bins) for row in self.encode(values)])
 
 
 @dataclass(eq=False)
@@ -69,7 +58,7 @@ class Levels(Grid):
     def encode(self, values: Column) -> Column:
         top = self.n_bins - 2
         if values.dtype == np.uint8 and not self.lowest.any():
-            return np.minimum(values, top)
+            return np.minimum(values, top) if values.max() > top else values
         whole = values.dtype.itemsize <= 2
         levels: Column = values - self.lowest.astype(np.int32 if whole else np.float64)[:, None]
         return np.asarray(np.fmin(levels.clip(0, top), top + 1), dtype=np.uint8)
@@ -91,12 +80,12 @@ class Quantiles(Grid):
     def encode(self, values: Column) -> Column:
         codes = np.empty(values.shape, dtype=np.uint8)
         # One comparison an edge, in blocks that stay in cache, beats a binary search severalfold.
-        step = max(1, _BLOCK_CELLS // len(values))
+        step = max(1, BLOCK_CELLS // len(values))
         for start in range(0, values.shape[1], step):
             block = np.ascontiguousarray(values[:, start : start + step])
             total = np.isnan(block).view(np.uint8) * np.uint8(self.n_bins - 1)
-            for edge in self.edges.T:
-                total += (block >= edge[:, None]).view(np.uint8)
+            for edge in self.edges.T[:, :, None]:
+                total += (block >= edge).view(np.uint8)
             codes[:, start : start + step] = total
         return codes
 

@@ -1,19 +1,20 @@
-"""Learning events from binned runs: single conditions, ranges, sets and conjunctions."""
+"""Learning events from binned runs: single conditions first, then what grows out of them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
+from dpaudit.events.cuts import Cut, Mark, Shape
 from dpaudit.events.event import AllOf, Among, Condition, Event, Interval, all_of
-from dpaudit.events.evidence import Cut, Evidence, Finding, Mark, Shape
+from dpaudit.events.evidence import Evidence, Finding
 from dpaudit.events.features import Tally, is_learned
 from dpaudit.events.goal import Goal
 from dpaudit.events.grids import Quantiles, Vocabulary
 from dpaudit.events.scores import learn_scores
+from dpaudit.events.subsets import best_range, best_set, uneven_features
 from dpaudit.outputs.parts import Column
 
 _CLEAR_GAIN = 3.3
@@ -25,73 +26,122 @@ _BOLD = 1.0
 
 def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding]:
     """Events that tell the inputs apart: at least one, and rivals to it if `thorough`."""
-    hits = evidence.cut_hits() if evidence.grids else np.zeros((2, 0))
-    cuts = np.flatnonzero(hits.any(axis=0))
-    if not len(cuts):
+    hits = evidence.cut_hits() if evidence.axes else np.zeros((2, 0))
+    if not hits.any():
         return [Finding(AllOf(()), False, evidence.each, evidence.each, evidence.each, 0.0)]
-    first, second = hits[:, cuts]
-    more, fewer = np.maximum(first, second), np.minimum(first, second)
-    strength = (more - fewer) / np.sqrt(more + fewer)
-    # The best of M chance differences stands about this many standard errors out.
-    chance = math.sqrt(2 * math.log(len(cuts) + 1))
+    singles = _Singles(evidence, goal, hits)
+    picks, chance = singles.picks(thorough), singles.chance
+    findings = [singles.finding(pick) for pick in picks]
 
-    marks = evidence.marks[cuts]
-    suspects = marks == Mark.SUSPECT
-    bias = np.where(suspects, math.sqrt(2 * math.log(np.count_nonzero(suspects) + 1)), chance)
-
-    # Of cuts that hold the same runs, the marked one says it best.
-    promise = goal.promise(more, fewer, evidence.each, bias) + 1e-9 * (
-        marks + evidence.is_part[cuts]
-    )
-    picks = [int(promise.argmax())]
-    if thorough:
-        picks.append(int(goal.promise(more, fewer, evidence.each, _BOLD).argmax()))
-        for swapped in (False, True):
-            picks.append(int(np.where((second > first) == swapped, promise, -np.inf).argmax()))
-            picks += _further_out(evidence, cuts, more + fewer, picks[-1])
-    # Log-odds that a cut which one input never met is impossible there, not just at the claim.
-    odds_per_hit = math.log1p(math.exp(-min(goal.epsilon, 3)))
-    hunches = np.where(fewer == 0, more, 0) * odds_per_hit
-    hunches -= np.where(marks >= Mark.NO_NUMBER, 0.01 * (marks != Mark.SYMBOL), chance**2 / 3)
-    if hunches.max() > 0:
-        picks.append(int(hunches.argmax()))
-    findings = [
-        Finding(
-            _plainest(evidence.condition(evidence.cut(cuts[pick]))),
-            bool(second[pick] > first[pick]),
-            int(more[pick]),
-            int(fewer[pick]),
-            evidence.each,
-            float(bias[pick]),
-            float(hunches[pick]),
-        )
-        for pick in dict.fromkeys(picks)
-    ]
-    clearest = int(strength.argmax())
-    has_several = sum(len(grid.features) for grid in evidence.grids) > 1
-    if strength[clearest] > chance - 1 and has_several:
+    clearest = int(singles.strength.argmax())
+    has_several = len(evidence.axes) > 1
+    if singles.strength[clearest] > chance - 1 and has_several:
         for start in dict.fromkeys([clearest, *picks] if thorough else [clearest]):
-            cut, swapped = evidence.cut(cuts[start]), bool(second[start] > first[start])
+            cut, swapped = singles.cut(start), singles.is_swapped(start)
             findings += _conjunctions(evidence, goal, cut, swapped, chance)
-    for grid, row in _uneven_features(evidence, 2 if thorough else 1):
-        for caution in (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,):
-            found = list(_best_of_feature(evidence, goal, grid, row, caution, chance))
-            if evidence.grids[grid].is_ordered(row):
-                # Most ranges and sets are a tail with a bit cut out by chance.
-                plain = goal.promise(more, fewer, evidence.each, chance).max()
-                found = [
-                    f for f in found if goal.promise(f.more, f.fewer, f.each, chance + 1) > plain
-                ]
-            findings += found
+
+    to_beat = float(singles.promise.max())
+    for axis in uneven_features(evidence, 2 if thorough else 1):
+        grid, row = evidence.axes[axis]
+        # Most ranges, and sets of ordered values, are a tail with a bit cut out by chance.
+        least = to_beat if grid.is_ordered(row) or not thorough else -math.inf
+        cautions = (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,)
+        for learn in (best_range, best_set):
+            findings += learn(evidence, goal, axis, cautions, chance, least)
+
     # A set of one feature's values already says all that a score on them could.
-    if (
-        thorough
-        and evidence.each > 500
-        and (has_several or isinstance(evidence.grids[0], Quantiles))
-    ):
-        findings += [gap for gap in evidence.gaps if gap.more * odds_per_hit > gap.bias**2 / 2]
-        findings += learn_scores(evidence, goal, cuts[strength > 1.5], hits, chance)
+    may_score = has_several or isinstance(evidence.grids[0], Quantiles)
+    if thorough and evidence.each > 500 and may_score:
+        findings += [gap for gap in evidence.gaps if gap.more * _odds(goal) > gap.bias**2 / 2]
+        findings += learn_scores(
+            evidence, goal, singles.numbers[singles.strength > 1.5], hits, chance
+        )
     return [_discounted(finding) for finding in findings]
+
+
+class _Singles:
+    """The cuts that some run met, one entry each."""
+
+    def __init__(self, evidence: Evidence, goal: Goal, hits: Column) -> None:
+        self._evidence, self._goal = evidence, goal
+        self.numbers = np.logical_or(*hits).nonzero()[0]
+        self._first, self._second = hits.take(self.numbers, axis=1).astype(np.float64)
+        self.more = np.maximum(self._first, self._second)
+        self.fewer = np.minimum(self._first, self._second)
+        self.strength = (self.more - self.fewer) / np.sqrt(self.more + self.fewer)
+        self.chance = _chance(len(self.numbers))
+
+        self._marks = evidence.cuts.marks.take(self.numbers)
+        suspects = self._marks == Mark.SUSPECT.value
+        self._bias = np.where(suspects, _chance(int(np.count_nonzero(suspects))), self.chance)
+        self.promise = goal.promise(self.more, self.fewer, evidence.each, self._bias)
+
+    def cut(self, entry: int) -> Cut:
+        return self._evidence.cuts[self.numbers[entry]]
+
+    def is_swapped(self, entry: int) -> bool:
+        return bool(self._second[entry] > self._first[entry])
+
+    def picks(self, thorough: bool) -> list[int]:
+        """The best entry, its rivals if `thorough`, and one that an input may never meet."""
+        evidence = self._evidence
+        plainness = evidence.cuts.plainness.take(self.numbers)
+        promise = self.promise + plainness
+        picks = [int(promise.argmax())]
+        if thorough:
+            bold = self._goal.promise(self.more, self.fewer, evidence.each, _BOLD)
+            picks.append(int((bold + plainness).argmax()))
+            swapped = self._second > self._first
+            for side in (~swapped, swapped):
+                picks.append(int(np.where(side, promise, -np.inf).argmax()))
+                picks += self._further_out(picks[-1])
+        if len(unmet := (self.fewer == 0).nonzero()[0]):
+            hunches = self._hunches(unmet)
+            picks += [int(unmet[hunches.argmax()])] if hunches.max() > 0 else []
+        return list(dict.fromkeys(picks))
+
+    def finding(self, entry: int) -> Finding:
+        more, fewer = int(self.more[entry]), int(self.fewer[entry])
+        return Finding(
+            _plainest(self._evidence.condition(self.cut(entry))),
+            self.is_swapped(entry),
+            more,
+            fewer,
+            self._evidence.each,
+            float(self._bias[entry]),
+            0.0 if fewer else float(self._hunches(np.array([entry]))[0]),
+        )
+
+    def _hunches(self, unmet: Column) -> Column:
+        """Log-odds that cuts which one input never met are impossible there."""
+        by_mark = [self.chance**2 / 3] * len(Mark)
+        by_mark[Mark.NO_NUMBER], by_mark[Mark.SYMBOL] = 0.01, 0.0
+        hunches: Column = self.more[unmet] * _odds(self._goal) - np.take(
+            by_mark, self._marks[unmet]
+        )
+        return hunches
+
+    def _further_out(self, entry: int) -> list[int]:
+        """Rarer tails of the same feature, where the ratio is often higher than yet shows."""
+        cut = self.cut(entry)
+        if cut.shape not in (Shape.UP_TO, Shape.FROM):
+            return []
+        first = self.numbers[entry] - cut.bin
+        n_bins = self._evidence.axes[cut.axis][0].n_bins
+        start, stop = self.numbers.searchsorted([first, first + n_bins]).tolist()
+        hits = self.more[start:stop] + self.fewer[start:stop]
+        rarity = np.log(hits[entry - start] / hits)
+        return [start + int(np.abs(rarity - wanted).argmin()) for wanted in (0.9, 1.9)]
+
+
+def _chance(count: int) -> float:
+    """The best of `count` chance differences stands about this many standard errors out."""
+    return math.sqrt(2 * math.log(count + 1))
+
+
+def _odds(goal: Goal) -> float:
+    """What a hit on one input alone says for an impossible event, against one at the claim."""
+    return math.log1p(math.exp(-min(goal.epsilon, 3)))
 
 
 def even_split(evidence: Evidence, event: Event) -> Event | None:
@@ -101,9 +151,9 @@ def even_split(evidence: Evidence, event: Event) -> Event | None:
         return None
     share = evidence.cut_hits().sum(axis=0) / (2 * evidence.each)
     for index in np.argsort(np.abs(share - 0.5), kind="stable")[: np.count_nonzero(share)]:
-        cut = evidence.cut(index)
+        cut = evidence.cuts[index]
         # A single value of a real number may be an accident of shared noise, never seen again.
-        accident = isinstance(evidence.grids[cut.grid], Vocabulary) and any(
+        accident = isinstance(evidence.axes[cut.axis][0], Vocabulary) and any(
             evidence.feature(cut) in grid.features
             for grid in evidence.grids
             if isinstance(grid, Quantiles)
@@ -111,17 +161,6 @@ def even_split(evidence: Evidence, event: Event) -> Event | None:
         if evidence.feature(cut) in read and not accident:
             return evidence.condition(cut)
     return None
-
-
-def _further_out(evidence: Evidence, cuts: Column, hits: Column, pick: int) -> list[int]:
-    """Rarer tails of the same feature, where the ratio is often higher than yet shows."""
-    cut = evidence.cut(cuts[pick])
-    if cut.shape not in (Shape.UP_TO, Shape.FROM):
-        return []
-    start = cuts[pick] - cut.bin
-    tails = np.arange(*cuts.searchsorted([start, start + evidence.grids[cut.grid].n_bins]))
-    rarity = np.log(hits[pick] / hits[tails])
-    return [int(tails[np.abs(rarity - wanted).argmin()]) for wanted in (0.9, 1.9)]
 
 
 def _discounted(finding: Finding) -> Finding:
@@ -132,11 +171,8 @@ def _discounted(finding: Finding) -> Finding:
     is_tail = isinstance(event, Interval) and None in (event.low, event.high)
     is_value = isinstance(event, Among) and len(event.values) == 1
     is_plain = (is_tail or is_value) and not is_learned(event.features[0])
-    return replace(
-        finding,
-        bias=max(finding.bias - relief, finding.bias / 2),
-        is_beyond_doubt=is_plain and strength > finding.bias + 1.5,
-    )
+    bias = max(finding.bias - relief, finding.bias / 2)
+    return finding._replace(bias=bias, is_beyond_doubt=is_plain and strength > finding.bias + 1.5)
 
 
 def _conjunctions(
@@ -149,15 +185,16 @@ def _conjunctions(
         all_more, all_fewer = split[swapped], split[not swapped]
         if all_fewer == 0 or all_more == 0:
             return
-        more, fewer = evidence.cut_hits(inside)[:: -1 if swapped else 1]
+        more, fewer = evidence.cut_hits(inside)[:: -1 if swapped else 1].astype(np.float64)
         total, hits = all_more + all_fewer, more + fewer
         share = all_more / total
-        variance = hits * (1 - hits / total) * share * (1 - share)
-        clear = np.flatnonzero(more - hits * share > _CLEAR_GAIN * np.sqrt(variance) + 0.5)
+        spread = np.sqrt(hits * (total - hits) * (_CLEAR_GAIN**2 * share * (1 - share) / total))
+        clear = (more - hits * share > spread + 0.5).nonzero()[0]
         if not len(clear):
             return
-        best = clear[goal.promise(more[clear], fewer[clear], evidence.kept, chance).argmax()]
-        chosen.append(evidence.cut(best))
+        promise = goal.promise(more[clear], fewer[clear], evidence.kept, chance)
+        best = clear[(promise + evidence.cuts.plainness[clear]).argmax()]
+        chosen.append(evidence.cuts[best])
         inside = inside & evidence.holds(chosen[-1])
         event = all_of([evidence.condition(cut) for cut in chosen])
         bias = math.sqrt(chance**2 + 2 * len(chosen))
@@ -172,54 +209,3 @@ def _plainest(condition: Condition) -> Event:
         if least == len(feature.parts):
             return AllOf(tuple(Among(part, (feature.low,)) for part in feature.parts))
     return condition
-
-
-def _uneven_features(evidence: Evidence, count: int) -> list[tuple[int, int]]:
-    """The features whose whole histograms differ most clearly between the inputs."""
-    ranked = []
-    for grid, (first, second) in enumerate(evidence.histograms):
-        used = np.count_nonzero(first + second, axis=1)
-        chi_square = ((first - second) ** 2 / np.maximum(first + second, 1)).sum(axis=1)
-        excess = (chi_square - used) / np.sqrt(2 * used + 1) * (used > 2)
-        ranked += [(-excess[row], grid, int(row)) for row in np.flatnonzero(excess > 2)]
-    return [(grid, row) for _, grid, row in sorted(ranked)[:count]]
-
-
-def _best_of_feature(
-    evidence: Evidence, goal: Goal, index: int, row: int, caution: float, chance: float
-) -> Iterator[Finding]:
-    """The best range of an ordered feature, and the best set of values of a discrete one."""
-    grid, counts = evidence.grids[index], evidence.histograms[index][:, row]
-    seen = np.flatnonzero(counts.any(axis=0))
-    if grid.is_ordered(row) and len(inner := seen[seen < grid.n_bins - 1]) > 3:
-        starts, stops = np.triu_indices(len(inner) - 1, 1)
-        totals = counts[:, inner].cumsum(axis=1)
-        hits = totals[:, stops] - totals[:, starts]
-        more, fewer = hits.max(axis=0), hits.min(axis=0)
-        best = goal.promise(more, fewer, evidence.each, caution + 0.5).argmax()
-        event: Event = grid.span(row, int(inner[starts[best] + 1]), int(inner[stops[best]]))
-        swapped = bool(hits[1, best] > hits[0, best])
-        yield Finding(event, swapped, int(more[best]), int(fewer[best]), evidence.each, chance + 1)
-    if isinstance(grid, Quantiles):
-        return
-    if isinstance(grid, Vocabulary):
-        seen = seen[seen != grid.n_bins - 2]
-    if len(seen) < 3:
-        return
-    first, second = counts[:, seen]
-    # Each value's lean towards one input, shrunk by how much of all such leaning is chance.
-    total = first + second
-    signal = max(float(((first - second) ** 2 / total).sum()) - len(seen), 1.0) / total.sum()
-    rising = np.argsort((first - second) / (total + 1 / signal), kind="stable")
-    orders = np.array([rising[::-1], rising])
-    more = np.array([first[orders[0]], second[orders[1]]]).cumsum(axis=1)
-    fewer = np.array([second[orders[0]], first[orders[1]]]).cumsum(axis=1)
-    size = np.arange(1, len(seen) + 1)
-    choice = size * np.log(len(seen) / size) * caution / chance
-    promise = goal.promise(more, fewer, evidence.each, np.sqrt(caution**2 + choice))
-    side, last = divmod(int(promise.argmax()), len(seen))
-    if last > 0:
-        event = grid.among(row, seen[orders[side, : last + 1]].tolist())
-        bias = math.sqrt(chance**2 + (last + 1) * (1 + math.log(len(seen) / (last + 1))))
-        counted = int(more[side, last]), int(fewer[side, last])
-        yield Finding(event, bool(side), *counted, evidence.each, bias)

@@ -8,12 +8,14 @@ Only the covariance of the conditions needs runs that were kept.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from dpaudit.events.cuts import Cut
 from dpaudit.events.event import Scored, all_of
-from dpaudit.events.evidence import Cut, Evidence, Finding, Shape
+from dpaudit.events.evidence import Evidence, Finding
 from dpaudit.events.features import is_learned
 from dpaudit.events.goal import Goal
 from dpaudit.outputs.parts import Column
@@ -39,15 +41,7 @@ def learn_scores(
     covariance = (design @ design.T).astype(np.float64) / design.shape[1]
     chosen, fitted = _fit_forward(covariance, lean, 2 * evidence.each, design.shape[1])
     # Steps that all rise on one feature would only restate its tails.
-    if (
-        len(
-            {
-                (cuts[i].grid, cuts[i].row, weight > 0)
-                for i, weight in zip(chosen, fitted, strict=True)
-            }
-        )
-        < 2
-    ):
+    if len({(cuts[i].axis, weight > 0) for i, weight in zip(chosen, fitted, strict=True)}) < 2:
         return
     unit = np.abs(fitted).max() / _TOP_WEIGHT
     weights = np.round(fitted / unit).astype(int).tolist()
@@ -60,21 +54,17 @@ def learn_scores(
 
 def _pool(evidence: Evidence, telling: Column, hits: Column) -> tuple[list[Cut], Column]:
     """The cuts to fit on, and each one's covariance with the input, coded as +1 and -1."""
+    telling = telling[evidence.cuts.is_step[telling]]
     first, second = hits[:, telling] / evidence.each
     rate = (first + second) / 2
     strength = np.abs(first - second) / np.sqrt(rate * (1 - rate) + 1e-12)
     strength[np.minimum(rate, 1 - rate) < 0.002] = 0
-    taken: dict[tuple[int, int], int] = {}
+    taken: Counter[int] = Counter()
     cuts, places = [], []
-    for place in np.argsort(-strength)[: min(np.count_nonzero(strength), 8 * _POOL)]:
-        cut = evidence.cut(telling[place])
-        # The other shapes are complements of these, or steps that two of them make.
-        ordered = evidence.grids[cut.grid].is_ordered(cut.row)
-        is_nan = cut.bin == evidence.grids[cut.grid].n_bins - 1
-        if cut.shape != (Shape.FROM if ordered and not is_nan else Shape.IS):
-            continue
-        count = taken[cut.grid, cut.row] = taken.get((cut.grid, cut.row), 0) + 1
-        if count <= _POOL_PER_FEATURE and not is_learned(evidence.feature(cut)):
+    for place in np.argsort(-strength)[: min(np.count_nonzero(strength), 4 * _POOL)].tolist():
+        cut = evidence.cuts[telling[place]]
+        taken[cut.axis] += 1
+        if taken[cut.axis] <= _POOL_PER_FEATURE and not is_learned(evidence.feature(cut)):
             cuts.append(cut)
             places.append(place)
     return cuts[:_POOL], (first - second)[places[:_POOL]] / 2
@@ -140,5 +130,5 @@ def _main_terms(evidence: Evidence, terms: list[tuple[int, Cut]], bias: float) -
         cuts = [cut if (weight < 0) == swapped else cut.negated() for weight, cut in main]
         hits = evidence.split(np.logical_and.reduce([evidence.holds(cut) for cut in cuts]))
         if len(cuts) > 1 and hits[swapped] > hits[not swapped]:
-            event = all_of([evidence.condition(cut) for cut in sorted(cuts, key=lambda c: c.row)])
+            event = all_of([evidence.condition(cut) for cut in sorted(cuts)])
             yield Finding(event, swapped, hits[swapped], hits[not swapped], evidence.kept, bias)

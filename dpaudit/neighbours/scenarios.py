@@ -84,4 +84,7 @@ def singling_out(n_actions: int, action: int, own: float, others: float) -> Row:
 
 def differing_rounds(first: Matrix, second: Matrix) -> NDArray[np.intp]:
     """The rounds in which two loss matrices differ."""
-    return np.unique(np.flatnonzero(first != second) // first.shape[1])
+    rounds = (first != second).ravel().nonzero()[0] // first.shape[1]
+    is_one = len(rounds) and rounds[0] == rounds[-1]
+    distinct: NDArray[np.intp] = rounds[:1] if is_one else np.unique(rounds)
+    return distinct

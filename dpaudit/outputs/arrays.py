@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,16 +49,11 @@ class ArrayBatch(Batch):
         """The columns to learn from; of too many, those around `focus` and a spread of the rest."""
         shape = self.array.shape[1:]
         flat = self.array.reshape(self.size, self.width)
-        if self.width > MAX_PARTS:
-            chosen = _around(self.width, focus)
-            paths = list(
-                zip(*(axis.tolist() for axis in np.unravel_index(chosen, shape)), strict=True)
-            )
-            flat = flat[:, chosen]
-        else:
-            paths = list(np.ndindex(shape))
-        lengths = {Part((0,) * axis, "length"): float(n) for axis, n in enumerate(shape)}
-        return Table(tuple(map(Part, paths)), _compact(flat.T), constants=lengths)
+        if self.width <= MAX_PARTS:
+            return Table(_entries(shape), _compact(flat.T), _lengths(shape))
+        chosen = _around(self.width, focus)
+        paths = zip(*(axis.tolist() for axis in np.unravel_index(chosen, shape)), strict=True)
+        return Table(tuple(map(Part, paths)), _compact(flat[:, chosen].T), _lengths(shape))
 
 
 class ActionBatch(Batch):
@@ -83,7 +79,7 @@ class ActionBatch(Batch):
         return (run.repeat(lengths) for run in self.actions.T.astype(np.int64))
 
     def read(self, part: Part) -> Column:
-        if part == Part((), "length"):
+        if part.aspect == "length" and not part.path:
             return np.full(self.size, self.horizon)
         match part.path:
             case (int(t),) if 0 <= t < self.horizon and part.aspect in ("value", "action"):
@@ -107,8 +103,61 @@ class ActionBatch(Batch):
         if spans.width > MAX_PARTS:
             chosen = _around(spans.width, [bisect_right(starts, t) - 1 for t in focus])
             starts, actions = [starts[i] for i in chosen], actions[chosen]
-        rounds = tuple(Part((t,), "action") for t in starts)
-        return Table(rounds, actions, {Part((), "length"): self.horizon}, spans=True)
+        return Table(_rounds(tuple(starts)), actions, _lengths((self.horizon,)), spans=True)
+
+
+def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same runs in order, with each stretch of plain arrays of one form in a single batch."""
+    stretch: list[Column] = []
+    form = None
+    for batch in batches:
+        if stretch and _form(batch) != form:
+            yield _batch_of(stretch, form)
+            stretch = []
+        if (form := _form(batch)) is None:
+            yield batch
+        elif isinstance(batch, ArrayBatch):
+            stretch.append(batch.array.copy())  # the next call may refill the subject's array
+        elif isinstance(batch, ActionBatch):
+            stretch.append(batch.actions)
+    if stretch:
+        yield _batch_of(stretch, form)
+
+
+def _batch_of(arrays: list[Column], form: Any) -> Batch:
+    if form[0] is ArrayBatch:
+        return ArrayBatch(np.concatenate(arrays))
+    return ActionBatch(np.concatenate(arrays, axis=1), *form[1:])
+
+
+def _form(batch: Batch) -> tuple[Any, ...] | None:
+    if isinstance(batch, ArrayBatch) and batch.originals is None:
+        return ArrayBatch, batch.array.dtype, batch.array.shape[1:]
+    return (ActionBatch, batch.starts, batch.horizon) if isinstance(batch, ActionBatch) else None
+
+
+def is_within(array: Column, most: int) -> bool:
+    """Whether all of a non-empty array lies from 0 to `most`."""
+    if array.dtype == np.int64:
+        # Read as unsigned, a negative number is huge, which saves a pass.
+        return bool(array.view(np.uint64).max() <= most)
+    return bool(array.min() >= 0 and array.max() <= most)
+
+
+# Tables that share the very same parts are compared and joined at a glance.
+@lru_cache(maxsize=16)
+def _entries(shape: tuple[int, ...]) -> tuple[Part, ...]:
+    return tuple(map(Part, np.ndindex(shape)))
+
+
+@lru_cache(maxsize=16)
+def _rounds(starts: tuple[int, ...]) -> tuple[Part, ...]:
+    return tuple(Part((t,), "action") for t in starts)
+
+
+@lru_cache(maxsize=16)
+def _lengths(shape: tuple[int, ...]) -> Mapping[Part, float]:
+    return {Part((0,) * axis, "length"): float(n) for axis, n in enumerate(shape)}
 
 
 def _around(width: int, focus: Sequence[int]) -> Column:
@@ -130,9 +179,8 @@ def _comparable(values: Column) -> Column:
 
 def _compact(columns: Column) -> Column:
     if columns.dtype.kind in "biu" and columns.size:
-        low, high = int(columns.min()), int(columns.max())
-        if low >= 0 and high < 256:
+        if is_within(columns, 255):
             return columns.astype(np.uint8, order="C")
-        if low > -64 and high < 64:
+        if columns.min() > -64 and columns.max() < 64:
             return columns.astype(np.int8, order="C")
     return columns.astype(np.float64, order="C")

@@ -6,15 +6,16 @@ import math
 import re
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
+from operator import countOf, itemgetter
 from typing import Any
 
 import numpy as np
 
-from dpaudit.outputs.arrays import ArrayBatch
+from dpaudit.outputs.arrays import ArrayBatch, is_within
 from dpaudit.outputs.parts import EXACT_IN_FLOAT, LAST_DIGITS, MAX_PARTS, Batch, Column, Part, Path
 from dpaudit.outputs.plain import (
     LISTS,
@@ -38,6 +39,7 @@ _MAX_CHARACTERS = 32
 _MAX_LABELS = 2048
 _MAX_LABEL_LENGTH = 80
 _SURVEYED_RUNS = 2048
+_GLANCED_KEYS = 16
 
 
 def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
@@ -46,22 +48,23 @@ def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
         if _is_masked(outputs) or not _fits_floats(outputs):
             return ObjectBatch(outputs.tolist())
         return ArrayBatch(np.asarray(outputs))
-    types = set(map(type, outputs))
+    types = _types(outputs)
     if types <= {*NUMBERS, *LISTS, np.ndarray} or all(issubclass(t, np.number) for t in types):
         with suppress(ValueError, TypeError, OverflowError):  # ragged, or not all numbers
-            array = np.array(outputs)
+            array = _stacked(outputs, types)
             # Beside a float, a huge integer would be rounded without a word.
             rounded = array.dtype.kind == "f" and not types <= {float, np.float64, np.ndarray}
             if _fits_floats(array) and not (rounded and _holds_huge(array)):
                 return ArrayBatch(array, outputs)
-    return ObjectBatch(list(outputs))
+    return ObjectBatch(list(outputs), types)
 
 
 class ObjectBatch(Batch):
     """Outputs walked one level at a time. What is absent from an output reads as NaN."""
 
-    def __init__(self, outputs: list[Any]) -> None:
+    def __init__(self, outputs: list[Any], types: set[type] | None = None) -> None:
         self.outputs = outputs
+        self._types = types
         self.size = len(outputs)
         self._levels: dict[Path, tuple[list[Any], set[type]]] = {}
         self._keys: dict[Path, dict[str, Any]] = {}
@@ -87,6 +90,8 @@ class ObjectBatch(Batch):
             return np.array([figures[v] if type(v) is str else math.nan for v in values])
         if part.aspect == "last digits":
             return np.array([v % LAST_DIGITS if _is_huge(v) else math.nan for v in values], float)
+        if types == {float}:
+            return np.fromiter(values, float, self.size)
         if types <= {*NUMBERS, Byte, type(None)}:
             with suppress(OverflowError):
                 return np.array(values, dtype=np.float64)
@@ -130,10 +135,10 @@ class ObjectBatch(Batch):
     def _at(self, path: Path) -> tuple[list[Any], set[type]]:
         if path not in self._levels:
             values = self._children(path[:-1], path[-1]) if path else self.outputs
-            types = set(map(type, values))
+            types = (None if path else self._types) or _types(values)
             if not types <= PLAIN:
                 values = [v if type(v) in PLAIN else plain(v) for v in values]
-                types = set(map(type, values))
+                types = _types(values)
             self._levels[path] = values, types
         return self._levels[path]
 
@@ -141,15 +146,27 @@ class ObjectBatch(Batch):
         values, types = self._at(path)
         if isinstance(step, int) and step < 0:
             return [math.nan] * self.size
-        if isinstance(step, int):
-            if types & {bytes, Byte}:
-                return [_item(v, step) for v in values]
-            return [v[step] if type(v) in SEQUENCES and len(v) > step else math.nan for v in values]
+        key = step if isinstance(step, int) else self._key(path, step)
+        if types <= ({dict} if isinstance(step, str) else LISTS):
+            with suppress(LookupError):  # as a rule, every output has the part
+                return list(map(itemgetter(key), values))
+        if isinstance(step, str):
+            return [v.get(key, math.nan) if type(v) is dict else math.nan for v in values]
+        if types & {bytes, Byte}:
+            return [_item(v, step) for v in values]
+        return [v[step] if type(v) in SEQUENCES and len(v) > step else math.nan for v in values]
+
+    def _key(self, path: Path, text: str) -> Any:
+        """The key that reads as `text` in the dicts at `path`."""
+        values, _ = self._at(path)
+        if type(values[0]) is dict:
+            for key in islice(values[0], _GLANCED_KEYS):
+                if key_text(key) == text:
+                    return key
         if path not in self._keys:
             keys = set(chain.from_iterable(v for v in values if type(v) is dict))
             self._keys[path] = {key_text(key): key for key in keys}
-        key = self._keys[path].get(step, object())
-        return [v.get(key, math.nan) if type(v) is dict else math.nan for v in values]
+        return self._keys[path].get(text, object())
 
     def _symbols(self, values: list[Any], types: set[type]) -> Column:
         if types == {dict}:
@@ -185,6 +202,21 @@ class ObjectBatch(Batch):
 
 
 _UNNAMED = {*NUMBERS, *LISTS, Byte}
+
+
+def _types(values: Sequence[Any]) -> set[type]:
+    first = set(map(type, islice(values, 8)))
+    # Counting is quicker than hashing.
+    if len(first) == 1 and countOf(map(type, values), *first) == len(values):
+        return first
+    return set(map(type, values))
+
+
+def _stacked(outputs: Sequence[Any], types: set[type]) -> Column:
+    """`np.array(outputs)`, by a quicker way where there is one."""
+    if types in ({float}, {np.float64}, {int}, {np.int64}):
+        return np.fromiter(outputs, next(iter(types)), len(outputs))
+    return np.array(outputs)
 
 
 def _steps(values: list[Any], types: set[type]) -> Iterator[int | str]:
@@ -233,7 +265,9 @@ def _number(value: Any) -> float:
 
 def _fits_floats(array: Column) -> bool:
     if array.dtype.kind in "iu" and array.dtype.itemsize == 8 and array.size:
-        return bool(array.min() >= -EXACT_IN_FLOAT and array.max() <= EXACT_IN_FLOAT)
+        return is_within(array, EXACT_IN_FLOAT) or bool(
+            array.min() >= -EXACT_IN_FLOAT and array.max() <= EXACT_IN_FLOAT
+        )
     return array.dtype.kind in "biuf"
 
 

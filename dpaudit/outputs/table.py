@@ -47,6 +47,12 @@ class Table(Outputs):
         column: Column = self.columns[row]
         return column
 
+    def read_all(self, parts: tuple[Part, ...]) -> Column:
+        start = self._rows.get(parts[0], 0) if parts else 0
+        if self.parts[start : start + len(parts)] == parts:
+            return self.columns[start : start + len(parts)]
+        return super().read_all(parts)
+
 
 def join(tables: Sequence[Table]) -> Table:
     """The runs of all tables, in order."""

@@ -64,6 +64,8 @@ class Candidate:
     """Runs so far on each input."""
     rows: list[Table] = field(default_factory=list)
     evidence: Evidence | None = None
+    standings: dict[bool, tuple[Goal, int, Sequence[float]]] = field(default_factory=dict)
+    """How its best lead was last judged, warily or not: for which goal, and after how many runs."""
 
     @property
     def kept(self) -> int:

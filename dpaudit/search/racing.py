@@ -11,10 +11,10 @@ from dpaudit.events.event import Event
 from dpaudit.events.evidence import Evidence
 from dpaudit.events.goal import Goal
 from dpaudit.events.learning import learn_events
-from dpaudit.jobs import Harvest, Job
+from dpaudit.jobs import Trial, TrialHarvest
 from dpaudit.outputs.table import join
 from dpaudit.sampling import Sampler, Stream, split_runs
-from dpaudit.search.appraisal import adopt, choose
+from dpaudit.search.appraisal import SMALL_FIELD, adopt, choose
 from dpaudit.search.candidates import Candidate, Lead
 
 # Memory stays flat: past these, further runs only add to histograms and counts.
@@ -22,8 +22,8 @@ _KEPT_RUNS = 1 << 16
 _KEPT_CELLS = 1 << 19
 _ALL_KEPT_CELLS = 1 << 21
 _FEWEST_KEPT = 128
-_SMALL_FIELD, _MANY_RUNS = 8, 7_500
-"""So few candidates, or so many runs of each, repay a search for intricate events."""
+_MANY_RUNS = 7_500
+"""So many runs of each candidate, or a small field, repay a search for intricate events."""
 _OPTIMISM = 0.5
 
 
@@ -92,7 +92,7 @@ class Racer:
 
     def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
         work = min(wanted.values(), default=0) * self.sampler.effort
-        thorough = field_size <= _SMALL_FIELD or work >= _MANY_RUNS
+        thorough = field_size <= SMALL_FIELD or work >= _MANY_RUNS
         keeping, streaming = {}, {}
         for candidate, runs in wanted.items():
             room = self._capacity(candidate, field_size) - candidate.kept
@@ -125,7 +125,7 @@ class Racer:
 
     def _run(
         self, wanted: dict[Candidate, int], keep: bool, with_grids: bool
-    ) -> Iterator[tuple[Candidate, list[Harvest]]]:
+    ) -> Iterator[tuple[Candidate, list[TrialHarvest]]]:
         """Make the wanted runs of each input, and give each candidate once its runs are in."""
         half_chunk = self.sampler.chunk // 2
 
@@ -135,18 +135,18 @@ class Racer:
             )
 
         jobs = (
-            Job(
+            Trial(
                 candidate.recipe,
-                2 * size,
                 self.sampler.seed(Stream.AUDIT),
                 [lead.event for lead in candidate.leads],
+                size,
                 keep=keep,
                 grids=candidate.evidence.grids if with_grids and candidate.evidence else (),
             )
             for candidate, size in sizes()
         )
         targets = {candidate: candidate.each + each for candidate, each in wanted.items()}
-        kept: list[Harvest] = []
+        kept: list[TrialHarvest] = []
         for harvest, (candidate, size) in zip(self.sampler.run(jobs), sizes(), strict=True):
             candidate.each += size
             for lead, *hits in zip(candidate.leads, *harvest.hits, strict=True):
@@ -154,8 +154,7 @@ class Racer:
                 lead.fewer += hits[not lead.swapped]
                 lead.each += size
             if harvest.histograms and candidate.evidence:
-                both = [np.array(sides) for sides in zip(*harvest.histograms, strict=True)]
-                candidate.evidence.add(both, size)
+                candidate.evidence.add(np.array(harvest.histograms), size)
             if keep:
                 kept.append(harvest)
             if candidate.each == targets[candidate]:

@@ -20,8 +20,8 @@ import pytest
 import dpaudit
 import dtol
 from dpaudit import probes
+from dpaudit.bench import Bench
 from dpaudit.events.given import as_event
-from dpaudit.jobs import Bench
 from dpaudit.neighbours.custom import space_of
 from dtol.parallel import keep_workers
 
