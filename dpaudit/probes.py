@@ -17,6 +17,8 @@ from dpaudit.subjects import Batched
 
 MAX_OUTPUT_SIZE = 2_000_000
 _MEASURING_RUNS = 2
+_OBJECT_CELLS = 64
+"""An output that is a Python object of its own takes the room of about this many numbers."""
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,19 @@ class Measure:
         pair = bench.pair(self.recipe)
         batch = pair.draw(0, _MEASURING_RUNS, np.random.default_rng(0), Failures())
         _refuse_oversized(batch)
-        width, effort, runs = max(batch.width, 1), 3.0, _MEASURING_RUNS
+        width, effort, runs, least = max(batch.width, 1), 2.0, _MEASURING_RUNS, _OBJECT_CELLS
         if pair.for_learner or isinstance(bench.subject, Batched):
             for side in (0, 1):
                 calls = (digests(self.recipe, bench, seed, self.rows, side) for seed in (1, 2))
                 refuse_repeated_calls(*calls)
-            effort, runs = 1.0, self.runs
+            effort, runs, least = 1.0, self.runs, 1
         if pair.losses_shape is None:
-            return Size(width, max(width, pair.input_cells // 8), effort, runs)
+            return Size(width, max(width, pair.input_cells // 8, least), effort, runs)
         horizon, n_actions = pair.losses_shape
         if pair.for_learner:
             # Actions are stored a byte each, and many replicas a call repay the loop over rounds.
             return Size(width, max(4 * n_actions, width // 32), max(1, width / 4), runs)
-        cells = max(width, horizon * min(n_actions, 16) // 8, n_actions)
+        cells = max(width, horizon * min(n_actions, 16) // 8, n_actions, least)
         return Size(width, cells, effort * max(1, width / 15), runs)
 
 

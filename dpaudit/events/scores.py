@@ -8,7 +8,6 @@ Only the covariance of the conditions needs runs that were kept.
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,7 +21,7 @@ from dpaudit.outputs.parts import Column
 
 _POOL = 160
 _POOL_PER_FEATURE = 10
-_COVARIANCE_RUNS = 8192
+_COVARIANCE_RUNS = 12_288
 _MAX_TERMS = 32
 _CLEAR_TERM = 3.0
 _TOP_WEIGHT = 20
@@ -35,11 +34,13 @@ def learn_scores(
     cuts, lean = _pool(evidence, telling, hits)
     if len(cuts) < 2:
         return
-    some = slice(None, None, max(1, 2 * evidence.kept // _COVARIANCE_RUNS))
-    design = np.array([evidence.holds(cut, some) for cut in cuts], dtype=np.float32)
-    design -= design.mean(axis=1, keepdims=True)
-    covariance = (design @ design.T).astype(np.float64) / design.shape[1]
-    chosen, fitted = _fit_forward(covariance, lean, 2 * evidence.each, design.shape[1])
+    # Runs come in no order, so those where the two inputs meet are a fair sample of both.
+    some = slice(
+        max(evidence.kept - _COVARIANCE_RUNS // 2, 0), evidence.kept + _COVARIANCE_RUNS // 2
+    )
+    chosen, fitted = _fit_forward(
+        _Design(np.array([evidence.holds(cut, some) for cut in cuts])), lean, 2 * evidence.each
+    )
     # Steps that all rise on one feature would only restate its tails.
     if len({(cuts[i].axis, weight > 0) for i, weight in zip(chosen, fitted, strict=True)}) < 2:
         return
@@ -59,35 +60,54 @@ def _pool(evidence: Evidence, telling: Column, hits: Column) -> tuple[list[Cut],
     rate = (first + second) / 2
     strength = np.abs(first - second) / np.sqrt(rate * (1 - rate) + 1e-12)
     strength[np.minimum(rate, 1 - rate) < 0.002] = 0
-    taken: Counter[int] = Counter()
-    cuts, places = [], []
-    for place in np.argsort(-strength)[: min(np.count_nonzero(strength), 4 * _POOL)].tolist():
-        cut = evidence.cuts[telling[place]]
-        taken[cut.axis] += 1
-        if taken[cut.axis] <= _POOL_PER_FEATURE and not is_learned(evidence.feature(cut)):
-            cuts.append(cut)
+    order = np.argsort(-strength)[: min(np.count_nonzero(strength), 4 * _POOL)]
+    axes = evidence.cuts.firsts.searchsorted(telling[order] % evidence.cuts.n_places, "right") - 1
+    room = [_POOL_PER_FEATURE * (not is_learned(grid.features[row])) for grid, row in evidence.axes]
+    places: list[int] = []
+    for place, axis in zip(order.tolist(), axes.tolist(), strict=True):
+        if room[axis] and len(places) < _POOL:
+            room[axis] -= 1
             places.append(place)
-    return cuts[:_POOL], (first - second)[places[:_POOL]] / 2
+    cuts = [evidence.cuts[number] for number in telling[places].tolist()]
+    return cuts, (first - second)[places] / 2
 
 
-def _fit_forward(
-    covariance: Column, lean: Column, runs: int, covariance_runs: int
-) -> tuple[list[int], Column]:
+class _Design:
+    """Which runs meet which cuts, a bit each. A fit needs few rows of their covariance."""
+
+    def __init__(self, holds: Column) -> None:
+        self.runs = holds.shape[1]
+        self._bits = np.packbits(holds, axis=1)
+        self._rates = np.bitwise_count(self._bits).sum(axis=1, dtype=np.int32) / self.runs
+        self.variances = self._rates * (1 - self._rates) + 2 / self.runs
+
+    def covariances(self, cut: int) -> Column:
+        """Of one cut with all; its own has a small ridge."""
+        both = np.bitwise_count(self._bits & self._bits[cut]).sum(axis=1, dtype=np.int32)
+        row: Column = both / self.runs - self._rates * self._rates[cut]
+        row[cut] = self.variances[cut]
+        return row
+
+
+def _fit_forward(design: _Design, lean: Column, runs: int) -> tuple[list[int], Column]:
     """Add the term that explains most, while it is clear; gives the terms and their weights."""
-    ridged = covariance + np.eye(len(lean)) * 2 / covariance_runs
-    left, unexplained, explained = ridged.copy(), lean.copy(), 0.0
+    left, unexplained, explained = design.variances.copy(), lean.copy(), 0.0
     chosen: list[int] = []
-    while len(chosen) < _MAX_TERMS:
-        gain = unexplained**2 / np.maximum(np.diag(left), 1 / covariance_runs)
+    covariances, factors = np.zeros((2, _MAX_TERMS, len(lean)))
+    for term in range(_MAX_TERMS):
+        gain = unexplained**2 / np.maximum(left, 1 / design.runs)
         best = int(gain.argmax())
-        if gain[best] < _CLEAR_TERM**2 * (1 / runs + explained / covariance_runs):
+        if gain[best] < _CLEAR_TERM**2 * (1 / runs + explained / design.runs):
             break
         chosen.append(best)
         explained += gain[best]
-        overlap = left[best] / left[best, best]
-        unexplained = unexplained - overlap * unexplained[best]
-        left = left - np.outer(overlap, left[best])
-    return chosen, np.linalg.solve(ridged[np.ix_(chosen, chosen)], lean[chosen])
+        # One step of a Cholesky factorisation, in the order of choice.
+        covariances[term] = design.covariances(best)
+        spread = math.sqrt(left[best])
+        factors[term] = (covariances[term] - factors[:term, best] @ factors[:term]) / spread
+        unexplained -= factors[term] * (unexplained[best] / spread)
+        left -= factors[term] ** 2
+    return chosen, np.linalg.solve(covariances[: len(chosen), chosen], lean[chosen])
 
 
 def _tails(

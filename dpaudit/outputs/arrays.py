@@ -62,7 +62,8 @@ class ActionBatch(Batch):
     def __init__(
         self, actions: Column, starts: Sequence[int], horizon: int, source: Batch | None = None
     ) -> None:
-        self._source = source
+        self.source = source
+        """The outputs as a function returned them; None for a learner's."""
         self.actions = actions
         self.starts = starts
         self.horizon = horizon
@@ -73,8 +74,8 @@ class ActionBatch(Batch):
         return len(self.starts)
 
     def each(self) -> Iterable[Any]:
-        if self._source is not None:
-            return self._source.each()
+        if self.source is not None:
+            return self.source.each()
         lengths = np.diff([*self.starts, self.horizon])
         return (run.repeat(lengths) for run in self.actions.T.astype(np.int64))
 

@@ -1,6 +1,5 @@
 """The accounts of an audit: of alpha, of runs, and of seeds."""
 
-
 import numpy as np
 import pytest
 
