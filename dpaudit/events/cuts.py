@@ -15,7 +15,7 @@ from dpaudit.events.grids import Grid, Levels, Quantiles, Vocabulary
 from dpaudit.outputs.parts import Column, Part
 
 _FEW_SYMBOLS = 16
-_CACHED_BINS = 4096
+_CACHED_BINS = 1024
 
 
 class Shape(IntEnum):
@@ -74,23 +74,25 @@ class Cuts:
         """Each feature's first place, and the number of places."""
         self.n_places = self.starts[-1]
         self.firsts = np.array(self.starts[:-1], dtype=np.intp)
-        self._sizes = np.array([axis.n_bins for axis in axes], dtype=np.intp)
-        self._lasts = self.firsts + self._sizes - 1
+        sizes = np.array([axis.n_bins for axis in axes], dtype=np.intp)
+        lasts = self.firsts + sizes - 1
+        self._axis_of_place = np.arange(len(axes), dtype=np.float32).repeat(sizes)
+        self._last_of_place = lasts.astype(np.int32).repeat(sizes)
 
         ordered, whole_bins = (
-            np.array(flags, dtype=bool).repeat(self._sizes)
+            np.array(flags, dtype=bool).repeat(sizes)
             for flags in (
                 [axis.is_ordered for axis in axes],
                 [axis.grid_type is not Quantiles for axis in axes],
             )
         )
-        ordered[self._lasts], whole_bins[self._lasts] = False, True
+        ordered[lasts], whole_bins[lasts] = False, True
         never = np.zeros_like(ordered)
         self.is_step = np.concatenate([never, ordered, ~ordered, never])
         """The cuts of which all others are complements or differences."""
         self._usable = np.array([ordered, ordered, whole_bins, whole_bins])
         marks = np.zeros(self._usable.shape, dtype=np.uint8)
-        marks[Shape.IS :, self._lasts] = Mark.NO_NUMBER
+        marks[Shape.IS :, lasts] = Mark.NO_NUMBER
         for axis, start in zip(axes, self.starts, strict=False):
             if axis.grid_type is Vocabulary:
                 others = start + axis.n_bins - 2
@@ -101,7 +103,7 @@ class Cuts:
                 marks[Shape.IS, start + axis.suspect_bin] = Mark.SUSPECT
         self.marks = marks.ravel()
         ranks = [axis.is_part - place / (2 * len(axes)) for place, axis in enumerate(axes)]
-        plainness = _PLAINNESS.take(marks) + np.array(ranks, np.float32).repeat(self._sizes)
+        plainness = _PLAINNESS.take(marks) + np.array(ranks, np.float32).repeat(sizes)
         self.plainness = 1e-9 * plainness.ravel()
         """A trifle to add to a promise: of cuts that hold the same runs, it picks the plainest."""
 
@@ -112,22 +114,23 @@ class Cuts:
 
     def hits(self, histogram: Column) -> Column:
         """Hits of every cut on either input, from `(2, n_places)` counts; 0 where it is no cut."""
-        hits = np.empty((2, len(Shape), self.n_places), dtype=np.int64)
-        up_to, from_, equal, unequal = hits.swapaxes(0, 1)
+        hits = np.empty((len(Shape), 2, self.n_places))
+        up_to, from_, equal, unequal = hits
         equal[:] = histogram
-        histogram.cumsum(axis=1, out=up_to)
+        equal.cumsum(axis=1, out=up_to)
         # Every feature counts every run, so the running sum passes a multiple of them at each.
-        runs = up_to[:, self._lasts[0], None].copy()
-        up_to -= (np.arange(len(self._sizes)) * runs).repeat(self._sizes, axis=1)
-        np.subtract(runs, histogram, out=unequal)
-        numbers = (runs - histogram.take(self._lasts, axis=1)).repeat(self._sizes, axis=1)
-        np.add(numbers - up_to, histogram, out=from_)
+        runs = up_to[:, self.starts[1] - 1, None].copy()
+        np.subtract(runs, equal, out=unequal)
+        if len(self.firsts) > 1:
+            up_to -= self._axis_of_place * runs
+        np.add(unequal.take(self._last_of_place, axis=1) - up_to, equal, out=from_)
         # A cut at an empty bin only repeats its neighbour.
-        hits *= self._usable & np.logical_or(*histogram)
-        return hits.reshape(2, -1)
+        is_cut = self._usable & np.logical_or(*histogram)
+        by_input: Column = np.multiply(hits.swapaxes(0, 1), is_cut, order="C")
+        return by_input.reshape(2, -1)
 
 
-_cached_cuts = lru_cache(maxsize=128)(Cuts)
+_cached_cuts = lru_cache(maxsize=32)(Cuts)
 
 
 def cuts_of(grids: Sequence[Grid], suspect: tuple[int, int] | None) -> Cuts:

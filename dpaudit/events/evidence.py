@@ -49,12 +49,8 @@ class Evidence:
         """The grid and the row of each feature."""
         self.cuts = cuts_of(self.grids, suspect)
         self.kept = self.each = table.size // 2
-
-        place_type = np.min_scalar_type(self.cuts.n_places)
-        self._places = np.empty((len(self.axes), table.size), dtype=place_type)
-        if fitted:
-            np.concatenate([codes for _, codes in fitted], out=self._places, casting="unsafe")
-            self._places += self.cuts.firsts.astype(place_type)[:, None]
+        self._table = table
+        self._held: Column | None = self._laid_out([codes for _, codes in fitted])
         self.histogram = self._count(self._places, self.kept)
         """Runs of either input at each of the places of `cuts`."""
         self.gaps = list(_gaps(self.grids, table)) if thorough else []
@@ -63,6 +59,10 @@ class Evidence:
         """Count further runs, as binned by `grids`."""
         self.histogram += histogram
         self.each += each
+
+    def rest(self) -> None:
+        """Free the bins of the kept runs, which are found again when needed."""
+        self._held = None
 
     def cut_hits(self, inside: Column | None = None) -> Column:
         """Hits of every cut, of shape (2, cuts): in all runs, or in the kept runs `inside`."""
@@ -106,6 +106,21 @@ class Evidence:
         if isinstance(grid, Quantiles) and bin_ < grid.n_bins - 1:
             return grid.span(row, bin_, bin_)
         return grid.among(row, [bin_], negated=shape == Shape.IS_NOT)
+
+    @property
+    def _places(self) -> Column:
+        """The place of each kept run, in a row for each feature."""
+        if self._held is None:
+            self._held = self._laid_out([grid.bins_of(self._table) for grid in self.grids])
+        return self._held
+
+    def _laid_out(self, codes: Sequence[Column]) -> Column:
+        place_type = np.min_scalar_type(self.cuts.n_places)
+        places = np.empty((len(self.axes), self._table.size), dtype=place_type)
+        if codes:
+            np.concatenate(codes, out=places, casting="unsafe")
+            places += self.cuts.firsts.astype(place_type)[:, None]
+        return places
 
     def _count(self, places: Column, middle: int) -> Column:
         sides = places[:, :middle], places[:, middle:]

@@ -42,11 +42,13 @@ class Grid(ABC):
     def is_ordered(self, row: int) -> bool:
         return not is_nominal(self.features[row])
 
+    def bins_of(self, outputs: Outputs) -> Column:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return self.encode(np.array([feature.values(outputs) for feature in self.features]))
+
     def histogram(self, outputs: Outputs) -> Column:
         """The runs in each bin, one feature after another."""
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = np.array([feature.values(outputs) for feature in self.features])
-        return np.concatenate([count_places(row, self.n_bins) for row in self.encode(values)])
+        return np.concatenate([count_places(row, self.n_bins) for row in self.bins_of(outputs)])
 
 
 @dataclass(eq=False)

@@ -26,8 +26,7 @@ _BOLD = 1.0
 
 def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding]:
     """Events that tell the inputs apart: at least one, and rivals to it if `thorough`."""
-    hits = evidence.cut_hits() if evidence.axes else np.zeros((2, 0))
-    if not hits.any():
+    if not evidence.axes or not np.count_nonzero(hits := evidence.cut_hits()):
         return [Finding(AllOf(()), False, evidence.each, evidence.each, evidence.each, 0.0)]
     singles = _Singles(evidence, goal, hits)
     picks, chance = singles.picks(thorough), singles.chance
@@ -46,8 +45,11 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
         # Most ranges, and sets of ordered values, are a tail with a bit cut out by chance.
         least = to_beat if grid.is_ordered(row) or not thorough else -math.inf
         cautions = (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,)
-        for learn in (best_range, best_set):
-            findings += learn(evidence, goal, axis, cautions, chance, least)
+        is_real = isinstance(grid, Quantiles)
+        if thorough or is_real:  # of few values, the best set is as good as any range
+            findings += best_range(evidence, goal, axis, cautions, chance, least)
+        if not is_real:
+            findings += best_set(evidence, goal, axis, cautions, chance, least)
 
     # A set of one feature's values already says all that a score on them could.
     may_score = has_several or isinstance(evidence.grids[0], Quantiles)
@@ -65,7 +67,7 @@ class _Singles:
     def __init__(self, evidence: Evidence, goal: Goal, hits: Column) -> None:
         self._evidence, self._goal = evidence, goal
         self.numbers = np.logical_or(*hits).nonzero()[0]
-        self._first, self._second = hits.take(self.numbers, axis=1).astype(np.float64)
+        self._first, self._second = hits.take(self.numbers, axis=1)
         self.more = np.maximum(self._first, self._second)
         self.fewer = np.minimum(self._first, self._second)
         self.strength = (self.more - self.fewer) / np.sqrt(self.more + self.fewer)
@@ -185,7 +187,7 @@ def _conjunctions(
         all_more, all_fewer = split[swapped], split[not swapped]
         if all_fewer == 0 or all_more == 0:
             return
-        more, fewer = evidence.cut_hits(inside)[:: -1 if swapped else 1].astype(np.float64)
+        more, fewer = evidence.cut_hits(inside)[:: -1 if swapped else 1]
         total, hits = all_more + all_fewer, more + fewer
         share = all_more / total
         spread = np.sqrt(hits * (total - hits) * (_CLEAR_GAIN**2 * share * (1 - share) / total))

@@ -10,7 +10,7 @@ import numpy as np
 from dpaudit.events.counting import pairs_below
 from dpaudit.events.evidence import Evidence, Finding
 from dpaudit.events.goal import Goal
-from dpaudit.events.grids import Quantiles, Vocabulary
+from dpaudit.events.grids import Vocabulary
 
 
 def uneven_features(evidence: Evidence, count: int) -> list[int]:
@@ -64,8 +64,6 @@ def best_set(
 ) -> Iterator[Finding]:
     """For each caution, the best set of a discrete feature's values, if it may pass `least`."""
     (grid, row), counts = evidence.axes[axis], evidence.counts(axis)
-    if isinstance(grid, Quantiles):
-        return
     is_seen = np.logical_or(*counts)
     if isinstance(grid, Vocabulary):
         is_seen[-2] = False

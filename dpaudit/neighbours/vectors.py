@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from itertools import count
 from typing import Any, Literal
 
@@ -65,7 +66,7 @@ class Vectors(Relation):
                 raise ValueError(f"an input must have shape ({self.size},), got {vector.shape}")
             if not self.low <= vector.min() <= vector.max() <= self.high:
                 raise ValueError(f"an input has entries outside [{self.low:g}, {self.high:g}]")
-        distance = np.linalg.norm(first - second, 1 if self.norm == "l1" else np.inf)
+        distance = _distance(first, second, self.norm)
         if not distance <= 1:
             raise ValueError(f"the inputs are at {self.norm} distance {distance:g}, more than 1")
 
@@ -77,13 +78,18 @@ class Vectors(Relation):
         return _VectorSpace(self)
 
 
+def _distance(one: Vector, other: Vector, norm: str) -> float:
+    gaps = np.abs(one - other)
+    return float(gaps.sum() if norm == "l1" else gaps.max())
+
+
 class _VectorSpace(PairSpace[_Step]):
     def __init__(self, relation: Vectors) -> None:
         super().__init__(relation)
         self.size, self.norm = relation.size, relation.norm
         self.low, self.high = relation.low, relation.high
 
-    @property
+    @cached_property
     def _range(self) -> tuple[float, float]:
         """The finite stretch in which pairs are proposed."""
         low = self.low if math.isfinite(self.low) else min(self.high, 0) - _USUAL_SPAN
@@ -103,7 +109,7 @@ class _VectorSpace(PairSpace[_Step]):
     def _recipe(self, floor: Vector | float, step: Vector) -> _Step:
         low, high = self._range
         step = step * min(1.0, high - low)
-        floor = np.clip(floor, low, np.maximum(high - np.abs(step), low))
+        floor = np.maximum(np.minimum(floor, high - np.abs(step)), low)
         return _Step((floor + 0.0).tobytes(), (step + 0.0).tobytes())
 
     def _moved(self, recipe: _Step, floor: Vector | float, step: Vector | None = None) -> _Step:
@@ -113,8 +119,7 @@ class _VectorSpace(PairSpace[_Step]):
     def build(self, recipe: _Step) -> tuple[Vector, Vector]:
         floor, step = recipe.floor, recipe.step
         top = np.minimum(floor + np.abs(step), self.high)
-        order = 1 if self.norm == "l1" else np.inf
-        while np.linalg.norm(top - floor, order) > 1:  # by rounding alone
+        while _distance(top, floor, self.norm) > 1:  # by rounding alone
             top = np.nextafter(top, floor)
         return np.where(step < 0, top, floor), np.where(step > 0, top, floor)
 
@@ -185,4 +190,4 @@ class _VectorSpace(PairSpace[_Step]):
         yield "whole", self._moved(recipe, recipe.floor.round())
 
     def focus(self, recipe: _Step) -> Sequence[int]:
-        return [int(index) for index in np.flatnonzero(recipe.step)[:8]]
+        return list(map(int, recipe.step.nonzero()[0][:8]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,11 @@ class Table(Outputs):
             return np.full(self.size, self.constants.get(part, np.nan))
         column: Column = self.columns[row]
         return column
+
+    def halves(self) -> list[Table]:
+        """The first half of the runs, and the second."""
+        sides = self.columns[:, : self.size // 2], self.columns[:, self.size // 2 :]
+        return [replace(self, columns=columns) for columns in sides]
 
     def read_all(self, parts: tuple[Part, ...]) -> Column:
         start = self._rows.get(parts[0], 0) if parts else 0

@@ -11,7 +11,7 @@ from dpaudit.events.event import Event
 from dpaudit.events.evidence import Evidence, Finding
 from dpaudit.events.goal import Goal
 from dpaudit.events.learning import even_split
-from dpaudit.outputs.table import Table
+from dpaudit.outputs.table import Table, join
 
 
 @dataclass(eq=False)
@@ -62,22 +62,31 @@ class Candidate:
     """Standard errors held against it, so that the plainer of two equal pairs wins."""
     each: int = 0
     """Runs so far on each input."""
-    rows: list[Table] = field(default_factory=list)
+    table: Table | None = None
+    """The kept runs: those of the first input, then as many of the second."""
     evidence: Evidence | None = None
     standings: dict[bool, tuple[Goal, int, Sequence[float]]] = field(default_factory=dict)
     """How its best lead was last judged, warily or not: for which goal, and after how many runs."""
 
     @property
     def kept(self) -> int:
-        return self.rows[0].size if self.rows else 0
+        return self.table.size // 2 if self.table else 0
 
     @property
     def hunch(self) -> float:
         return max(lead.hunch for lead in self.leads)
 
+    def keep(self, chunks: Sequence[Sequence[Table]]) -> Table:
+        """Add to the kept runs, from chunks with a table for either input. The evidence lapses."""
+        if self.table:
+            chunks = [self.table.halves(), *chunks]
+        self.table = join([chunk[side] for side in (0, 1) for chunk in chunks])
+        self.evidence = None
+        return self.table
+
     def release(self) -> None:
         """Free the kept runs. What was measured stays."""
-        self.rows, self.evidence = [], None
+        self.table = self.evidence = None
 
     def exhibit(self, lead: Lead, rivals: Sequence[tuple[Lead, float]] = ()) -> Exhibit:
         """The pair with this lead, and rivals at their stakes, to be counted on fresh runs."""

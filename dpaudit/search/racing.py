@@ -11,8 +11,8 @@ from dpaudit.events.event import Event
 from dpaudit.events.evidence import Evidence
 from dpaudit.events.goal import Goal
 from dpaudit.events.learning import learn_events
-from dpaudit.jobs import Trial, TrialHarvest
-from dpaudit.outputs.table import join
+from dpaudit.jobs import Trial
+from dpaudit.outputs.table import Table
 from dpaudit.sampling import Sampler, Stream, split_runs
 from dpaudit.search.appraisal import SMALL_FIELD, adopt, choose
 from dpaudit.search.candidates import Candidate, Lead
@@ -35,6 +35,7 @@ class Racer:
         self.tried: dict[Hashable, Candidate] = {}
         self._given = given
         self._float_bits = float_bits
+        self._keeps_reals = False
 
     def enter(self, recipe: Hashable, inherited: Lead | None = None) -> Candidate:
         """The recipe's candidate, with the runs that it has had."""
@@ -100,32 +101,30 @@ class Racer:
                 keeping[candidate] = min(runs, room)
             if runs > keeping.get(candidate, 0):
                 streaming[candidate] = runs - keeping.get(candidate, 0)
-        for candidate, harvests in self._run(keeping, keep=True, with_grids=False):
-            sides = zip(*(harvest.tables for harvest in harvests), strict=True)
-            candidate.rows = [
-                join([*candidate.rows[i : i + 1], *new]) for i, new in enumerate(sides)
-            ]
-            candidate.evidence = Evidence(
-                join(candidate.rows),
-                thorough,
-                self._float_bits,
-                self.sampler.bench.space.suspect(candidate.recipe),
-            )
-        for _ in self._run(streaming, keep=False, with_grids=True):
-            pass
-        for candidate in wanted:
-            assert candidate.evidence is not None
-            adopt(candidate, learn_events(candidate.evidence, goal, thorough), goal)
+        for candidate, chunks in self._run(keeping, keep=True, with_grids=False):
+            table = candidate.keep(chunks)
+            chunks.clear()
+            self._keeps_reals = table.columns.dtype.kind == "f"
+            suspect = self.sampler.bench.space.suspect(candidate.recipe)
+            candidate.evidence = Evidence(table, thorough, self._float_bits, suspect)
+            if candidate in streaming:
+                candidate.evidence.rest()
+            else:
+                _study(candidate, goal, thorough)
+        for candidate, _ in self._run(streaming, keep=False, with_grids=True):
+            _study(candidate, goal, thorough)
 
     def _capacity(self, candidate: Candidate, field_size: int) -> int:
         """How many runs of each input a candidate may keep."""
-        width = max(len(candidate.rows[0].parts), 1) if candidate.rows else self.sampler.width
+        width = max(len(candidate.table.parts), 1) if candidate.table else self.sampler.width
         cells = min(_KEPT_CELLS, _ALL_KEPT_CELLS // (2 * field_size))
+        # Small whole numbers take less room than real ones, though not eight times less.
+        cells //= 2 if self._keeps_reals else 1
         return max(_FEWEST_KEPT, min(_KEPT_RUNS, cells // min(width, 1024)))
 
     def _run(
         self, wanted: dict[Candidate, int], keep: bool, with_grids: bool
-    ) -> Iterator[tuple[Candidate, list[TrialHarvest]]]:
+    ) -> Iterator[tuple[Candidate, list[list[Table]]]]:
         """Make the wanted runs of each input, and give each candidate once its runs are in."""
         half_chunk = self.sampler.chunk // 2
 
@@ -146,7 +145,7 @@ class Racer:
             for candidate, size in sizes()
         )
         targets = {candidate: candidate.each + each for candidate, each in wanted.items()}
-        kept: list[TrialHarvest] = []
+        kept: list[list[Table]] = []
         for harvest, (candidate, size) in zip(self.sampler.run(jobs), sizes(), strict=True):
             candidate.each += size
             for lead, *hits in zip(candidate.leads, *harvest.hits, strict=True):
@@ -156,10 +155,16 @@ class Racer:
             if harvest.histograms and candidate.evidence:
                 candidate.evidence.add(np.array(harvest.histograms), size)
             if keep:
-                kept.append(harvest)
+                kept.append(harvest.tables)
             if candidate.each == targets[candidate]:
                 yield candidate, kept
                 kept = []
+
+
+def _study(candidate: Candidate, goal: Goal, thorough: bool) -> None:
+    assert candidate.evidence is not None
+    adopt(candidate, learn_events(candidate.evidence, goal, thorough), goal)
+    candidate.evidence.rest()
 
 
 def level(field: Sequence[Candidate], budget: int) -> int:
