@@ -46,6 +46,8 @@ def copier(x: Any) -> Inputs:
 
 def _rows(row: Column, times: int) -> Iterator[Column]:
     """The rows of a block are made far sooner than as many arrays."""
+    if times <= _BLOCK_ROWS:
+        return iter(row.repeat(times, axis=0))
     sizes = (min(_BLOCK_ROWS, left) for left in range(times, 0, -_BLOCK_ROWS))
     return chain.from_iterable(row.repeat(size, axis=0) for size in sizes)
 

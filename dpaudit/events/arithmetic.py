@@ -15,62 +15,124 @@ _MAX_JOINT = 48
 _MEDIAN_CELLS, _DISTANCE_CELLS = 1 << 11, 1 << 17
 
 
-def features(parts: tuple[Part, ...], columns: Column, are_whole: bool) -> Iterator[Feature]:
+def features(
+    parts: tuple[Part, ...], columns: Column, are_whole: bool, thorough: bool
+) -> Iterator[Feature]:
     """Sums, extremes, and what the parts' means and correlations point to."""
-    yield Linear(parts, (1.0,) * len(parts))
-    yield from _of_order(parts, columns, are_whole)
-    yield from _of_moments(parts, columns, are_whole)
-
-
-def _of_order(parts: tuple[Part, ...], columns: Column, are_whole: bool) -> Iterator[Feature]:
+    moments = _Moments(parts, columns)
+    # Pooling the parts would only dilute a leak that sits in one of them.
+    lone_leak = 0.0 if thorough else moments.lone_leak()
+    if not lone_leak:
+        yield Linear(parts, (1.0,) * len(parts))
     # Whole numbers above 1 may be rare, so all of them are looked at.
-    if are_whole and not np.fmax.reduce(columns, axis=None) > 1:
-        return
+    if not are_whole or np.fmax.reduce(columns, axis=None) > 1:
+        yield from _around_the_middle(parts, columns, lone_leak)
+    if len(moments.parts) > 1:
+        yield from [] if are_whole else moments.product()
+        yield from [] if lone_leak else [*moments.partners(), *moments.discriminant()]
+
+
+def _around_the_middle(
+    parts: tuple[Part, ...], columns: Column, lone_leak: float
+) -> Iterator[Feature]:
     sample = columns[:, :: max(1, min(columns.size // _MEDIAN_CELLS, columns.shape[1] // 16))]
     finite = np.sort(sample[np.isfinite(sample)])
     if not len(finite):
         return
-    yield Extreme(parts, largest=True)
-    yield Extreme(parts, largest=False)
-    middle = _short(finite[len(finite) // 2], finite.std())
-    yield Tally(parts, middle, None)
-    sides = columns.reshape(len(parts), 2, -1)[:, :, : _DISTANCE_CELLS // len(parts)]
-    distances = sides - middle
-    if _differ(np.abs(distances, out=distances).sum(axis=0)) > CLEAR:
+    low, median, high = (float(finite[len(finite) * sixths // 6]) for sixths in (1, 3, 5))
+    middle = _short(median, (high - low) / 2)
+    if not lone_leak:
+        yield Extreme(parts, largest=True)
+        yield Extreme(parts, largest=False)
+        yield Tally(parts, middle, None)
+    distances = columns.reshape(len(parts), 2, -1)[:, :, : _DISTANCE_CELLS // len(parts)] - middle
+    if _differ(np.abs(distances, out=distances).sum(axis=0)) > max(CLEAR, lone_leak):
         yield Distance(parts, middle)
 
 
-def _of_moments(parts: tuple[Part, ...], columns: Column, are_whole: bool) -> Iterator[Feature]:
-    runs = columns.shape[1]
-    sums = columns.reshape(len(parts), 2, -1).sum(axis=2, dtype=np.float64)
-    if not math.isfinite(sums.sum()):
-        columns = np.nan_to_num(columns, posinf=0, neginf=0).clip(-1e100, 1e100)
-        sums = columns.reshape(len(parts), 2, -1).sum(axis=2)
-    centres, shift = np.add(*sums.T) / runs, np.subtract(*sums.T) / runs
-    numbers = columns - centres[:, None]
-    scale = np.sqrt(np.vecdot(numbers, numbers) / runs)
-    rows = [row for row, spread in enumerate(scale.tolist()) if 0 < spread < math.inf]
-    if len(rows) > _MAX_JOINT:
-        rows = sorted(rows[i] for i in np.argsort(-np.abs(shift / scale)[rows])[:_MAX_JOINT])
-    if len(rows) < 2:
-        return
-    if len(rows) < len(parts):
-        parts = tuple(parts[row] for row in rows)
-        numbers, centres, shift, scale = numbers[rows], centres[rows], shift[rows], scale[rows]
+class _Moments:
+    """Means and correlations of the parts that vary; of very many, those that differ most."""
 
-    half = runs // 2
-    units = half * scale * scale[:, None]
-    first, second = (side @ side.T / units for side in (numbers[:, :half], numbers[:, half:]))
-    correlation = (first + second) / 2
-    yield from _partners(parts, correlation, half)
-    if not are_whole:
-        ones, others = pairs_below(len(parts))
-        most = np.abs(first - second)[ones, others].argmax()
-        one, other = ones[most], others[most]
-        if _differ((numbers[one] * numbers[other]).reshape(2, -1)) > CLEAR + 1:
-            x, y = (_short(centres[row], 10 * scale[row]) for row in (one, other))
-            yield Product((parts[one], parts[other]), (x, y))
-    yield from _discriminant(parts, correlation, shift / scale, scale, runs)
+    def __init__(self, parts: tuple[Part, ...], columns: Column) -> None:
+        self.runs = runs = columns.shape[1]
+        sums = columns.reshape(len(parts), 2, -1).sum(axis=2, dtype=np.float64)
+        if not math.isfinite(sums.sum()):
+            columns = np.nan_to_num(columns, posinf=0, neginf=0).clip(-1e100, 1e100)
+            sums = columns.reshape(len(parts), 2, -1).sum(axis=2)
+        centres = np.add(*sums.T) / runs
+        numbers = columns - centres[:, None]
+        scale = np.sqrt(np.vecdot(numbers, numbers) / runs)
+        shift = np.subtract(*sums.T) / (runs * scale)
+        rows = [row for row, spread in enumerate(scale.tolist()) if 0 < spread < math.inf]
+        if len(rows) > _MAX_JOINT:
+            rows = sorted(rows[i] for i in np.argsort(-np.abs(shift[rows]))[:_MAX_JOINT])
+        if len(rows) < len(parts):
+            parts = tuple(parts[row] for row in rows)
+            numbers, centres, shift, scale = numbers[rows], centres[rows], shift[rows], scale[rows]
+        self.parts, self.numbers, self.centres, self.scale = parts, numbers, centres, scale
+        self.shift = shift
+        """Each part's correlation with the input."""
+        units = runs * scale * scale[:, None]
+        first, second = (
+            side @ side.T for side in (numbers[:, : runs // 2], numbers[:, runs // 2 :])
+        )
+        self.correlation, self.correlation_gap = (first + second) / units, (first - second) / units
+
+    def lone_leak(self) -> float:
+        """If one part alone differs, and no parts share noise: by how many standard errors."""
+        error = 1 / math.sqrt(self.runs)
+        *others, top = [0.0, 0.0, *sorted(np.abs(self.shift).tolist())]
+        if top < 2 * CLEAR * error or others[-1] > 2.5 * error:
+            return 0.0
+        shared = np.abs(self.correlation[pairs_below(len(self.parts))]) > CLEAR * error
+        return 0.0 if shared.any() else top / error
+
+    def product(self) -> Iterator[Feature]:
+        """The product of two parts whose correlation depends on the input."""
+        ones, others = pairs_below(len(self.parts))
+        gaps = np.abs(self.correlation_gap[ones, others])
+        one, other = ones[most := gaps.argmax()], others[most]
+        if _differ((self.numbers[one] * self.numbers[other]).reshape(2, -1)) > CLEAR + 1:
+            x, y = (_short(self.centres[row], 10 * self.scale[row]) for row in (one, other))
+            yield Product((self.parts[one], self.parts[other]), (x, y))
+
+    def partners(self) -> Iterator[Feature]:
+        """The sum or difference of parts that share noise, in which it may cancel."""
+        parts = self.parts
+        if len(parts) == 2:
+            yield Linear(parts, (1.0, -1.0))
+            return
+        for row, earlier in enumerate(np.abs(self.correlation).tolist()[1:], start=1):
+            if (closest := max(earlier[:row])) > max(0.5, 3 / math.sqrt(self.runs / 2)):
+                partner = earlier.index(closest)
+                sign = -math.copysign(1.0, self.correlation[row, partner])
+                yield Linear((parts[row], parts[partner]), (1.0, sign))
+
+    def discriminant(self) -> Iterator[Feature]:
+        """The least-squares predictor of the input, on the parts that it clearly needs."""
+        parts, shift = self.parts, self.shift
+        if self.runs < 8 * len(parts):
+            return
+        ridged = self.correlation + 1e-12 * np.eye(len(parts))
+        inverse = np.linalg.inv(ridged)
+        weights = inverse @ shift
+        unexplained = max(1 - float(weights @ shift), 1e-12)
+        t_values = np.abs(weights) * np.sqrt(self.runs / (unexplained * inverse.diagonal()))
+        # Where many parts each lean a little, most small weights are real too.
+        crowded = np.count_nonzero(t_values > 2) > len(parts) / 3
+        needed = (t_values > (1 if crowded else 2.5)).nonzero()[0]
+        if len(needed) < 2:
+            return
+        chosen = tuple(parts[i] for i in needed)
+        weights = np.linalg.solve(ridged[needed[:, None], needed], shift[needed])
+        weights /= self.scale[needed]
+        weights /= weights[np.abs(weights).argmax()]
+        if np.isfinite(weights).all():
+            # Noise that nearly cancels needs every digit.
+            least, *_, most = np.linalg.eigvalsh(ridged)
+            yield Linear(chosen, tuple(weights.round(9 if most > 1e3 * least else 2).tolist()))
+            if (weights < 0).any() or len(needed) < len(parts):
+                yield Linear(chosen, tuple(np.sign(weights).tolist()))
 
 
 def _differ(sides: Column) -> float:
@@ -84,43 +146,3 @@ def _differ(sides: Column) -> float:
 def _short(value: float, spread: float) -> float:
     """`value` to about a hundredth of `spread`."""
     return round(float(value), 2 - int(math.log10(spread)) if 0 < spread < math.inf else 6) + 0.0
-
-
-def _partners(parts: tuple[Part, ...], correlation: Column, half: int) -> Iterator[Feature]:
-    """The sum or difference of parts that share noise, in which it may cancel."""
-    if len(parts) == 2:
-        yield Linear(parts, (1.0, -1.0))
-        return
-    for row, earlier in enumerate(np.abs(correlation).tolist()[1:], start=1):
-        if (closest := max(earlier[:row])) > max(0.5, 3 / half**0.5):
-            partner = earlier.index(closest)
-            sign = -math.copysign(1.0, correlation[row, partner])
-            yield Linear((parts[row], parts[partner]), (1.0, sign))
-
-
-def _discriminant(
-    parts: tuple[Part, ...], correlation: Column, shift: Column, scale: Column, runs: int
-) -> Iterator[Feature]:
-    """The least-squares predictor of the input, on the parts that it clearly needs."""
-    if runs < 8 * len(parts):
-        return
-    ridged = correlation + 1e-12 * np.eye(len(parts))
-    inverse = np.linalg.inv(ridged)
-    weights = inverse @ shift
-    unexplained = max(1 - float(weights @ shift), 1e-12)
-    t_values = np.abs(weights) * np.sqrt(runs / (unexplained * inverse.diagonal()))
-    # Where many parts each lean a little, most small weights are real too.
-    crowded = np.count_nonzero(t_values > 2) > len(parts) / 3
-    needed = np.flatnonzero(t_values > (1 if crowded else 2.5))
-    if len(needed) < 2:
-        return
-    chosen = tuple(parts[i] for i in needed)
-    weights = np.linalg.solve(ridged[np.ix_(needed, needed)], shift[needed]) / scale[needed]
-    weights /= weights[np.abs(weights).argmax()]
-    if np.isfinite(weights).all():
-        # Noise that nearly cancels needs every digit.
-        least, *_, most = np.linalg.eigvalsh(ridged)
-        exact = most > 1e3 * least
-        yield Linear(chosen, tuple(weights.round(9 if exact else 2).tolist()))
-        if (weights < 0).any() or len(needed) < len(parts):
-            yield Linear(chosen, tuple(np.sign(weights).tolist()))

@@ -33,7 +33,8 @@ def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]
         features += discrete.remainders(*_select(table, wide[:_MAX_REMAINDERS]))
     if len(numbers) > 1:
         with np.errstate(all="ignore"):
-            features += arithmetic.features(*_select(table, numbers), set(numbers) <= set(whole))
+            are_whole = set(numbers) <= set(whole)
+            features += arithmetic.features(*_select(table, numbers), are_whole, thorough)
     if 1 < len(whole) <= _MAX_PATTERN and (thorough or not table.spans):
         features.append(Pattern(tuple(parts[row] for row in whole)))
     if float_bits:
