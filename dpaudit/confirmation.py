@@ -23,8 +23,6 @@ from dpaudit.sampling import Sampler, Stream, split_runs
 FEWEST_RUNS = 400
 # The guard on independence needs many calls on each input, however few the runs.
 _CALLS_OF_SHORT_LOOK, _CALLS_OF_LONG_LOOK = 32, 96
-_CALLS_OF_A_JOB = 8
-"""Small calls of a cheap subject share a job, which would else cost more than they do."""
 _TABULATED_RUNS = 1 << 20
 _EARLY_SHARE = 0.2
 
@@ -97,7 +95,7 @@ def confirm(
     def jobs(done: int, runs: int) -> Iterator[Count]:
         calls = _CALLS_OF_LONG_LOOK if runs > 5_000 else _CALLS_OF_SHORT_LOOK
         size = max(1, min(sampler.chunk, runs // calls))
-        together = max(1, int(min(_CALLS_OF_A_JOB / sampler.effort, sampler.chunk / 4 / size)))
+        together = max(1, min(sampler.calls_a_job, sampler.chunk // size))
         every_size = split_runs(runs, size)
         while sizes := list(islice(every_size, together)):
             yield Count(

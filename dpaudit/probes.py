@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpaudit.bench import Bench
+from dpaudit.bench import Bench, Pair
 from dpaudit.errors import SubjectError
 from dpaudit.independence import refuse_repeated_calls
 from dpaudit.mechanisms import Failures
@@ -30,7 +30,9 @@ class Size:
     cells: int
     """Those that one run may hold while it works."""
     effort: float
-    """Its cost, where 1 is that of a small vectorised mechanism."""
+    """Its cost, where 1 is that of a mechanism without rounds."""
+    is_batched: bool
+    """Whether one call makes many runs."""
     runs: int
     """How many runs it took to find out."""
 
@@ -50,20 +52,25 @@ class Measure:
         pair = bench.pair(self.recipe)
         batch = pair.draw(0, _MEASURING_RUNS, np.random.default_rng(0), Failures())
         _refuse_oversized(batch)
-        width, effort, runs, least = max(batch.width, 1), 2.0, _MEASURING_RUNS, _OBJECT_CELLS
-        if pair.for_learner or isinstance(bench.subject, Batched):
-            for side in (0, 1):
-                calls = (digests(self.recipe, bench, seed, self.rows, side) for seed in (1, 2))
-                refuse_repeated_calls(*calls)
-            effort, runs, least = 1.0, self.runs, 1
-        if pair.losses_shape is None:
-            return Size(width, max(width, pair.input_cells // 8, least), effort, runs)
-        horizon, n_actions = pair.losses_shape
-        if pair.for_learner:
-            # Actions are stored a byte each, and many replicas a call repay the loop over rounds.
-            return Size(width, max(4 * n_actions, width // 32), max(1, width / 4), runs)
-        cells = max(width, horizon * min(n_actions, 16) // 8, n_actions, least)
-        return Size(width, cells, effort * max(1, width / 15), runs)
+        width = max(batch.width, 1)
+        is_batched = pair.for_learner or isinstance(bench.subject, Batched)
+        for side in (0, 1) if is_batched else ():
+            calls = (digests(self.recipe, bench, seed, self.rows, side) for seed in (1, 2))
+            refuse_repeated_calls(*calls)
+        cells, effort = _cells_and_effort(pair, width)
+        if is_batched:
+            return Size(width, cells, effort, True, self.runs)
+        return Size(width, max(cells, _OBJECT_CELLS), effort, False, _MEASURING_RUNS)
+
+
+def _cells_and_effort(pair: Pair, width: int) -> tuple[int, float]:
+    if pair.losses_shape is None:
+        return max(width, pair.input_cells // 8), 1.0
+    horizon, n_actions = pair.losses_shape
+    if pair.for_learner:
+        # Actions are stored a byte each, and many replicas a call repay the loop over rounds.
+        return max(4 * n_actions, width // 32), max(1, width / 4)
+    return max(width, horizon * min(n_actions, 16) // 8, n_actions), max(1, width / 15)
 
 
 def digests(recipe: Hashable, bench: Bench, seed: int, size: int, side: int = 0) -> list[bytes]:

@@ -19,6 +19,7 @@ from dtol.parallel import PoolError
 
 _CHUNK_CELLS = 1 << 19
 _LARGEST_CHUNK = 1 << 15
+_CALLS_A_JOB = 8
 
 Progress = Callable[[int, int], object]
 
@@ -60,6 +61,8 @@ class Sampler:
         self.chunk = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // size.cells) // 2)
         """The most runs in one job; an even number."""
         self.width, self.effort = size.width, size.effort
+        self.calls_a_job = max(1, int(_CALLS_A_JOB / size.effort)) if size.is_batched else 1
+        """Small calls of a cheap subject may share a job, which would else cost more than they."""
 
     @property
     def spent(self) -> int:
