@@ -8,10 +8,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
 from dpaudit import online
-from dpaudit.mechanisms import Draw, Failures, blaming_subject, check_function, function_draw
+from dpaudit.mechanisms import Draw, Setting, blaming_subject, check_function, function_draw
 from dpaudit.neighbours.custom import GivenPair
 from dpaudit.neighbours.loss_sequences import LossSequences
 from dpaudit.neighbours.space import PairSpace
@@ -88,15 +87,13 @@ class Pair:
     input_cells: int
     for_learner: bool
 
-    def draw(self, side: int, size: int, rng: Generator, failures: Failures) -> Batch:
+    def draw(self, side: int, size: int, setting: Setting) -> Batch:
         """One call's outputs. Read them before the next call, which may reuse their memory."""
-        return self._as_actions(self.draws[side](size, rng, failures))
+        return self._as_actions(self.draws[side](size, setting))
 
-    def draw_calls(
-        self, side: int, sizes: Sequence[int], rng: Generator, failures: Failures
-    ) -> Iterator[Batch]:
+    def draw_calls(self, side: int, sizes: Sequence[int], setting: Setting) -> Iterator[Batch]:
         """The outputs of a call of each size, in as few batches as their types allow."""
-        calls = (self.draws[side](size, rng, failures) for size in sizes if size)
+        calls = (self.draws[side](size, setting) for size in sizes if size)
         return map(self._as_actions, joined(calls) if len(sizes) > 1 else calls)
 
     def _as_actions(self, batch: Batch) -> Batch:

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.random import Generator
 
 from dpaudit import online
 from dpaudit.bench import Bench, Pair
 from dpaudit.events.event import Event, hits_of
+from dpaudit.events.given import UserEvent
 from dpaudit.events.grids import Grid
-from dpaudit.mechanisms import Failures
+from dpaudit.mechanisms import Failures, Setting
 from dpaudit.outputs.parts import Batch, Column
 from dpaudit.outputs.table import Table
 from dpaudit.results import ActionCounts
@@ -25,7 +25,7 @@ class Harvest:
     """What one job saw."""
 
     runs: int
-    failures: Failures = field(default_factory=Failures)
+    failures: Failures
 
 
 Result = TypeVar("Result", bound=Harvest)
@@ -46,10 +46,11 @@ class Job(ABC, Generic[Result]):
 
     def run(self, bench: Bench) -> Result:
         rng = np.random.default_rng(np.random.SeedSequence(self.seed[0], spawn_key=self.seed[1:]))
-        return self._run(bench.pair(self.recipe), rng)
+        is_users = any(isinstance(event, UserEvent) for event in self.events)
+        return self._run(bench.pair(self.recipe), Setting(rng, needs_originals=is_users))
 
     @abstractmethod
-    def _run(self, pair: Pair, rng: Generator) -> Result: ...
+    def _run(self, pair: Pair, setting: Setting) -> Result: ...
 
 
 @dataclass
@@ -73,10 +74,10 @@ class Trial(Job[TrialHarvest]):
     def runs(self) -> int:
         return 2 * self.each
 
-    def _run(self, pair: Pair, rng: Generator) -> TrialHarvest:
-        harvest = TrialHarvest(runs=self.runs)
+    def _run(self, pair: Pair, setting: Setting) -> TrialHarvest:
+        harvest = TrialHarvest(runs=self.runs, failures=setting.failures)
         for side in (0, 1):
-            batch = pair.draw(side, self.each, rng, harvest.failures)
+            batch = pair.draw(side, self.each, setting)
             harvest.hits.append([int(np.count_nonzero(h)) for h in hits_of(self.events, batch)])
             if self.keep:
                 harvest.tables.append(pair.table(batch))
@@ -104,15 +105,15 @@ class Count(Job[CountHarvest]):
     def runs(self) -> int:
         return sum(self.sizes)
 
-    def _run(self, pair: Pair, rng: Generator) -> CountHarvest:
-        harvest = CountHarvest(runs=self.runs)
-        firsts = [int(rng.binomial(size, 0.5)) for size in self.sizes]
+    def _run(self, pair: Pair, setting: Setting) -> CountHarvest:
+        harvest = CountHarvest(runs=self.runs, failures=setting.failures)
+        firsts = [int(setting.rng.binomial(size, 0.5)) for size in self.sizes]
         seconds = [size - first for size, first in zip(self.sizes, firsts, strict=True)]
         seen: list[tuple[int, Batch]] = []
         for side, sizes in enumerate((firsts, seconds)):
             hits = np.empty((len(self.events), sum(sizes)), dtype=bool)
             done = 0
-            for batch in pair.draw_calls(side, sizes, rng, harvest.failures):
+            for batch in pair.draw_calls(side, sizes, setting):
                 hits[:, done : done + batch.size] = hits_of(self.events, batch)
                 done += batch.size
                 seen += [(side, batch)] if self.with_actions else []

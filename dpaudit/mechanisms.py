@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from numpy.random import Generator
 
 from dpaudit.copying import Inputs, copier, refills, snapshot
 from dpaudit.errors import AuditError, SubjectError, user_traceback
+from dpaudit.outputs.arrays import ArrayBatch
 from dpaudit.outputs.objects import as_batch
-from dpaudit.outputs.parts import Batch
+from dpaudit.outputs.parts import Batch, Column
 from dpaudit.outputs.plain import Raised
 from dpaudit.subjects import Batched
 
 _WATCHED_RUNS = 12
+_PACKED_RUNS = 500
+"""Lists are packed into an array before they are so many as to wake the garbage collector."""
 
 
 @dataclass
@@ -41,7 +45,17 @@ class Failures:
         self.first_traceback = self.first_traceback or other.first_traceback
 
 
-Draw = Callable[[int, Generator, Failures], Batch]
+@dataclass(frozen=True)
+class Setting:
+    """What the calls of one job share."""
+
+    rng: Generator
+    failures: Failures = field(default_factory=Failures)
+    needs_originals: bool = False
+    """Whether the very objects that the subject returns are needed, and not just their values."""
+
+
+Draw = Callable[[int, Setting], Batch]
 """Runs the subject some number of times on one input."""
 
 
@@ -85,9 +99,9 @@ class blaming_subject:
             raise SubjectError(f"{self._what}:\n{user_traceback(error)}") from error
 
 
-def _draw_batch(function: Any, inputs: Inputs, size: int, rng: Generator, _: Failures) -> Batch:
+def _draw_batch(function: Any, inputs: Inputs, size: int, setting: Setting) -> Batch:
     with blaming_subject(f"The subject failed on a batch of {size:,} runs"):
-        outputs = function(*inputs(1), rng, size)
+        outputs = function(*inputs(1), setting.rng, size)
         if hasattr(outputs, "__array__"):
             outputs = np.asanyarray(outputs)
         elif isinstance(outputs, Iterator):
@@ -101,33 +115,51 @@ def _draw_batch(function: Any, inputs: Inputs, size: int, rng: Generator, _: Fai
     return as_batch(outputs)
 
 
-def _draw_singly(
-    function: Any, inputs: Inputs, size: int, rng: Generator, failures: Failures
-) -> Batch:
+def _draw_singly(function: Any, inputs: Inputs, size: int, setting: Setting) -> Batch:
     outputs: list[Any] = []
 
-    def run(call: Any, times: int) -> None:
-        keep = outputs.append
+    def run(subject: Any, times: int) -> None:
+        keep, rng = outputs.append, setting.rng
         for x in inputs(times):
             try:
-                keep(call(x, rng))
+                keep(subject(x, rng))
             except MemoryError:
                 raise
             except Exception as error:
-                keep(failures.record(error))
+                keep(setting.failures.record(error))
 
     def watch(x: Any, rng: Generator) -> Any:
         output = function(x, rng)
         watched[len(outputs)] = output
         return snapshot(output)
 
-    # A subject that refills one buffer would overwrite the outputs of its earlier runs.
+    def copying(x: Any, rng: Generator) -> Any:
+        return snapshot(function(x, rng))
+
     watched: dict[int, Any] = {}
+    packed: list[Column] = []
     with blaming_subject("The subject ended the audit"):
         run(watch, min(size, _WATCHED_RUNS))
-        if refills([(output, outputs[index]) for index, output in watched.items()]):
-            run(lambda x, rng: snapshot(function(x, rng)), size - len(outputs))
-        else:
+        # A subject that refills one buffer would overwrite the outputs of its earlier runs.
+        subject = copying if refills([(o, outputs[i]) for i, o in watched.items()]) else function
+        if subject is function:
             outputs[:] = [watched.get(index, output) for index, output in enumerate(outputs)]
-            run(function, size - len(outputs))
-    return as_batch(outputs)
+        left = size - len(outputs)
+        packs = type(outputs[0]) is list and not setting.needs_originals
+        while packs and left > _PACKED_RUNS:
+            run(subject, _PACKED_RUNS)
+            left -= _PACKED_RUNS
+            if not isinstance(piece := as_batch(outputs), ArrayBatch):
+                break
+            packed.append(piece.array)
+            outputs.clear()
+        run(subject, left)
+    return _after(packed, outputs) if packed else as_batch(outputs)
+
+
+def _after(packed: list[Column], outputs: list[Any]) -> Batch:
+    """One batch of some arrays of runs, and then of further outputs."""
+    last = as_batch(outputs)
+    if isinstance(last, ArrayBatch) and len({a.shape[1:] for a in (*packed, last.array)}) == 1:
+        return ArrayBatch(np.concatenate([*packed, last.array]))
+    return as_batch([*chain.from_iterable(array.tolist() for array in packed), *outputs])

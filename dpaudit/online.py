@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from dpaudit.mechanisms import Draw, Failures, blaming_subject
+from dpaudit.mechanisms import Draw, Setting, blaming_subject
 from dpaudit.outputs.arrays import ActionBatch, ArrayBatch, is_within
 from dpaudit.outputs.parts import Batch, Column
 from dpaudit.results import ActionCounts
@@ -59,9 +58,9 @@ def learner_draw(learner: Learner[Any], x: Any) -> Draw:
     with blaming_subject("The learner failed"):
         sampler = action_sampler(learner, losses)
 
-    def draw(size: int, rng: Generator, _: Failures) -> Batch:
+    def draw(size: int, setting: Setting) -> Batch:
         with blaming_subject("The learner failed"):
-            return ActionBatch(sampler.draw(size, rng).T, sampler.starts, len(losses))
+            return ActionBatch(sampler.draw(size, setting.rng).T, sampler.starts, len(losses))
 
     return draw
 

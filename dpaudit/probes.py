@@ -10,7 +10,7 @@ import numpy as np
 from dpaudit.bench import Bench, Pair
 from dpaudit.errors import SubjectError
 from dpaudit.independence import refuse_repeated_calls
-from dpaudit.mechanisms import Failures
+from dpaudit.mechanisms import Setting
 from dpaudit.outputs.digests import digest_each
 from dpaudit.outputs.parts import Batch
 from dpaudit.subjects import Batched
@@ -50,7 +50,7 @@ class Measure:
 
     def run(self, bench: Bench) -> Size:
         pair = bench.pair(self.recipe)
-        batch = pair.draw(0, _MEASURING_RUNS, np.random.default_rng(0), Failures())
+        batch = pair.draw(0, _MEASURING_RUNS, Setting(np.random.default_rng(0)))
         _refuse_oversized(batch)
         width = max(batch.width, 1)
         is_batched = pair.for_learner or isinstance(bench.subject, Batched)
@@ -75,12 +75,12 @@ def _cells_and_effort(pair: Pair, width: int) -> tuple[int, float]:
 
 def digests(recipe: Hashable, bench: Bench, seed: int, size: int, side: int = 0) -> list[bytes]:
     """A short fingerprint of each of `size` outputs on one input."""
-    pair, rng = bench.pair(recipe), np.random.default_rng(seed)
+    pair, setting = bench.pair(recipe), Setting(np.random.default_rng(seed))
     found: list[bytes] = []
     # Nothing is known yet of the size of a function's outputs, so two come first.
     piece = size if pair.for_learner else 2
     while len(found) < size:
-        batch = pair.draw(side, min(piece, size - len(found)), rng, Failures())
+        batch = pair.draw(side, min(piece, size - len(found)), setting)
         _refuse_oversized(batch)
         found += digest_each(batch)
         piece = max(1, MAX_OUTPUT_SIZE // max(batch.width, 1))

@@ -21,32 +21,33 @@ def features(
     """Sums, extremes, and what the parts' means and correlations point to."""
     moments = _Moments(parts, columns)
     # Pooling the parts would only dilute a leak that sits in one of them.
-    lone_leak = 0.0 if thorough else moments.lone_leak()
+    lone_leak = moments.lone_leak()
     if not lone_leak:
         yield Linear(parts, (1.0,) * len(parts))
     # Whole numbers above 1 may be rare, so all of them are looked at.
     if not are_whole or np.fmax.reduce(columns, axis=None) > 1:
-        yield from _around_the_middle(parts, columns, lone_leak)
+        yield from _around_the_middle(parts, columns, not lone_leak, 0.0 if thorough else lone_leak)
     if len(moments.parts) > 1:
         yield from [] if are_whole else moments.product()
         yield from [] if lone_leak else [*moments.partners(), *moments.discriminant()]
 
 
 def _around_the_middle(
-    parts: tuple[Part, ...], columns: Column, lone_leak: float
+    parts: tuple[Part, ...], columns: Column, pooled: bool, to_beat: float
 ) -> Iterator[Feature]:
+    """Extremes and a tally if `pooled`; a distance if it differs by `to_beat` standard errors."""
     sample = columns[:, :: max(1, min(columns.size // _MEDIAN_CELLS, columns.shape[1] // 16))]
     finite = np.sort(sample[np.isfinite(sample)])
     if not len(finite):
         return
     low, median, high = (float(finite[len(finite) * sixths // 6]) for sixths in (1, 3, 5))
     middle = _short(median, (high - low) / 2)
-    if not lone_leak:
+    if pooled:
         yield Extreme(parts, largest=True)
         yield Extreme(parts, largest=False)
         yield Tally(parts, middle, None)
     distances = columns.reshape(len(parts), 2, -1)[:, :, : _DISTANCE_CELLS // len(parts)] - middle
-    if _differ(np.abs(distances, out=distances).sum(axis=0)) > max(CLEAR, lone_leak):
+    if _differ(np.abs(distances, out=distances).sum(axis=0)) > max(CLEAR, to_beat):
         yield Distance(parts, middle)
 
 
@@ -81,8 +82,9 @@ class _Moments:
     def lone_leak(self) -> float:
         """If one part alone differs, and no parts share noise: by how many standard errors."""
         error = 1 / math.sqrt(self.runs)
-        *others, top = [0.0, 0.0, *sorted(np.abs(self.shift).tolist())]
-        if top < 2 * CLEAR * error or others[-1] > 2.5 * error:
+        shifts: list[float] = np.abs(self.shift).tolist()
+        runner_up, top = sorted([0.0, 0.0, *shifts])[-2:]
+        if top < 2 * CLEAR * error or runner_up > 2.5 * error:
             return 0.0
         shared = np.abs(self.correlation[pairs_below(len(self.parts))]) > CLEAR * error
         return 0.0 if shared.any() else top / error

@@ -216,17 +216,11 @@ def _stacked(outputs: Sequence[Any], types: set[type]) -> Column:
     """`np.array(outputs)`, by a quicker way where there is one."""
     if types in ({float}, {np.float64}, {int}, {np.int64}):
         return np.fromiter(outputs, next(iter(types)), len(outputs))
-    if types == {np.ndarray} and outputs[0].ndim and _are_as_long(outputs):
-        return np.concatenate(outputs).reshape(len(outputs), *outputs[0].shape)
-    if types <= LISTS and _are_as_long(outputs):
+    if types <= LISTS and countOf(map(len, outputs), len(outputs[0])) == len(outputs):
         with suppress(TypeError, ValueError):  # unless all are small whole numbers, such as actions
             flat = np.frombuffer(b"".join(map(bytearray, outputs)), np.uint8)
             return flat.reshape(len(outputs), len(outputs[0]))
     return np.array(outputs)
-
-
-def _are_as_long(values: Sequence[Any]) -> bool:
-    return countOf(map(len, values), len(values[0])) == len(values)
 
 
 def _steps(values: list[Any], types: set[type]) -> Iterator[int | str]:
