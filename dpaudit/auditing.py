@@ -20,7 +20,7 @@ from dpaudit.events.goal import Aim, Goal
 from dpaudit.neighbours.custom import GivenPair, space_of
 from dpaudit.neighbours.loss_sequences import LossSequences
 from dpaudit.neighbours.protocol import Neighbours
-from dpaudit.procedure import Procedure
+from dpaudit.procedure import BestBound, FirstRefutation
 from dpaudit.results import AuditResult, SearchSummary, Witness
 from dpaudit.sampling import Progress, Sampler, Stream
 from dpaudit.subjects import Factory, name_of
@@ -85,7 +85,8 @@ def audit(
     witnesses = dict(_still_legal(bench, stored))
 
     with _sampler(bench, first_recipe, goal, seed, workers, executor, timeout, progress) as sampler:
-        procedure = Procedure(sampler, goal, planning, stop_early, given, float_bits)
+        course = FirstRefutation if stop_early else BestBound
+        procedure = course(sampler, goal, planning, given, float_bits)
         count = procedure.try_stored(list(witnesses))
         origin = witnesses[Exhibit(count.recipe, (count.bet,))] if count else None
         count = count or procedure.run()
