@@ -91,9 +91,12 @@ class Pair:
         """One call's outputs. Read them before the next call, which may reuse their memory."""
         return self._as_actions(self.draws[side](size, setting))
 
-    def draw_calls(self, side: int, sizes: Sequence[int], setting: Setting) -> Iterator[Batch]:
+    def draw_calls(
+        self, side: int, sizes: Sequence[int], settings: Sequence[Setting]
+    ) -> Iterator[Batch]:
         """The outputs of a call of each size, in as few batches as their types allow."""
-        calls = (self.draws[side](size, setting) for size in sizes if size)
+        planned = zip(sizes, settings, strict=True)
+        calls = (self.draws[side](size, setting) for size, setting in planned if size)
         return map(self._as_actions, joined(calls) if len(sizes) > 1 else calls)
 
     def _as_actions(self, batch: Batch) -> Batch:

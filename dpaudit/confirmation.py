@@ -96,12 +96,10 @@ def confirm(
         calls = _CALLS_OF_LONG_LOOK if runs > 5_000 else _CALLS_OF_SHORT_LOOK
         size = max(1, min(sampler.chunk, runs // calls))
         together = max(1, min(sampler.calls_a_job, sampler.chunk // size))
-        every_size = split_runs(runs, size)
-        while sizes := list(islice(every_size, together)):
-            yield Count(
-                exhibit.recipe, sampler.seed(stream), tally.events, sizes, done < _TABULATED_RUNS
-            )
-            done += sum(sizes)
+        chunks = ((sampler.seed(stream), part) for part in split_runs(runs, size))
+        while some := list(islice(chunks, together)):
+            yield (job := Count(exhibit.recipe, tally.events, some, done < _TABULATED_RUNS))
+            done += job.runs
 
     for look in looks:
         for harvest in sampler.run(jobs(tally.runs, look.runs - tally.runs)):

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from dpaudit import online
-from dpaudit.bench import Bench, Pair
+from dpaudit.bench import Bench
 from dpaudit.events.event import Event, hits_of
 from dpaudit.events.given import UserEvent
 from dpaudit.events.grids import Grid
@@ -25,32 +25,31 @@ class Harvest:
     """What one job saw."""
 
     runs: int
-    failures: Failures
+    failures: Failures = field(default_factory=Failures)
 
 
+ChunkSeed = tuple[int, int, int]
+"""The audit's seed, the stream, and the chunk's index in the stream."""
 Result = TypeVar("Result", bound=Harvest)
 
 
 @dataclass(frozen=True)
 class Job(ABC, Generic[Result]):
-    """Runs on both inputs of a pair, from a seed that depends on nothing but its own index."""
+    """Runs on both inputs of a pair, from seeds that depend on nothing but their own index."""
 
     recipe: Hashable
-    seed: tuple[int, int, int]
-    """The audit's seed, the stream, and the job's index in the stream."""
     events: Sequence[Event]
 
     @property
     @abstractmethod
     def runs(self) -> int: ...
 
-    def run(self, bench: Bench) -> Result:
-        rng = np.random.default_rng(np.random.SeedSequence(self.seed[0], spawn_key=self.seed[1:]))
-        is_users = any(isinstance(event, UserEvent) for event in self.events)
-        return self._run(bench.pair(self.recipe), Setting(rng, needs_originals=is_users))
-
     @abstractmethod
-    def _run(self, pair: Pair, setting: Setting) -> Result: ...
+    def run(self, bench: Bench) -> Result: ...
+
+    def _setting(self, seed: ChunkSeed, harvest: Harvest) -> Setting:
+        rng = np.random.default_rng(np.random.SeedSequence(seed[0], spawn_key=seed[1:]))
+        return Setting(rng, harvest.failures, any(isinstance(e, UserEvent) for e in self.events))
 
 
 @dataclass
@@ -66,6 +65,7 @@ class TrialHarvest(Harvest):
 class Trial(Job[TrialHarvest]):
     """For the search: `each` runs of either input, which may be kept, or binned by `grids`."""
 
+    seed: ChunkSeed
     each: int
     keep: bool = False
     grids: Sequence[Grid] = ()
@@ -74,8 +74,9 @@ class Trial(Job[TrialHarvest]):
     def runs(self) -> int:
         return 2 * self.each
 
-    def _run(self, pair: Pair, setting: Setting) -> TrialHarvest:
-        harvest = TrialHarvest(runs=self.runs, failures=setting.failures)
+    def run(self, bench: Bench) -> TrialHarvest:
+        pair, harvest = bench.pair(self.recipe), TrialHarvest(runs=self.runs)
+        setting = self._setting(self.seed, harvest)
         for side in (0, 1):
             batch = pair.draw(side, self.each, setting)
             harvest.hits.append([int(np.count_nonzero(h)) for h in hits_of(self.events, batch)])
@@ -96,24 +97,28 @@ class CountHarvest(Harvest):
 
 @dataclass(frozen=True)
 class Count(Job[CountHarvest]):
-    """For the bound: a fair coin picks each run's input. Each size makes a call on either input."""
+    """For the bound: a fair coin picks each run's input. A chunk makes one call on either."""
 
-    sizes: Sequence[int]
+    chunks: Sequence[tuple[ChunkSeed, int]]
+    """Seeds and sizes. A generator each, since a subject may copy it and leave it where it was."""
     with_actions: bool
 
     @property
     def runs(self) -> int:
-        return sum(self.sizes)
+        return sum(size for _, size in self.chunks)
 
-    def _run(self, pair: Pair, setting: Setting) -> CountHarvest:
-        harvest = CountHarvest(runs=self.runs, failures=setting.failures)
-        firsts = [int(setting.rng.binomial(size, 0.5)) for size in self.sizes]
-        seconds = [size - first for size, first in zip(self.sizes, firsts, strict=True)]
+    def run(self, bench: Bench) -> CountHarvest:
+        pair, harvest = bench.pair(self.recipe), CountHarvest(runs=self.runs)
+        settings, firsts, seconds = [], [], []
+        for seed, size in self.chunks:
+            settings.append(self._setting(seed, harvest))
+            firsts.append(int(settings[-1].rng.binomial(size, 0.5)))
+            seconds.append(size - firsts[-1])
         seen: list[tuple[int, Batch]] = []
         for side, sizes in enumerate((firsts, seconds)):
             hits = np.empty((len(self.events), sum(sizes)), dtype=bool)
             done = 0
-            for batch in pair.draw_calls(side, sizes, setting):
+            for batch in pair.draw_calls(side, sizes, settings):
                 hits[:, done : done + batch.size] = hits_of(self.events, batch)
                 done += batch.size
                 seen += [(side, batch)] if self.with_actions else []

@@ -47,7 +47,7 @@ class Failures:
 
 @dataclass(frozen=True)
 class Setting:
-    """What the calls of one job share."""
+    """What the calls of one chunk share."""
 
     rng: Generator
     failures: Failures = field(default_factory=Failures)

@@ -11,7 +11,7 @@ from functools import partial
 
 from dpaudit.bench import Bench
 from dpaudit.errors import SubjectError
-from dpaudit.jobs import Job, Result
+from dpaudit.jobs import ChunkSeed, Job, Result
 from dpaudit.mechanisms import Failures
 from dpaudit.probes import Measure, digests
 from dpaudit.workers import Workers
@@ -72,8 +72,8 @@ class Sampler:
     def left(self) -> int:
         return self._samples - self._workers.reserved - self._measuring_runs - self._job_runs
 
-    def seed(self, stream: Stream) -> tuple[int, int, int]:
-        """A seed for the stream's next job."""
+    def seed(self, stream: Stream) -> ChunkSeed:
+        """A seed for the stream's next chunk."""
         self._next_index[stream] += 1
         return self._seed, int(stream), self._next_index[stream]
 

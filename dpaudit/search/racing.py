@@ -136,8 +136,8 @@ class Racer:
         jobs = (
             Trial(
                 candidate.recipe,
-                self.sampler.seed(Stream.AUDIT),
                 [lead.event for lead in candidate.leads],
+                self.sampler.seed(Stream.AUDIT),
                 size,
                 keep=keep,
                 grids=candidate.evidence.grids if with_grids and candidate.evidence else (),

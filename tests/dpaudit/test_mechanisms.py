@@ -201,3 +201,41 @@ def test_an_interrupt_is_no_outcome():
 def test_a_batch_of_the_wrong_size_is_refused(batch):
     with pytest.raises(dpaudit.SubjectError, match="outputs on axis 0"):
         audit(dpaudit.batched(lambda x, rng, size: batch(size)))
+
+
+@pytest.mark.parametrize("odd", [[0.5, 300], [1], None, [True, False], [[0], [1]]], ids=repr)
+def test_lists_count_as_tuples_do_wherever_an_odd_one_falls(odd):
+    def listing(x, rng):
+        if rng.random() < 0.002 * x:
+            return copy.deepcopy(odd)
+        return [int(rng.random() < 0.4 + 0.2 * x), 7]
+
+    def tupling(x, rng):
+        output = listing(x, rng)
+        return output and tuple(output)
+
+    lists, tuples = (audit(subject, samples=120_000) for subject in (listing, tupling))
+    assert lists.counts.first_hits > 0
+    assert (lists.counts, lists.witness.event) == (tuples.counts, tuples.witness.event)
+
+
+def test_a_users_event_sees_the_very_lists_that_were_returned():
+    def event(output):
+        assert type(output) is list
+        return output[0] is True
+
+    result = audit(lambda x, rng: [bool(rng.random() < 0.5)], event=event, samples=120_000)
+    # Hoeffding at 1e-9.
+    assert result.counts.first_hits / result.counts.first_runs == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("other_form", [np.float32, list, lambda bits: bits.astype(object)])
+def test_calls_that_differ_in_type_are_each_counted_as_they_were(other_form):
+    def bits(x, rng, size):
+        return (rng.random(size) < 0.3 + 0.4 * x).astype(int)
+
+    def changing(x, rng, size):
+        return other_form(bits(x, rng, size)) if size % 3 else bits(x, rng, size)
+
+    plain, mixed = (audit(dpaudit.batched(subject), event={1}) for subject in (bits, changing))
+    assert plain.counts == mixed.counts

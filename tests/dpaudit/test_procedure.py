@@ -1,5 +1,7 @@
 """The accounts of an audit: of alpha, of runs, and of seeds."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -162,22 +164,21 @@ def test_search_stored_and_replay_draw_from_streams_of_their_own(witness):
     replayed = seeds(retest, neighbours=BITS, witness=witness)
     # The first few calls size the outputs, from seeds that are the same in every audit.
     probes = searched & seeds(dpaudit.audit, seed=1, neighbours=BITS)
-    assert len(probes) < 10
-    assert all(probes < used for used in (searched, stored, replayed))
+    assert len(probes) < 10 < min(len(searched), len(stored), len(replayed))
     assert searched & stored == searched & replayed == stored & replayed == probes
 
 
-def test_no_two_calls_of_search_and_count_draw_the_same_numbers():
-    draws, starts = [], []
-
-    def subject(losses, rng, size):
-        draws.append(rng.random())
-        return losses.sum() + rng.laplace(scale=0.3, size=size)
-
-    options = {"samples": 20_000, "rng": 0, "progress": lambda *_: starts.append(len(draws))}
+def test_no_two_chunks_of_search_and_count_share_a_seed():
+    subject, starts = Metered(0.3), []
+    options = {
+        "samples": 20_000,
+        "rng": 0,
+        "progress": lambda *_: starts.append(len(subject.seeds)),
+    }
     dpaudit.audit(dpaudit.batched(subject), LOSSES, 1.0, **options)
-    after_probes = draws[starts[0] :]
-    assert len(set(after_probes)) == len(after_probes) > 200
+    calls = Counter(subject.seeds[starts[0] :])
+    assert len(calls) > 100
+    assert max(calls.values()) == 2  # a chunk makes one call on each input
 
 
 def test_a_fair_coin_picks_the_input_of_each_counted_run(witness):
