@@ -95,7 +95,7 @@ def confirm(
     def jobs(done: int, runs: int) -> Iterator[Count]:
         calls = _CALLS_OF_LONG_LOOK if runs > 5_000 else _CALLS_OF_SHORT_LOOK
         size = max(1, min(sampler.chunk, runs // calls))
-        together = max(1, min(sampler.calls_a_job, sampler.chunk // size))
+        together = sampler.chunks_a_job(size)
         chunks = ((sampler.seed(stream), part) for part in split_runs(runs, size))
         while some := list(islice(chunks, together)):
             yield (job := Count(exhibit.recipe, tally.events, some, done < _TABULATED_RUNS))

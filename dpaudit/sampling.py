@@ -19,7 +19,7 @@ from dtol.parallel import PoolError
 
 _CHUNK_CELLS = 1 << 19
 _LARGEST_CHUNK = 1 << 15
-_CALLS_A_JOB = 8
+_MOST_SHARING = 8
 
 Progress = Callable[[int, int], object]
 
@@ -59,10 +59,9 @@ class Sampler:
         self._job_runs = self._charge_on_failure = 0
         self._tolerant = self._any_output = False
         self.chunk = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // size.cells) // 2)
-        """The most runs in one job; an even number."""
+        """The most runs in one chunk; an even number."""
         self.width, self.effort = size.width, size.effort
-        self.calls_a_job = max(1, int(_CALLS_A_JOB / size.effort)) if size.is_batched else 1
-        """Small calls of a cheap subject may share a job, which would else cost more than they."""
+        self._is_batched = size.is_batched
 
     @property
     def spent(self) -> int:
@@ -71,6 +70,11 @@ class Sampler:
     @property
     def left(self) -> int:
         return self._samples - self._workers.reserved - self._measuring_runs - self._job_runs
+
+    def chunks_a_job(self, size: int) -> int:
+        """Small batches of a cheap subject share a job, which would else cost more than they do."""
+        fitting = min(_MOST_SHARING / self.effort, self.chunk / _MOST_SHARING / size)
+        return max(1, int(fitting)) if self._is_batched else 1
 
     def seed(self, stream: Stream) -> ChunkSeed:
         """A seed for the stream's next chunk."""
