@@ -89,20 +89,22 @@ class Pair:
 
     def draw(self, side: int, size: int, setting: Setting) -> Batch:
         """One call's outputs. Read them before the next call, which may reuse their memory."""
-        return self._as_actions(self.draws[side](size, setting))
+        return self.draws[side](size, setting)
 
     def draw_calls(
         self, side: int, sizes: Sequence[int], settings: Sequence[Setting]
     ) -> Iterator[Batch]:
         """The outputs of a call of each size, in as few batches as their types allow."""
         planned = zip(sizes, settings, strict=True)
-        calls = (self.draws[side](size, setting) for size, setting in planned if size)
-        return map(self._as_actions, joined(calls) if len(sizes) > 1 else calls)
+        calls = (self.draw(side, size, setting) for size, setting in planned if size)
+        return joined(calls) if len(sizes) > 1 else calls
 
-    def _as_actions(self, batch: Batch) -> Batch:
+    def as_actions(self, batch: Batch) -> Batch:
+        """As action sequences, if the outputs are such. An event reads them alike either way."""
         return online.as_actions(batch, *self.losses_shape) if self.losses_shape else batch
 
     def table(self, batch: Batch) -> Table:
+        batch = self.as_actions(batch)
         if isinstance(batch, ObjectBatch):
             return batch.table(self.losses_shape[0] if self.losses_shape else None)
         assert isinstance(batch, ArrayBatch | ActionBatch)

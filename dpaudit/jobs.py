@@ -121,7 +121,7 @@ class Count(Job[CountHarvest]):
             for batch in pair.draw_calls(side, sizes, settings):
                 hits[:, done : done + batch.size] = hits_of(self.events, batch)
                 done += batch.size
-                seen += [(side, batch)] if self.with_actions else []
+                seen += [(side, pair.as_actions(batch))] if self.with_actions else []
             harvest.calls.append(_by_call(hits, sizes))
         if self.with_actions and pair.losses_shape:
             harvest.actions = online.count_actions(seen, pair.losses_shape[1])

@@ -75,7 +75,7 @@ def as_actions(batch: Batch, horizon: int, n_actions: int) -> Batch:
     actions = array.astype(np.min_scalar_type(n_actions - 1))
     if array.dtype.kind == "f" and not np.array_equal(actions, array):
         return batch
-    return ActionBatch(np.ascontiguousarray(actions.T), range(horizon), horizon, batch)
+    return ActionBatch(np.ascontiguousarray(actions.T), range(horizon), horizon)
 
 
 def count_actions(batches: Sequence[tuple[int, Batch]], n_actions: int) -> ActionCounts | None:

@@ -59,11 +59,7 @@ class ArrayBatch(Batch):
 class ActionBatch(Batch):
     """Action sequences, with one row of `actions` for each span of rounds that share an action."""
 
-    def __init__(
-        self, actions: Column, starts: Sequence[int], horizon: int, source: Batch | None = None
-    ) -> None:
-        self.source = source
-        """The outputs as a function returned them; None for a learner's."""
+    def __init__(self, actions: Column, starts: Sequence[int], horizon: int) -> None:
         self.actions = actions
         self.starts = starts
         self.horizon = horizon
@@ -74,8 +70,6 @@ class ActionBatch(Batch):
         return len(self.starts)
 
     def each(self) -> Iterable[Any]:
-        if self.source is not None:
-            return self.source.each()
         lengths = np.diff([*self.starts, self.horizon])
         return (run.repeat(lengths) for run in self.actions.T.astype(np.int64))
 

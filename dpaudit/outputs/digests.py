@@ -22,7 +22,7 @@ def digest(output: Any) -> bytes:
 def digest_each(batch: Batch) -> list[bytes]:
     """A digest of each output, which is as little swayed by the others."""
     if isinstance(batch, ActionBatch):
-        return digest_each(batch.source) if batch.source else _hashed("spans", batch.actions.T)
+        return _hashed("spans", batch.actions.T)
     if isinstance(batch, ArrayBatch):
         return _hashed(batch.array.shape[1:], batch.array)
     return list(map(digest, batch.each()))

@@ -37,12 +37,13 @@ class Search:
         # Our own work is kept in proportion to the subject's: a costly one has each run studied.
         effort = self._sampler.effort
         self._study = int(max(_STUDIED_RUNS * self._faintness * effort, self._sampler.left / 1500))
-        self._runs_per_pair = self._space.runs_per_pair / effort
 
     def stage(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
         sampler, faintness = self._sampler, self._faintness
         stop = sampler.left - budget
+        # Past some point, measuring each pair better gains as much as trying more of them.
+        per_pair = max(self._space.runs_per_pair, 6.5 * math.sqrt(budget)) / sampler.effort
         passes = sum(budget > least * faintness**0.6 for least in (12_000, 100_000, 600_000))
         passes *= self._space.has_variations
 
@@ -53,23 +54,23 @@ class Search:
             exploring, stop = exploring - saved, stop + saved
         if faintness > 2 and self._space.breadth > 12:
             # A gross leak shows in few runs whatever epsilon is claimed, so look widely too.
-            self._explore(exploring // 4, 1.0, goal)
+            self._explore(exploring // 4, 1.0, per_pair, goal)
             exploring -= exploring // 4
-        self._explore(exploring, faintness, goal)
+        self._explore(exploring, faintness, per_pair, goal)
         sampler.require_some_output()
 
         varied: set[Hashable] = set()
         for to_go in range(passes, 0, -1):
             allowance = int(sampler.left - stop - budget * _SETTLING) // to_go
-            runs_each = max(2400 * faintness**0.75, self._runs_per_pair)
+            runs_each = max(2400 * faintness**0.75, per_pair)
             count = min(_MOST_VARIATIONS, max(8, int(allowance / runs_each)))
             if field := list(islice(self._variations(goal, varied), count)):
                 self._race(field, allowance, goal)
         return self._settle(sampler.left - stop, spare, goal)
 
-    def _explore(self, budget: int, faintness: float, goal: Goal) -> None:
+    def _explore(self, budget: int, faintness: float, per_pair: float, goal: Goal) -> None:
         rung, breadth = budget // 3, self._space.breadth
-        wanted = min(math.isqrt(budget) / 2, 8 * breadth + 40, 20 + budget / self._runs_per_pair)
+        wanted = min(math.isqrt(budget) / 2, 8 * breadth + 40, 20 + budget / per_pair)
         wanted = min(wanted, _MOST_PROPOSALS, rung / (60 * faintness))
         # Touching every place once matters more than measuring each well.
         covering = min(2 * breadth, rung / (120 * faintness), 8 * _MOST_PROPOSALS)
