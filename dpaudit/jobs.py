@@ -1,4 +1,4 @@
-"""One chunk of runs on one pair: the work that is sent to a worker, and what comes back."""
+"""Some chunks of runs on one pair: the work that is sent to a worker, and what comes back."""
 
 from __future__ import annotations
 

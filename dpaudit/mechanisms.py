@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -116,49 +116,52 @@ def _draw_batch(function: Any, inputs: Inputs, size: int, setting: Setting) -> B
 
 
 def _draw_singly(function: Any, inputs: Inputs, size: int, setting: Setting) -> Batch:
-    outputs: list[Any] = []
-
-    def run(subject: Any, times: int) -> None:
-        keep, rng = outputs.append, setting.rng
-        for x in inputs(times):
-            try:
-                keep(subject(x, rng))
-            except MemoryError:
-                raise
-            except Exception as error:
-                keep(setting.failures.record(error))
-
-    def watch(x: Any, rng: Generator) -> Any:
-        output = function(x, rng)
-        watched[len(outputs)] = output
-        return snapshot(output)
-
-    def copying(x: Any, rng: Generator) -> Any:
-        return snapshot(function(x, rng))
-
-    watched: dict[int, Any] = {}
     packed: list[Column] = []
     with blaming_subject("The subject ended the audit"):
-        run(watch, min(size, _WATCHED_RUNS))
-        # A subject that refills one buffer would overwrite the outputs of its earlier runs.
-        subject = copying if refills([(o, outputs[i]) for i, o in watched.items()]) else function
-        if subject is function:
-            outputs[:] = [watched.get(index, output) for index, output in enumerate(outputs)]
+        outputs, function = _first_runs(function, inputs(min(size, _WATCHED_RUNS)), setting)
         left = size - len(outputs)
         packs = type(outputs[0]) is list and not setting.needs_originals
         while packs and left > _PACKED_RUNS:
-            run(subject, _PACKED_RUNS)
+            outputs += _runs(function, inputs(_PACKED_RUNS), setting)
             left -= _PACKED_RUNS
             if not isinstance(piece := as_batch(outputs), ArrayBatch):
                 break
             packed.append(piece.array)
-            outputs.clear()
-        run(subject, left)
-    return _after(packed, outputs) if packed else as_batch(outputs)
+            outputs = []
+        outputs += _runs(function, inputs(left), setting)
+    return _unpacked(packed, outputs) if packed else as_batch(outputs)
 
 
-def _after(packed: list[Column], outputs: list[Any]) -> Batch:
-    """One batch of some arrays of runs, and then of further outputs."""
+def _runs(function: Any, inputs: Iterable[Any], setting: Setting) -> list[Any]:
+    outputs, rng = [], setting.rng
+    for x in inputs:
+        try:
+            outputs.append(function(x, rng))
+        except MemoryError:
+            raise
+        except Exception as error:
+            outputs.append(setting.failures.record(error))
+    return outputs
+
+
+def _first_runs(function: Any, inputs: Iterable[Any], setting: Setting) -> tuple[list[Any], Any]:
+    """Outputs, and the function for further runs: one that copies, if a buffer is refilled."""
+    watched: list[tuple[Any, Any]] = []
+
+    def watching(x: Any, rng: Generator) -> Any:
+        output = function(x, rng)
+        watched.append((output, before := snapshot(output)))
+        return before
+
+    copies = _runs(watching, inputs, setting)
+    if refills(watched):
+        return copies, lambda x, rng: snapshot(function(x, rng))
+    originals = {id(before): output for output, before in watched}
+    return [originals.get(id(output), output) for output in copies], function
+
+
+def _unpacked(packed: list[Column], outputs: list[Any]) -> Batch:
+    """One batch of the runs in some arrays, and then of further outputs."""
     last = as_batch(outputs)
     if isinstance(last, ArrayBatch) and len({a.shape[1:] for a in (*packed, last.array)}) == 1:
         return ArrayBatch(np.concatenate([*packed, last.array]))

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dpaudit.events.counting import CLEAR, pairs_below
-from dpaudit.events.features import Distance, Extreme, Feature, Linear, Product, Tally
+from dpaudit.events.counting import pairs_below
+from dpaudit.events.features import CLEAR, Distance, Extreme, Feature, Linear, Product, Tally
 from dpaudit.outputs.parts import Column, Part
 
 _MAX_JOINT = 48
+_HUGE = 1e100
+"""Past this, squares and rounding may overflow."""
 _MEDIAN_CELLS, _DISTANCE_CELLS = 1 << 11, 1 << 17
 
 
@@ -20,34 +22,31 @@ def features(
 ) -> Iterator[Feature]:
     """Sums, extremes, and what the parts' means and correlations point to."""
     moments = _Moments(parts, columns)
-    # Pooling the parts would only dilute a leak that sits in one of them.
-    lone_leak = moments.lone_leak()
-    if not lone_leak:
+    # A sum would only dilute a shift that sits in one part. Extremes may still show rare outliers.
+    pools = thorough or not moments.has_lone_shift()
+    if pools:
         yield Linear(parts, (1.0,) * len(parts))
     # Whole numbers above 1 may be rare, so all of them are looked at.
     if not are_whole or np.fmax.reduce(columns, axis=None) > 1:
-        yield from _around_the_middle(parts, columns, not lone_leak, 0.0 if thorough else lone_leak)
+        yield Extreme(parts, largest=True)
+        yield Extreme(parts, largest=False)
+        yield from _around_the_middle(parts, columns, pools)
     if len(moments.parts) > 1:
         yield from [] if are_whole else moments.product()
-        yield from [] if lone_leak else [*moments.partners(), *moments.discriminant()]
+        yield from [*moments.partners(), *moments.discriminant()] if pools else []
 
 
-def _around_the_middle(
-    parts: tuple[Part, ...], columns: Column, pooled: bool, to_beat: float
-) -> Iterator[Feature]:
-    """Extremes and a tally if `pooled`; a distance if it differs by `to_beat` standard errors."""
+def _around_the_middle(parts: tuple[Part, ...], columns: Column, pools: bool) -> Iterator[Feature]:
     sample = columns[:, :: max(1, min(columns.size // _MEDIAN_CELLS, columns.shape[1] // 16))]
     finite = np.sort(sample[np.isfinite(sample)])
     if not len(finite):
         return
     low, median, high = (float(finite[len(finite) * sixths // 6]) for sixths in (1, 3, 5))
     middle = _short(median, (high - low) / 2)
-    if pooled:
-        yield Extreme(parts, largest=True)
-        yield Extreme(parts, largest=False)
+    if pools:
         yield Tally(parts, middle, None)
     distances = columns.reshape(len(parts), 2, -1)[:, :, : _DISTANCE_CELLS // len(parts)] - middle
-    if _differ(np.abs(distances, out=distances).sum(axis=0)) > max(CLEAR, to_beat):
+    if _differ(np.abs(distances, out=distances).sum(axis=0)) > CLEAR:
         yield Distance(parts, middle)
 
 
@@ -58,7 +57,7 @@ class _Moments:
         self.runs = runs = columns.shape[1]
         sums = columns.reshape(len(parts), 2, -1).sum(axis=2, dtype=np.float64)
         if not math.isfinite(sums.sum()):
-            columns = np.nan_to_num(columns, posinf=0, neginf=0).clip(-1e100, 1e100)
+            columns = np.nan_to_num(columns, posinf=0, neginf=0).clip(-_HUGE, _HUGE)
             sums = columns.reshape(len(parts), 2, -1).sum(axis=2)
         centres = np.add(*sums.T) / runs
         numbers = columns - centres[:, None]
@@ -79,15 +78,15 @@ class _Moments:
         )
         self.correlation, self.correlation_gap = (first + second) / units, (first - second) / units
 
-    def lone_leak(self) -> float:
-        """If one part alone differs, and no parts share noise: by how many standard errors."""
+    def has_lone_shift(self) -> bool:
+        """Whether the mean of one part alone differs, and no parts share noise."""
         error = 1 / math.sqrt(self.runs)
         shifts: list[float] = np.abs(self.shift).tolist()
         runner_up, top = sorted([0.0, 0.0, *shifts])[-2:]
         if top < 2 * CLEAR * error or runner_up > 2.5 * error:
-            return 0.0
+            return False
         shared = np.abs(self.correlation[pairs_below(len(self.parts))]) > CLEAR * error
-        return 0.0 if shared.any() else top / error
+        return not shared.any()
 
     def product(self) -> Iterator[Feature]:
         """The product of two parts whose correlation depends on the input."""
@@ -147,4 +146,6 @@ def _differ(sides: Column) -> float:
 
 def _short(value: float, spread: float) -> float:
     """`value` to about a hundredth of `spread`."""
-    return round(float(value), 2 - int(math.log10(spread)) if 0 < spread < math.inf else 6) + 0.0
+    if abs(value) > _HUGE or not 0 < spread < _HUGE:
+        return round(float(value), 6) + 0.0
+    return round(float(value), 2 - int(math.log10(spread))) + 0.0

@@ -8,8 +8,6 @@ import numpy as np
 
 from dpaudit.outputs.parts import Column
 
-CLEAR = 3.5
-"""Standard errors by which a costly feature must differ between the inputs, to be derived."""
 BLOCK_CELLS = 1 << 16
 """So many cells stay in the processor's cache."""
 
@@ -34,4 +32,5 @@ def count_flags(flags: Column, axis: int) -> Column:
 def pairs_below(count: int, apart: int = 1) -> tuple[Column, Column]:
     """All pairs of numbers below `count` of which the second is at least `apart` higher."""
     firsts, seconds = np.triu_indices(count, apart)
+    firsts.flags.writeable = seconds.flags.writeable = False
     return firsts, seconds

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dpaudit.events.counting import CLEAR, count_flags, count_places, pairs_below
-from dpaudit.events.features import Feature, Remainder, Switches, Tally
+from dpaudit.events.counting import count_flags, count_places, pairs_below
+from dpaudit.events.features import CLEAR, Feature, Remainder, Switches, Tally
 from dpaudit.outputs.parts import Column, Part
 
 _MAX_WINDOW_ENDS = 48

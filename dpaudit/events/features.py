@@ -11,6 +11,9 @@ from dpaudit.events import wording
 from dpaudit.events.counting import count_flags
 from dpaudit.outputs.parts import Column, Outputs, Part
 
+CLEAR = 3.5
+"""Standard errors by which a costly feature must differ between the inputs, to be derived."""
+
 
 def within(values: Column, low: float | None, high: float | None) -> Column:
     """Which values lie in a closed range; NaN never does."""

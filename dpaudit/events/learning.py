@@ -12,7 +12,7 @@ from dpaudit.events.event import AllOf, Among, Condition, Event, Interval, all_o
 from dpaudit.events.evidence import Evidence, Finding
 from dpaudit.events.features import Tally, is_learned
 from dpaudit.events.goal import Goal
-from dpaudit.events.grids import Quantiles, Vocabulary
+from dpaudit.events.grids import Quantiles
 from dpaudit.events.scores import learn_scores
 from dpaudit.events.subsets import best_range, best_set, uneven_features
 from dpaudit.outputs.parts import Column
@@ -144,25 +144,6 @@ def _chance(count: int) -> float:
 def _odds(goal: Goal) -> float:
     """What a hit on one input alone says for an impossible event, against one at the claim."""
     return math.log1p(math.exp(-min(goal.epsilon, 3)))
-
-
-def even_split(evidence: Evidence, event: Event) -> Event | None:
-    """A condition on what `event` reads that about half of all runs meet."""
-    read = {part for feature in event.features for part in feature.parts}
-    if not evidence.grids:
-        return None
-    share = evidence.cut_hits().sum(axis=0) / (2 * evidence.each)
-    for index in np.argsort(np.abs(share - 0.5), kind="stable")[: np.count_nonzero(share)]:
-        cut = evidence.cuts[index]
-        # A single value of a real number may be an accident of shared noise, never seen again.
-        accident = isinstance(evidence.axes[cut.axis][0], Vocabulary) and any(
-            evidence.feature(cut) in grid.features
-            for grid in evidence.grids
-            if isinstance(grid, Quantiles)
-        )
-        if evidence.feature(cut) in read and not accident:
-            return evidence.condition(cut)
-    return None
 
 
 def _discounted(finding: Finding) -> Finding:

@@ -29,6 +29,7 @@ from dpaudit.outputs.plain import (
     as_float,
     key_text,
     plain,
+    plain_item,
 )
 from dpaudit.outputs.table import Table
 
@@ -137,7 +138,8 @@ class ObjectBatch(Batch):
             values = self._children(path[:-1], path[-1]) if path else self.outputs
             types = (None if path else self._types) or _types(values)
             if not types <= PLAIN:
-                values = [v if type(v) in PLAIN else plain(v) for v in values]
+                simplify = plain_item if path and isinstance(path[-1], int) else plain
+                values = [v if type(v) in PLAIN else simplify(v) for v in values]
                 types = _types(values)
             self._levels[path] = values, types
         return self._levels[path]
@@ -213,7 +215,7 @@ def _types(values: Sequence[Any]) -> set[type]:
 
 
 def _stacked(outputs: Sequence[Any], types: set[type]) -> Column:
-    """`np.array(outputs)`, by a quicker way where there is one."""
+    """The outputs as one array. The commonest kinds have quicker ways than `np.array`."""
     if types in ({float}, {np.float64}, {int}, {np.int64}):
         return np.fromiter(outputs, next(iter(types)), len(outputs))
     if types <= LISTS and countOf(map(len, outputs), len(outputs[0])) == len(outputs):

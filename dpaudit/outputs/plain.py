@@ -7,7 +7,9 @@ import decimal
 import enum
 import math
 import numbers
+import operator
 from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
@@ -83,8 +85,30 @@ def plain(value: Any) -> Any:
     return public or Opaque(f"a {type(value).__name__}")
 
 
+def plain_item(value: Any) -> Any:
+    """`plain` for an item of a list: what would be numbers in an array of such lists is so here."""
+    with suppress(TypeError):
+        return int(operator.index(value))
+    if isinstance(value, float):
+        return float(value)
+    with suppress(TypeError, ValueError, RuntimeError):
+        if hasattr(value, "__array__"):
+            value = np.asanyarray(value)
+    return plain(value)
+
+
 def key_text(key: Any) -> str:
-    return repr(key.item() if isinstance(key, np.generic) else key)
+    """The same for keys that a dict takes to be the same, such as 1, 1.0 and True."""
+    return repr(_canonical(key))
+
+
+def _canonical(key: Any) -> Any:
+    if isinstance(key, np.generic):
+        key = key.item()
+    if type(key) is tuple:
+        return tuple(map(_canonical, key))
+    is_whole = isinstance(key, int) or (isinstance(key, float) and key.is_integer())
+    return int(key) if is_whole else key
 
 
 def as_float(value: Any) -> float:

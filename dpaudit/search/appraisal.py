@@ -68,8 +68,8 @@ def contenders(
 
 def look_alike(field: Sequence[Candidate], goal: Goal) -> bool:
     """Whether the runs so far tell none of the candidates from the first."""
-    table = of_candidates(field, goal, wary=True).table
-    return bool(alike(table[:, :1], table).all())
+    counts = of_candidates(field, goal, wary=True).counts
+    return bool(alike(counts[:, :1], counts).all())
 
 
 def best_lead(leads: Sequence[Lead], goal: Goal) -> Lead:
@@ -172,12 +172,12 @@ def _with_borrowed_runs(
     if not lenders:
         return rows
     theirs = of_candidates(lenders, rows.goal, wary=True)
-    lends = alike(rows.table[:, :, None], theirs.table[:, None])
+    lends = alike(rows.counts[:, :, None], theirs.counts[:, None])
     lends &= theirs.fair & (theirs.more + theirs.fewer >= _LENDER_HITS)
     lends &= np.array([id(c) for c in field])[:, None] != np.array([id(c) for c in lenders])
-    lent = theirs.table[:3] @ lends.T
+    lent = theirs.counts @ lends.T
     # Together the lenders may differ clearly from a pair that none of them did alone.
     share = np.minimum(_MOST_BORROWED * rows.each / np.maximum(lent[2], 1.0), 1.0)
-    pooled = rows.table.copy()
-    pooled[:3] += lent * (share * alike(rows.table, lent))
-    return Standings(pooled, rows.goal)
+    pooled = Standings(rows.table.copy(), rows.goal)
+    pooled.counts += lent * (share * alike(rows.counts, lent))
+    return pooled

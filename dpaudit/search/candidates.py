@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from dpaudit.confirmation import Bet, Exhibit
 from dpaudit.events.event import Event
 from dpaudit.events.evidence import Evidence, Finding
 from dpaudit.events.goal import Goal
-from dpaudit.events.learning import even_split
+from dpaudit.events.sentinel import even_split
 from dpaudit.outputs.table import Table, join
 
 
@@ -52,6 +53,14 @@ class Lead:
         return goal.runs_to_refute(self.more, self.fewer, self.each, caution)
 
 
+class Standing(NamedTuple):
+    """The entry of a candidate's best lead, for this goal and after so many runs."""
+
+    goal: Goal
+    each: int
+    entry: Sequence[float]
+
+
 @dataclass(eq=False)
 class Candidate:
     """A pair, its leads, and the runs kept for learning better ones."""
@@ -65,8 +74,8 @@ class Candidate:
     table: Table | None = None
     """The kept runs: those of the first input, then as many of the second."""
     evidence: Evidence | None = None
-    standings: dict[bool, tuple[Goal, int, Sequence[float]]] = field(default_factory=dict)
-    """How its best lead was last judged, warily or not: for which goal, and after how many runs."""
+    standings: dict[bool, Standing] = field(default_factory=dict)
+    """As last judged, warily or not."""
 
     @property
     def kept(self) -> int:

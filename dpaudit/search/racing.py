@@ -118,8 +118,8 @@ class Racer:
         """How many runs of each input a candidate may keep."""
         width = max(len(candidate.table.parts), 1) if candidate.table else self.sampler.width
         cells = min(_KEPT_CELLS, _ALL_KEPT_CELLS // (2 * field_size))
-        # Small whole numbers take less room than real ones, though not eight times less.
-        cells //= 2 if self._keeps_reals else 1
+        if self._keeps_reals:  # they take more room than small whole numbers
+            cells = min(3 * _KEPT_CELLS // 4, _ALL_KEPT_CELLS // (4 * field_size))
         return max(_FEWEST_KEPT, min(_KEPT_RUNS, cells // min(width, 1024)))
 
     def _run(

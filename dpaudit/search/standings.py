@@ -9,9 +9,9 @@ import numpy as np
 
 from dpaudit.events.goal import Goal
 from dpaudit.outputs.parts import Column
-from dpaudit.search.candidates import Candidate, Lead
+from dpaudit.search.candidates import Candidate, Lead, Standing
 
-SURE = 2.0
+_SURE = 2.0
 """The least caution, in standard errors, behind an event that is counted."""
 _ALIKE = 2.5
 """Candidates whose rates are within this many standard errors look alike."""
@@ -25,6 +25,8 @@ class Standings:
     def __init__(self, table: Column, goal: Goal) -> None:
         self.table, self.goal = table, goal
         self.more, self.fewer, self.each, self.doubt, fair = table
+        self.counts = table[:3]
+        """The rows `more`, `fewer` and `each`."""
         self.fair = fair > 0
         """Whether its choice has not flattered the counts."""
 
@@ -45,7 +47,7 @@ class Standings:
 
     def wariness(self) -> Column:
         """Of many noisy estimates one is lucky: more caution, where noise outweighs gains."""
-        more, fewer = 1.0 / (self.table[:2] + 1.0)
+        more, fewer = 1.0 / (self.counts[:2] + 1.0)
         error = np.sqrt(more + fewer)
         leak = np.log(fewer / more) - 3.0 * error
         gain = np.minimum(np.maximum(leak, max(min(self.goal.epsilon, 1.0), 0.15)), 1.0)
@@ -53,14 +55,14 @@ class Standings:
 
     def sureness(self) -> Column:
         """The caution that holds even for the luckiest of a pair's dozen leads."""
-        return np.maximum(self.wariness() + 0.25, SURE)
+        return np.maximum(self.wariness() + 0.25, _SURE)
 
     def take(self, entries: Column | Sequence[int]) -> Standings:
         return Standings(self.table.take(entries, axis=1), self.goal)
 
 
 def alike(one: Column, other: Column) -> Column:
-    """Whether two tables, whose first rows are more, fewer and each, show the same rates."""
+    """Whether two sets of `Standings.counts` show the same rates."""
     mine, theirs = np.maximum(one[2], 1.0), np.maximum(other[2], 1.0)
     gaps = one[:2] / mine - other[:2] / theirs
     more, fewer = gaps * gaps * (mine * theirs) < _ALIKE**2 * (one[:2] + other[:2] + 1.0)
@@ -95,7 +97,7 @@ def of_leads(leads: Sequence[Lead], goal: Goal, wary: bool) -> Standings:
 
 def of_candidates(candidates: Sequence[Candidate], goal: Goal, wary: bool) -> Standings:
     """The entry of each candidate's best lead. It stands until the candidate has more runs."""
-    stale = [c for c in candidates if c.standings.get(wary, _NONE)[:2] != (goal, c.each)]
+    stale = [c for c in candidates if not _stands(c, goal, wary)]
     if stale:
         leads = of_leads([lead for candidate in stale for lead in candidate.leads], goal, wary)
         values = leads.promise(leads.sureness() if wary else 0.25).tolist()
@@ -103,8 +105,10 @@ def of_candidates(candidates: Sequence[Candidate], goal: Goal, wary: bool) -> St
         stops = accumulate(len(candidate.leads) for candidate in stale)
         for candidate, stop in zip(stale, stops, strict=True):
             best = max(range(stop - 1, stop - 1 - len(candidate.leads), -1), key=values.__getitem__)
-            candidate.standings[wary] = goal, candidate.each, entries[best]
-    return Standings(np.array([c.standings[wary][2] for c in candidates]).T, goal)
+            candidate.standings[wary] = Standing(goal, candidate.each, entries[best])
+    return Standings(np.array([c.standings[wary].entry for c in candidates]).T, goal)
 
 
-_NONE = None, 0, ()
+def _stands(candidate: Candidate, goal: Goal, wary: bool) -> bool:
+    known = candidate.standings.get(wary)
+    return known is not None and (known.goal, known.each) == (goal, candidate.each)

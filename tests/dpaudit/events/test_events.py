@@ -1,9 +1,11 @@
 """An event is a fixed set of outputs: the same in any batch, and after a trip through JSON."""
 
+import enum
 import json
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -25,7 +27,7 @@ def tuples_of(elements, least=1):
 
 numbers = st.sampled_from([0.0, 1.0, 2.0, -1.0, 0.1, 255.0, 1e300, math.nextafter(1, 2)])
 ends = st.none() | numbers | st.just(math.inf)
-paths = [(), (0,), (1,), (2,), (0, 0), (1, 0), ("'a'",), ("'a'", 0)]
+paths = [(), (0,), (1,), (2,), (0, 0), (1, 0), ("'a'",), ("'a'", 0), ("1",), ("(0, 1)",)]
 aspects = ["value", "length", "symbol", "grain", "last digits"]
 PARTS = [Part(path, aspect) for path in paths for aspect in aspects]
 ROUNDS = [Part((t,), "action") for t in range(3)]
@@ -50,6 +52,19 @@ events = st.one_of(
     st.builds(Scored, tuples_of(st.tuples(st.integers(-3, 3), conditions)), ends, ends),
 )
 
+
+class Level(enum.IntEnum):
+    HIGH = 2
+
+
+class Index:
+    def __index__(self):
+        return 1
+
+    def __repr__(self):
+        return "Index()"
+
+
 # Each family makes one array alone, or none, and another kind of batch when mixed with the rest.
 FAMILIES = [
     [0, 1, 2, 255],
@@ -63,6 +78,10 @@ FAMILIES = [
     [np.eye(2), [[0, 1], [2, 255]]],
     [[], [1], [[1], 2], [None, "a", 1]],
     [None, "", "a", "n = 1.5", b"\x01\xff", 10**30],
+    [[Level.HIGH, 1], [Index(), 0]],
+    [[Level.HIGH, 0.5], [np.float32(2), np.True_]],
+    [[pd.Series([1, 2]), [0, 1]]],
+    [{1: 0.5}, {1.0: 2}, {True: 3}, {(0.0, 1): 1}, {(False, 1.0): 2}],
     [{"a": 1}, {"a": [2]}, {"b": 0, "a": None}, {1, 2}, {}],
 ]
 

@@ -13,7 +13,7 @@ from dpaudit.events import discrete
 from dpaudit.events.derived import features_of
 from dpaudit.events.event import Reading, Scored
 from dpaudit.events.evidence import Evidence
-from dpaudit.events.features import Distance, Extreme, Linear, Tally
+from dpaudit.events.features import Extreme, Linear, Tally
 from dpaudit.events.goal import Goal
 from dpaudit.events.learning import learn_events
 from dpaudit.outputs.arrays import ActionBatch
@@ -144,22 +144,45 @@ def test_a_window_among_hundreds_of_parts_ends_where_the_leak_does():
 
 
 @pytest.mark.parametrize(
-    ("shift", "spread", "expected"),
+    ("shift", "thorough", "pooled"),
     [
-        ([1, 0, 0, 0], 1, set()),
-        ([1, 1, 0, 0], 1, {Linear, Extreme, Tally}),
-        ([0, 0, 0, 0], 1, {Linear, Extreme, Tally}),
-        ([1, 0, 0, 0], 3, {Distance}),
+        ([1, 0, 0, 0], False, False),
+        ([1, 0, 0, 0], True, True),
+        ([1, 1, 0, 0], False, True),
+        ([0, 0, 0, 0], False, True),
     ],
 )
-def test_parts_are_pooled_unless_the_leak_sits_in_one(shift, spread, expected):
-    def make(x, rng):
-        noise = rng.laplace(size=(4000, 4)) * [1, *[spread**x] * 3]
-        return as_batch(noise + x * np.array(shift)).table(())
+def test_a_first_look_sums_no_parts_when_one_alone_shifts(shift, thorough, pooled):
+    table = both_inputs(
+        lambda x, rng: as_batch(rng.laplace(size=(4000, 4)) + x * np.array(shift)).table(())
+    )
+    derived = {type(feature) for feature in features_of(table, thorough, False)}
+    assert (Linear in derived) == (Tally in derived) == pooled
 
-    derived = {type(feature) for feature in features_of(both_inputs(make), False, False)} - {Part}
-    assert derived >= expected
-    assert bool(derived & {Linear, Extreme, Tally}) == (Linear in expected)
+
+@pytest.mark.parametrize("thorough", [False, True])
+def test_a_harmless_shift_hides_no_outliers_in_the_other_parts(thorough):
+    def make(x, rng):
+        values = rng.laplace(size=(10_000, 8))
+        values[:, 0] += 0.5 * x
+        runs = np.flatnonzero(rng.random(len(values)) < 0.01 * x)
+        values[runs, rng.integers(1, 8, len(runs))] = rng.choice([-14, 14], len(runs))
+        return as_batch(values).table(())
+
+    findings = learn_events(Evidence(both_inputs(make), thorough, False, None), GOAL, thorough)
+    extreme = [found for found in findings if isinstance(found.event.features[0], Extreme)]
+    assert any(found.more > math.e * (found.fewer + 1) for found in extreme)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("huge", [np.finfo(float).max, -np.finfo(float).max, 1e200, 5e-324, np.inf])
+def test_events_are_learned_at_the_ends_of_the_floats(huge):
+    def make(x, rng):
+        values = np.where(rng.random((RUNS, 3)) < 0.5 + 0.4 * x, huge, rng.random((RUNS, 3)))
+        return as_batch(values).table(())
+
+    findings = learn_events(Evidence(both_inputs(make), True, False, None), GOAL, thorough=True)
+    assert any(found.more > math.e * (found.fewer + 1) for found in findings)
 
 
 def test_a_promise_is_wilsons_bound_once_for_the_search_and_once_for_the_count():
