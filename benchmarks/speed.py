@@ -27,7 +27,8 @@ from benchmarks import workers
 from benchmarks.tables import chosen, parser_for, print_header, print_row
 
 LEARNER = dtol.RNMFTNL(epsilon=1.0)
-BLOCK, SEEDS = 20_000, 3
+BLOCK = 20_000
+BUDGETS = (1_000_000, 4_000_000)
 SCALARS, LOSSES = dpaudit.Pairs([(0.0, 1.0)]), dpaudit.LossSequences(8, 15)
 SCORES, COUNTS = dpaudit.Vectors(8, "linf"), dpaudit.Vectors(5, "l1")
 
@@ -60,11 +61,16 @@ class InTurns:
 
 
 def beside(
-    baseline: Callable[[], object], runs_a_call: int, subject: Any, neighbours: Any, samples: int
+    baseline: Callable[[], object],
+    runs_a_call: int,
+    subject: Any,
+    neighbours: Any,
+    samples: int,
+    seeds: int,
 ) -> tuple[float, float]:
-    """Mean seconds a run of the baseline, and of a whole audit, over a few seeds."""
+    """Mean seconds a run of the baseline, and of a whole audit."""
     times = []
-    for seed in range(SEEDS):
+    for seed in range(seeds):
         turns, start = InTurns(baseline, runs_a_call), time.process_time()
         result = dpaudit.audit(subject, neighbours, 1.0, samples=samples, rng=seed, progress=turns)
         whole = time.process_time() - start - turns.seconds
@@ -73,8 +79,8 @@ def beside(
     return theirs, ours
 
 
-def inside(function: Any, neighbours: Any, samples: int) -> tuple[float, float]:
-    """Mean seconds a run inside a batched function, and of a whole audit, over a few seeds."""
+def inside(function: Any, neighbours: Any, samples: int, seeds: int) -> tuple[float, float]:
+    """Mean seconds a run inside a batched function, and of a whole audit."""
     calls = []
 
     def timed(x: Any, rng: Generator, size: int) -> Any:
@@ -84,7 +90,7 @@ def inside(function: Any, neighbours: Any, samples: int) -> tuple[float, float]:
         return outputs
 
     subject = dpaudit.batched(timed)
-    whole = sum(audit_seconds(subject, neighbours, samples, seed) for seed in range(SEEDS))
+    whole = sum(audit_seconds(subject, neighbours, samples, seed) for seed in range(seeds))
     own, runs = np.sum(calls, axis=0)
     return own / runs, whole / runs
 
@@ -96,7 +102,7 @@ def whole_audit() -> None:
         for _ in range(3):
             rng.laplace(size=(BLOCK, 8)).argmax(axis=1)
 
-    theirs, ours = beside(plain_numpy, BLOCK, LEARNER, LOSSES, samples)
+    theirs, ours = beside(plain_numpy, BLOCK, LEARNER, LOSSES, samples, seeds=5)
     print_header("RNM-FTNL, K = 8, T = 15", "Whole audit", "NumPy, sampling only", "Ratio", "Goal")
     seconds = (f"{each * samples:.2f} s" for each in (ours, theirs))
     print_row(f"{samples:,} runs", *seconds, f"{ours / theirs:.2f}", "1")
@@ -110,8 +116,8 @@ def batched_overhead() -> None:
         (subjects.noisy_histogram, COUNTS),
         (subjects.batched_learner, LOSSES),
     ]:
-        for samples in (1_000_000, 4_000_000):
-            own, whole = inside(function, neighbours, samples)
+        for samples in BUDGETS:
+            own, whole = inside(function, neighbours, samples, seeds=5)
             _print_overhead(function, samples, own, whole, max(own / 2, 150e-9))
 
 
@@ -124,10 +130,11 @@ def one_output_overhead() -> None:
         (subjects.one_record, SCALARS),
         (subjects.one_learner, LOSSES),
     ]:
-        samples, rng = 1_000_000, np.random.default_rng(0)
+        rng = np.random.default_rng(0)
         baseline = partial(function, next(neighbours.propose(rng))[0], rng)
-        own, whole = beside(baseline, 1, function, neighbours, samples)
-        _print_overhead(function, samples, own, whole, 1e-6)
+        for samples in BUDGETS:
+            own, whole = beside(baseline, 1, function, neighbours, samples, seeds=1)
+            _print_overhead(function, samples, own, whole, 1e-6)
 
 
 def _print_overhead(function: Any, samples: int, own: float, whole: float, allowed: float) -> None:
@@ -142,7 +149,7 @@ def time_to_bound() -> None:
     for samples in (100_000, 200_000):
         start = time.process_time()
         results = [
-            dpaudit.audit(subject, neighbours, 1.0, samples=samples, rng=s) for s in range(20)
+            dpaudit.audit(subject, neighbours, 1.0, samples=samples, rng=s) for s in range(100)
         ]
         seconds = (time.process_time() - start) / len(results)
         bounds = np.array([result.epsilon_lower for result in results])

@@ -43,10 +43,6 @@ def one_record(x: float, rng: Generator) -> dict[str, Any]:
 
 
 def one_learner(losses: ndarray, rng: Generator) -> list[int]:
-    horizon, n_actions = losses.shape
-    actions = [int(rng.integers(n_actions))]
-    for start in (1, 3, 7):
-        noise = rng.laplace(scale=2, size=n_actions)
-        leader = (noise - losses[start // 2 : start].sum(axis=0)).argmax()
-        actions += [int(leader)] * (start + 1)
-    return actions[:horizon]
+    totals = np.add.reduceat(losses[:7], [0, 1, 3])
+    second, third, fourth = (rng.laplace(scale=2, size=totals.shape) - totals).argmax(1).tolist()
+    return [int(rng.random() * losses.shape[1])] + [second] * 2 + [third] * 4 + [fourth] * 8
