@@ -9,8 +9,9 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from itertools import chain, islice
-from operator import countOf, itemgetter
+from operator import countOf, iconcat, itemgetter
 from typing import Any
 
 import numpy as np
@@ -220,7 +221,7 @@ def _stacked(outputs: Sequence[Any], types: set[type]) -> Column:
         return np.fromiter(outputs, next(iter(types)), len(outputs))
     if types <= LISTS and countOf(map(len, outputs), len(outputs[0])) == len(outputs):
         with suppress(TypeError, ValueError):  # unless all are small whole numbers, such as actions
-            flat = np.frombuffer(b"".join(map(bytearray, outputs)), np.uint8)
+            flat = np.frombuffer(bytearray(reduce(iconcat, outputs, [])), np.uint8)
             return flat.reshape(len(outputs), len(outputs[0]))
     return np.array(outputs)
 
