@@ -24,6 +24,8 @@ _ALL_KEPT_CELLS = 1 << 21
 _FEWEST_KEPT = 128
 _MANY_RUNS = 7_500
 """So many runs of each candidate, or a small field, repay a search for intricate events."""
+_WIDE_FIELD = 16
+"""In a wider field it takes more runs, since most candidates are soon dropped."""
 _OPTIMISM = 0.5
 
 
@@ -93,7 +95,9 @@ class Racer:
 
     def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
         work = min(wanted.values(), default=0) * self.sampler.effort
-        thorough = field_size <= SMALL_FIELD or work >= _MANY_RUNS
+        thorough = field_size <= SMALL_FIELD or work >= _MANY_RUNS * max(
+            1, field_size / _WIDE_FIELD
+        )
         keeping, streaming = {}, {}
         for candidate, runs in wanted.items():
             room = self._capacity(candidate, field_size) - candidate.kept

@@ -144,7 +144,7 @@ def open_workers(
 
 def _grouper(pool: Pool, local: bool, timeout: float | None) -> Grouper:
     # One process hands out all tasks, so they grow with the number of workers that it must feed.
-    shortest = 0.002 if local else 0.02
+    shortest = 0.004 if local else 0.02
     longest = shortest * max(25, pool.width)
     # Grouping must never be what makes a task pass the time limit.
     return Grouper(shortest, longest if timeout is None else min(longest, timeout / 20))
