@@ -29,6 +29,7 @@ from dpaudit.outputs.plain import (
     Raised,
     as_float,
     key_text,
+    literal_key,
     plain,
     plain_item,
 )
@@ -41,7 +42,6 @@ _MAX_CHARACTERS = 32
 _MAX_LABELS = 2048
 _MAX_LABEL_LENGTH = 80
 _SURVEYED_RUNS = 2048
-_GLANCED_KEYS = 16
 
 
 def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
@@ -161,11 +161,9 @@ class ObjectBatch(Batch):
 
     def _key(self, path: Path, text: str) -> Any:
         """The key that reads as `text` in the dicts at `path`."""
+        if (key := literal_key(text)) is not NotImplemented:
+            return key
         values, _ = self._at(path)
-        if type(values[0]) is dict:
-            for key in islice(values[0], _GLANCED_KEYS):
-                if key_text(key) == text:
-                    return key
         if path not in self._keys:
             keys = set(chain.from_iterable(v for v in values if type(v) is dict))
             self._keys[path] = {key_text(key): key for key in keys}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import datetime
 import decimal
 import enum
@@ -11,6 +12,7 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -100,6 +102,16 @@ def plain_item(value: Any) -> Any:
 def key_text(key: Any) -> str:
     """The same for keys that a dict takes to be the same, such as 1, 1.0 and True."""
     return repr(_canonical(key))
+
+
+@lru_cache(maxsize=1024)
+def literal_key(text: str) -> Any:
+    """The key that `text` spells; NotImplemented if only its owner can make it."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        key = ast.literal_eval(text)
+        hash(key)
+        return key
+    return NotImplemented
 
 
 def _canonical(key: Any) -> Any:

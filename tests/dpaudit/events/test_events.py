@@ -1,5 +1,6 @@
 """An event is a fixed set of outputs: the same in any batch, and after a trip through JSON."""
 
+import datetime
 import enum
 import json
 import math
@@ -124,6 +125,18 @@ def test_an_event_survives_strict_json(event):
     restored = event_from_json(json.loads(json.dumps(event_to_json(event), allow_nan=False)))
     assert restored == event
     assert str(restored) == str(event)
+
+
+@pytest.mark.parametrize("text", ["1", "1.0", "True"])
+def test_any_spelling_of_a_key_reads_its_value(text):
+    event = Interval(Part((text,)), 5, None)
+    assert verdicts(event, as_batch([{1: 6}, {1.0: 7}, {True: 4}, {"1": 9}])) == [1, 1, 0, 0]
+
+
+def test_a_key_that_is_no_literal_is_found_by_its_text():
+    day = datetime.date(2024, 2, 29)
+    event = Interval(Part((repr(day),)), 5, None)
+    assert verdicts(event, as_batch([{"a": 9}, {day: 6}, {day: 4}])) == [False, True, False]
 
 
 def test_a_predicate_is_stored_by_name_and_must_be_given_again():
