@@ -1,3 +1,5 @@
+from . import report as report
+from . import study as study
 from . import testing as testing
 from .adapters.objects import from_object as from_object
 from .adapters.river import from_river as from_river

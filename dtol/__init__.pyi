@@ -1,3 +1,5 @@
+from . import exact as exact
+from . import parallel as parallel
 from . import theory as theory
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare

@@ -1,6 +1,8 @@
 """The Python examples of the manual's general pages run as they are printed."""
 
+import importlib
 import re
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -26,3 +28,16 @@ def test_links_lead_to_files():
     ]
     assert links
     assert [link for link in links if not link.exists()] == []
+
+
+def test_each_dotted_name_in_the_manual_needs_only_a_plain_import():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
+    names = sorted(set(re.findall(r"(?<!from )\b(?:dpaudit|dtol)(?:\.[A-Za-z_]\w*)+", text)))
+    assert len(names) > 30
+    # A module that another test has loaded would pass by accident, but for the list of exports.
+    for name in names:
+        package, attribute, *rest = name.split(".")
+        module = importlib.import_module(package)
+        assert attribute in module.__all__, name
+        reduce(getattr, [attribute, *rest], module)
