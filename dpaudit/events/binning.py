@@ -16,7 +16,7 @@ from dpaudit.outputs.table import Table
 
 _MAX_LEVELS = 128
 _MAX_VOCABULARY = 4096
-_FEWEST_SORTED, _SORTED_CELLS = 1000, 1 << 13
+_FEWEST_SORTED, _QUICKLY_SORTED, _THOROUGHLY_SORTED = 1000, 1 << 13, 1 << 18
 
 
 class _Range(NamedTuple):
@@ -89,13 +89,12 @@ class _Block:
         self, rows: list[int], table: Table, thorough: bool
     ) -> Iterator[tuple[Grid, Column]]:
         # Sorting is the dearest step, and a sample places the edges nearly as well.
-        runs = max(_FEWEST_SORTED, (_SORTED_CELLS << 5 * thorough) // len(rows))
+        cells = _THOROUGHLY_SORTED if thorough else _QUICKLY_SORTED
+        step = max(1, table.size // max(_FEWEST_SORTED, cells // len(rows)))
         ordered = [row for row in rows if not is_nominal(self.features[row])]
         repeating = {row for row in rows if is_nominal(self.features[row])}
         if ordered:
-            ranked = self.values[:, :: max(1, table.size // runs)][ordered].astype(
-                float, copy=False
-            )
+            ranked = self.values[ordered, ::step].astype(float, copy=False)
             ranked.sort(axis=1)
             edges = _edges(ranked, self.lows[ordered], self.highs[ordered])
             yield self._coded(Quantiles(self._at(ordered), edges.shape[1] + 2, edges), ordered)

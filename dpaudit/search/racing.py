@@ -95,9 +95,8 @@ class Racer:
 
     def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
         work = min(wanted.values(), default=0) * self.sampler.effort
-        thorough = field_size <= SMALL_FIELD or work >= _MANY_RUNS * max(
-            1, field_size / _WIDE_FIELD
-        )
+        enough = _MANY_RUNS * max(1, field_size / _WIDE_FIELD)
+        thorough = field_size <= SMALL_FIELD or work >= enough
         keeping, streaming = {}, {}
         for candidate, runs in wanted.items():
             room = self._capacity(candidate, field_size) - candidate.kept
