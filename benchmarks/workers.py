@@ -6,8 +6,9 @@ python -m benchmarks.workers
 import importlib.util
 import time
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 from typing import Any
 
 import dpaudit
@@ -15,7 +16,7 @@ import dtol
 from benchmarks.tables import print_header, print_row
 from dtol.parallel import open_pool
 
-LONG_AUDIT = 150_000_000
+LONG_AUDIT = 400_000_000
 HUGE_AUDIT = 10**11
 
 
@@ -60,6 +61,10 @@ def _timed_audit(samples: int, **where: Any) -> tuple[dpaudit.AuditResult, float
     return result, time.perf_counter() - wall, time.process_time() - cpu
 
 
+def _audit_seconds(samples: int) -> float:
+    return _timed_audit(samples)[1]
+
+
 def print_scaling(samples: int = LONG_AUDIT) -> None:
     """One long audit of RNM-FTNL (K = 8, T = 15) in this process, on two workers, and on Dask."""
     _timed_audit(10_000)  # Imports.
@@ -87,6 +92,10 @@ def print_scaling(samples: int = LONG_AUDIT) -> None:
     print_place("in this process", *baseline)
     for name, where in _places():
         print_place(name, *_timed_audit(samples, **where))
+    # What the machine gives two processes that never wait for each other.
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        wall = max(pool.map(_audit_seconds, [samples // 2] * 2))
+    print_row("2 audits of half the runs", f"{wall:.1f}", f"{alone_wall / wall:.2f}", "", "", "")
 
 
 def print_task_costs(tasks: int = 2000) -> None:
