@@ -170,7 +170,7 @@ def start_up() -> None:
 
 def _peak_megabytes(name: str, samples: int) -> float:
     if name == "RNM-FTNL":
-        dpaudit.audit(LEARNER, dpaudit.LossSequences(8, 15), 1.0, samples=samples, rng=0)
+        dpaudit.audit(LEARNER, LOSSES, 1.0, samples=samples, rng=0)
     else:
         subject = dpaudit.batched(subjects.noisy_histogram)
         dpaudit.audit(subject, dpaudit.Vectors(10, "l1"), 1.0, samples=samples, rng=0)
@@ -214,7 +214,7 @@ def main() -> None:
         growth,
     ]
     by_name = {table.__name__: table for table in tables} | {"workers": workers.main}
-    dpaudit.audit(LEARNER, dpaudit.LossSequences(8, 15), 1.0, samples=20_000)  # loads every module
+    dpaudit.audit(LEARNER, LOSSES, 1.0, samples=20_000)  # loads every module
     for name in chosen(by_name, args.names):
         by_name[name]()
 

@@ -59,10 +59,8 @@ class Bench:
 
     def _prepare(self, recipe: Hashable) -> Pair:
         inputs, space = self.inputs(recipe), self.space
-        learner, of_losses = (
-            online.is_learner(self.subject),
-            isinstance(space.relation, LossSequences),
-        )
+        learner = online.is_learner(self.subject)
+        of_losses = isinstance(space.relation, LossSequences)
         if learner and not of_losses:
             inputs = online.learner_input(inputs[0]), online.learner_input(inputs[1])
         make = online.learner_draw if learner else function_draw

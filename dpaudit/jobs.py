@@ -114,6 +114,7 @@ class Count(Job[CountHarvest]):
             settings.append(self._setting(seed, harvest))
             firsts.append(int(settings[-1].rng.binomial(size, 0.5)))
             seconds.append(size - firsts[-1])
+        shape = pair.losses_shape if self.with_actions else None
         seen: list[tuple[int, Batch]] = []
         for side, sizes in enumerate((firsts, seconds)):
             hits = np.empty((len(self.events), sum(sizes)), dtype=bool)
@@ -121,10 +122,11 @@ class Count(Job[CountHarvest]):
             for batch in pair.draw_calls(side, sizes, settings):
                 hits[:, done : done + batch.size] = hits_of(self.events, batch)
                 done += batch.size
-                seen += [(side, pair.as_actions(batch))] if self.with_actions else []
+                if shape:
+                    seen.append((side, pair.as_actions(batch)))
             harvest.calls.append(_by_call(hits, sizes))
-        if self.with_actions and pair.losses_shape:
-            harvest.actions = online.count_actions(seen, pair.losses_shape[1])
+        if shape:
+            harvest.actions = online.count_actions(seen, shape[1])
         return harvest
 
 

@@ -75,6 +75,10 @@ class Evidence:
         """One feature's histogram on either input."""
         return self.histogram[:, self.cuts.starts[axis] : self.cuts.starts[axis + 1]]
 
+    def numbers_seen(self, axis: int) -> Column:
+        """The bins of one feature that some run fell in, that of NaN aside."""
+        return np.flatnonzero(np.logical_or(*self.counts(axis))[:-1])
+
     def feature(self, cut: Cut) -> Feature:
         grid, row = self.axes[cut.axis]
         return grid.features[row]
@@ -98,7 +102,7 @@ class Evidence:
         (grid, row), (_, shape, bin_) = self.axes[cut.axis], cut
         if shape in (Shape.UP_TO, Shape.FROM):
             if isinstance(grid, Levels) and isinstance(grid.features[row], Part | Remainder):
-                seen = np.logical_or(*self.counts(cut.axis))[:-1].nonzero()[0].tolist()
+                seen = self.numbers_seen(cut.axis).tolist()
                 covered = [b for b in seen if (b <= bin_ if shape == Shape.UP_TO else b >= bin_)]
                 if len(seen) <= 16 and len(covered) == 1:
                     return grid.among(row, covered)

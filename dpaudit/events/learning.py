@@ -14,7 +14,7 @@ from dpaudit.events.features import Tally, is_learned
 from dpaudit.events.goal import Goal
 from dpaudit.events.grids import Quantiles
 from dpaudit.events.scores import learn_scores
-from dpaudit.events.subsets import best_range, best_set, uneven_features
+from dpaudit.events.subsets import Subsets, uneven_features
 from dpaudit.outputs.parts import Column
 
 _CLEAR_GAIN = 3.3
@@ -40,16 +40,17 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Finding
             findings += _conjunctions(evidence, goal, cut, swapped, chance)
 
     to_beat = float(singles.promise.max())
+    cautions = (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,)
+    subsets = Subsets(evidence, goal, chance, cautions)
     for axis in uneven_features(evidence, 2 if thorough else 1):
         grid, row = evidence.axes[axis]
         # Most ranges, and sets of ordered values, are a tail with a bit cut out by chance.
         least = to_beat if grid.is_ordered(row) or not thorough else -math.inf
-        cautions = (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,)
         is_real = isinstance(grid, Quantiles)
         if thorough or is_real:  # of few values, the best set is as good as any range
-            findings += best_range(evidence, goal, axis, cautions, chance, least)
+            findings += subsets.best_range(axis, least)
         if not is_real:
-            findings += best_set(evidence, goal, axis, cautions, chance, least)
+            findings += subsets.best_set(axis, least)
 
     # A set of one feature's values already says all that a score on them could.
     may_score = has_several or isinstance(evidence.grids[0], Quantiles)

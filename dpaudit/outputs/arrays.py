@@ -106,10 +106,11 @@ def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
     stretch: list[Column] = []
     form = None
     for batch in batches:
-        if stretch and _form(batch) != form:
-            yield _batch_of(stretch, form)
+        earlier, form = form, _form(batch)
+        if stretch and form != earlier:
+            yield _batch_of(stretch, earlier)
             stretch = []
-        if (form := _form(batch)) is None:
+        if form is None:
             yield batch
         elif isinstance(batch, ArrayBatch):
             stretch.append(batch.array.copy())  # the next call may refill the subject's array
