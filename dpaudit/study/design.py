@@ -13,8 +13,8 @@ from dtol.parallel import open_pool
 from dtol.protocols import Floats, Learner
 from dtol.registry import build_learner
 
-Task = TypeVar("Task")
-Row = dict[str, Any]
+TaskT = TypeVar("TaskT")
+Measurement = dict[str, Any]
 
 PRINTED_SCALE = "rnm-ftnl, scale 1/ε"
 EPOCH_LEARNERS = (
@@ -31,7 +31,7 @@ _LEVELLED = 128
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class StudyDesign:
     """The sizes of the four experiments."""
 
     epoch_learners: tuple[str, ...]
@@ -58,7 +58,7 @@ class Design:
     """At a claim of 1 or more. Smaller claims are harder to test, and get this over epsilon."""
 
 
-FULL = Design(
+FULL = StudyDesign(
     epoch_learners=EPOCH_LEARNERS,
     group_counts=(2, 4, 8, 14),
     group_sizes=(1, 4, 16),
@@ -81,7 +81,7 @@ FULL = Design(
     round_samples=30_000,
     epoch_samples=100_000,
 )
-QUICK = Design(
+QUICK = StudyDesign(
     epoch_learners=("rnm-ftnl",),
     group_counts=(2, 8),
     group_sizes=(1, 3),
@@ -107,25 +107,25 @@ QUICK = Design(
 
 
 @dataclass(frozen=True)
-class Bench:
+class TaskMapper:
     """Runs one experiment's tasks, each on a seed that does not depend on the worker."""
 
-    design: Design
+    design: StudyDesign
     seed: int
     experiment: int
     workers: int = 1
 
     def map(
-        self, measure: Callable[[Design, Task, Generator], Any], tasks: Sequence[Task]
+        self, measure: Callable[[StudyDesign, TaskT, Generator], Any], tasks: Sequence[TaskT]
     ) -> list[Any]:
         with open_pool((self, measure), workers=self.workers) as pool:
             return list(pool.map(_run_task, enumerate(tasks)))
 
 
-def _run_task(shared: tuple[Bench, Callable[..., Any]], numbered: tuple[int, Any]) -> Any:
-    (bench, measure), (index, task) = shared, numbered
-    seed = np.random.SeedSequence(bench.seed, spawn_key=(bench.experiment, index))
-    return measure(bench.design, task, np.random.default_rng(seed))
+def _run_task(shared: tuple[TaskMapper, Callable[..., Any]], numbered: tuple[int, Any]) -> Any:
+    (mapper, measure), (index, task) = shared, numbered
+    seed = np.random.SeedSequence(mapper.seed, spawn_key=(mapper.experiment, index))
+    return measure(mapper.design, task, np.random.default_rng(seed))
 
 
 def learner_for(label: str, epsilon: float) -> Learner[Any]:

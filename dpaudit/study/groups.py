@@ -11,8 +11,17 @@ from matplotlib.figure import Figure
 from numpy.random import Generator
 
 import dtol
-from dpaudit.study.design import Bench, Design, Row, learner_for, levelled_horizon
-from dpaudit.study.sections import Z_95, Display, Exhibit, Section, interval, listing, regime, span
+from dpaudit.study.design import Measurement, StudyDesign, TaskMapper, learner_for, levelled_horizon
+from dpaudit.study.sections import (
+    Z_95,
+    CaptionedFigure,
+    CaptionedTable,
+    Section,
+    interval,
+    listing,
+    regime,
+    span,
+)
 from dtol import theory
 from dtol.plots import add_legend, panels, rate_style, series_style
 
@@ -25,7 +34,7 @@ _FACTORS = ("log K", "1/ε", "1/Δ", _GROUPS)
 _FORMULAS = {"formula (2)": "lower_bound", "formula (4)": "bracket_bound"}
 
 
-class Cell(NamedTuple):
+class GroupsCase(NamedTuple):
     layout: str
     learner: str
     n_groups: int
@@ -34,9 +43,9 @@ class Cell(NamedTuple):
     epsilon_over_gap: float
 
 
-def run(bench: Bench) -> Section:
-    design = bench.design
-    measured = pd.DataFrame(bench.map(measure, _cells(design)))
+def run(mapper: TaskMapper) -> Section:
+    design = mapper.design
+    measured = pd.DataFrame(mapper.map(measure, _cells(design)))
     factorial = measured[measured["layout"] == "factorial"]
     regrouped = measured[measured["layout"] == "regrouped"]
     fits = fit_all(factorial)
@@ -44,8 +53,8 @@ def run(bench: Bench) -> Section:
         question="Does regret on doubling gaps grow with the number of groups?",
         findings=_findings(measured, regrouped, fits),
         method=_method(design, len(factorial) // len(design.epoch_learners)),
-        exhibits=[
-            Exhibit(
+        figures=[
+            CaptionedFigure(
                 "groups",
                 _draw(regrouped),
                 f"The same {design.regrouped_actions} suboptimal actions in more and more groups; "
@@ -53,34 +62,36 @@ def run(bench: Bench) -> Section:
                 "constants are unknown, so each is scaled to meet the first learner at one group.",
             )
         ],
-        displays=[_display(fits)],
+        page_tables=[_page_table(fits)],
         tables={"groups": measured, "groups-fits": fits},
     )
 
 
-def _cells(design: Design) -> list[Cell]:
+def _cells(design: StudyDesign) -> list[GroupsCase]:
     gaps = [2.0**-exponent for exponent in _FACTORIAL_GAP_EXPONENTS]
     factors = design.group_counts, design.group_sizes, gaps, _FACTORIAL_RATIOS
-    cells = [Cell("factorial", *levels) for levels in product(design.epoch_learners, *factors)]
+    cells = [
+        GroupsCase("factorial", *levels) for levels in product(design.epoch_learners, *factors)
+    ]
     total, gap = design.regrouped_actions, 2.0**-_REGROUPED_GAP_EXPONENT
     counts = [count for count in range(1, _REGROUPED_GAP_EXPONENT + 1) if total % count == 0]
     return cells + [
-        Cell("regrouped", learner, count, total // count, gap, ratio)
+        GroupsCase("regrouped", learner, count, total // count, gap, ratio)
         for learner, ratio, count in product(design.epoch_learners, _REGROUPED_RATIOS, counts)
     ]
 
 
-def measure(design: Design, cell: Cell, rng: Generator) -> Row:
-    means = dtol.doubling_gaps(cell.n_groups, cell.gap, group_size=cell.group_size)
-    epsilon = cell.gap * cell.epsilon_over_gap
-    learner, horizon = learner_for(cell.learner, epsilon), levelled_horizon(means, epsilon)
-    size = design.factorial_replicas if cell.layout == "factorial" else design.regrouped_replicas
+def measure(design: StudyDesign, case: GroupsCase, rng: Generator) -> Measurement:
+    means = dtol.doubling_gaps(case.n_groups, case.gap, group_size=case.group_size)
+    epsilon = case.gap * case.epsilon_over_gap
+    learner, horizon = learner_for(case.learner, epsilon), levelled_horizon(means, epsilon)
+    size = design.factorial_replicas if case.layout == "factorial" else design.regrouped_replicas
     result = dtol.simulate(learner, dtol.Bernoulli(means), horizon, n_replicas=size, rng=rng)
     before_last_epoch = result.regret_curve[result.rounds == horizon // 2][0]
     closed_form = math.nan
     if isinstance(learner, dtol.RNMFTNL):
         closed_form = theory.small_epsilon_regret(len(means), learner.scale, learner.noise)
-    return cell._asdict() | {
+    return case._asdict() | {
         "n_actions": len(means),
         "epsilon": epsilon,
         "horizon": horizon,
@@ -152,7 +163,7 @@ def _findings(measured: pd.DataFrame, regrouped: pd.DataFrame, fits: pd.DataFram
     return findings
 
 
-def _method(design: Design, n_cells: int) -> list[str]:
+def _method(design: StudyDesign, n_cells: int) -> list[str]:
     gaps = listing(f"2^-{exponent}" for exponent in _FACTORIAL_GAP_EXPONENTS)
     return [
         "Losses are Bernoulli, with best mean 0.25. The gaps are Δ, 2Δ, 4Δ and so on, one to a "
@@ -173,12 +184,14 @@ def _method(design: Design, n_cells: int) -> list[str]:
     ]
 
 
-def _display(fits: pd.DataFrame) -> Display:
+def _page_table(fits: pd.DataFrame) -> CaptionedTable:
     words = list(map(interval, fits["exponent"], fits["low"], fits["high"]))
     cells = fits.assign(words=words).pivot(index="of", columns="factor", values="words")
     cells["R²"] = fits.groupby("of")["r_squared"].first().map("{:.3f}".format)
     ordered = cells.loc[fits["of"].unique(), [*_FACTORS, "R²"]]
-    return Display("Exponents of the fit, with 95% intervals.", ordered.reset_index(names="fit to"))
+    return CaptionedTable(
+        "Exponents of the fit, with 95% intervals.", ordered.reset_index(names="fit to")
+    )
 
 
 def _draw(regrouped: pd.DataFrame) -> Figure:

@@ -12,8 +12,8 @@ from numpy.random import Generator
 
 import dpaudit
 import dtol
-from dpaudit.study.design import PRINTED_SCALE, Bench, Design, Row, learner_for
-from dpaudit.study.sections import Z_95, Display, Exhibit, Section, listing
+from dpaudit.study.design import PRINTED_SCALE, Measurement, StudyDesign, TaskMapper, learner_for
+from dpaudit.study.sections import Z_95, CaptionedFigure, CaptionedTable, Section, listing
 from dtol.learners.epochs import has_epoch_path
 from dtol.plots import add_legend, panels, series_style
 from dtol.protocols import Actions, Learner, Losses
@@ -25,7 +25,7 @@ _SYNTHETIC_GROUPS, _SYNTHETIC_GAP = 3, 0.1
 _VERDICTS = {True: "violation", False: "no violation found"}
 
 
-class Entry(NamedTuple):
+class PriceCase(NamedTuple):
     losses: str
     learner: str
     alpha: float
@@ -49,26 +49,28 @@ class CalibratedTo:
         return self.learner.update(state, t, actions, losses, rng)
 
 
-def run(bench: Bench) -> Section:
-    design = bench.design
+def run(mapper: TaskMapper) -> Section:
+    design = mapper.design
     learners = (*design.epoch_learners, PRINTED_SCALE, *design.round_learners)
     pairs = list(product((_SYNTHETIC, _RANDHIE), learners))
     alpha = FAMILY_ALPHA / (len(pairs) * len(design.claims))
-    entries = [Entry(*pair, alpha, bench.seed) for pair in pairs]
-    table = pd.DataFrame(row for rows in bench.map(measure, entries) for row in rows)
+    cases = [PriceCase(*pair, alpha, mapper.seed) for pair in pairs]
+    table = pd.DataFrame(row for rows in mapper.map(measure, cases) for row in rows)
     return Section(
         question="What does privacy cost, and do the claims survive an audit?",
         findings=_findings(table),
         method=_method(design, len(table)),
-        exhibits=[
-            Exhibit(
+        figures=[
+            CaptionedFigure(
                 "price",
                 _draw(table),
                 "Bars are 95% intervals. A cross marks a claim that its audit refuted. Dashed "
                 "lines are learners that are not calibrated to the claim.",
             )
         ],
-        displays=[_display(str(name), rows) for name, rows in table.groupby("losses", sort=False)],
+        page_tables=[
+            _page_table(str(name), rows) for name, rows in table.groupby("losses", sort=False)
+        ],
         tables={"price": table},
     )
 
@@ -78,10 +80,10 @@ def _randhie() -> Losses:
     return dtol.randhie_losses()
 
 
-def measure(design: Design, entry: Entry, rng: Generator) -> list[Row]:
+def measure(design: StudyDesign, case: PriceCase, rng: Generator) -> list[Measurement]:
     """One learner's regret and audit at each claimed epsilon."""
     environment: dtol.Bernoulli | dtol.Replay
-    if entry.losses == _RANDHIE:
+    if case.losses == _RANDHIE:
         environment, horizon = dtol.Replay(_randhie()), design.randhie_horizon
         around = _randhie()[: design.audited_rounds]
     else:
@@ -89,7 +91,7 @@ def measure(design: Design, entry: Entry, rng: Generator) -> list[Row]:
         horizon, around = design.synthetic_horizon, environment.draw(design.audited_rounds, rng)
     neighbours = dpaudit.LossSequences(environment.n_actions, design.audited_rounds, around=around)
 
-    learners: dict[float, Any] = {at: learner_for(entry.learner, at) for at in design.claims}
+    learners: dict[float, Any] = {at: learner_for(case.learner, at) for at in design.claims}
 
     @cache
     def simulate_and_audit(learner: Learner[Any]) -> tuple[dtol.Simulation, dpaudit.AuditResult]:
@@ -101,8 +103,8 @@ def measure(design: Design, entry: Entry, rng: Generator) -> list[Row]:
             subject, size = learner, design.epoch_replicas
             samples = round(design.epoch_samples / min(claim, 1))
         return (
-            dtol.simulate(learner, environment, horizon, n_replicas=size, rng=entry.losses_seed),
-            dpaudit.audit(subject, neighbours, claim, alpha=entry.alpha, samples=samples, rng=rng),
+            dtol.simulate(learner, environment, horizon, n_replicas=size, rng=case.losses_seed),
+            dpaudit.audit(subject, neighbours, claim, alpha=case.alpha, samples=samples, rng=rng),
         )
 
     rows = []
@@ -110,10 +112,10 @@ def measure(design: Design, entry: Entry, rng: Generator) -> list[Row]:
         simulation, result = simulate_and_audit(learners[epsilon])
         rows.append(
             {
-                "losses": entry.losses,
-                "learner": entry.learner,
-                "calibrated": entry.learner != PRINTED_SCALE
-                and takes_epsilon(entry.learner.partition(",")[0]),
+                "losses": case.losses,
+                "learner": case.learner,
+                "calibrated": case.learner != PRINTED_SCALE
+                and takes_epsilon(case.learner.partition(",")[0]),
                 "epsilon": epsilon,
                 "horizon": horizon,
                 "regret_name": simulation.regret_name,
@@ -123,7 +125,7 @@ def measure(design: Design, entry: Entry, rng: Generator) -> list[Row]:
                 "violated": result.epsilon_lower > epsilon,
                 "epsilon_lower": result.epsilon_lower,
                 "samples": result.samples,
-                "alpha": entry.alpha,
+                "alpha": case.alpha,
                 "event": str(result.witness.event),
             }
         )
@@ -161,7 +163,7 @@ def _findings(table: pd.DataFrame) -> list[str]:
     return findings
 
 
-def _method(design: Design, n_audits: int) -> list[str]:
+def _method(design: StudyDesign, n_audits: int) -> list[str]:
     return [
         f"The synthetic instance has Bernoulli losses with doubling gaps ({_SYNTHETIC_GROUPS} "
         f"groups, Δ = {_SYNTHETIC_GAP}) over {design.synthetic_horizon:,} rounds, and its regret "
@@ -181,7 +183,7 @@ def _method(design: Design, n_audits: int) -> list[str]:
     ]
 
 
-def _display(name: str, rows: pd.DataFrame) -> Display:
+def _page_table(name: str, rows: pd.DataFrame) -> CaptionedTable:
     words = [
         f"{row['regret']:,.0f} ± {Z_95 * row['standard_error']:,.0f}\n"
         f"{_VERDICTS[row['violated']]} ({row['epsilon_lower']:.2f})"
@@ -190,7 +192,7 @@ def _display(name: str, rows: pd.DataFrame) -> Display:
     cells = rows.assign(words=words).pivot(index="learner", columns="epsilon", values="words")
     cells = cells.loc[rows["learner"].unique()].rename(columns="claims ε = {:g}".format)
     caption = f"{name}: regret with its 95% margin, then the verdict (and lower bound on ε)."
-    return Display(caption, cells.reset_index())
+    return CaptionedTable(caption, cells.reset_index())
 
 
 def _draw(table: pd.DataFrame) -> Figure:

@@ -19,11 +19,11 @@ TOP_LEVEL = 2 * (GAP_EXPONENT - 1)
 
 
 @dataclass(frozen=True)
-class Profile:
-    """An instance. A suboptimal action of level x has gap 2^(x/2) Δ, and ε is 2^tilt Δ."""
+class GapProfile:
+    """An instance. A suboptimal action of level x has gap 2^(x/2) Δ, and ε is 2^log2_ratio Δ."""
 
     levels: tuple[int, ...]
-    tilt: int
+    log2_ratio: int
 
     @property
     def means(self) -> Floats:
@@ -32,9 +32,9 @@ class Profile:
 
     @property
     def epsilon(self) -> float:
-        return math.ldexp(1, self.tilt - GAP_EXPONENT)
+        return math.ldexp(1, self.log2_ratio - GAP_EXPONENT)
 
-    def with_equal_gaps(self) -> "Profile":
+    def with_equal_gaps(self) -> "GapProfile":
         return replace(self, levels=(0,) * len(self.levels))
 
     def __str__(self) -> str:
@@ -45,56 +45,60 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Space:
+class ProfileSpace:
     """The profiles that one search may try."""
 
     name: str
     n_actions: range
-    tilts: range
+    log2_ratios: range
 
-    def legal(self, levels: list[int], tilt: int) -> Profile:
+    def legal(self, levels: list[int], log2_ratio: int) -> GapProfile:
         """The nearest profile of this space. One action stays at level 0, which keeps Δ fixed."""
         ordered = sorted(min(max(level, 0), TOP_LEVEL) for level in levels)
-        return Profile((0, *ordered[1:]), min(max(tilt, self.tilts[0]), self.tilts[-1]))
+        return GapProfile(
+            (0, *ordered[1:]), min(max(log2_ratio, self.log2_ratios[0]), self.log2_ratios[-1])
+        )
 
-    def first_guesses(self, count: int, rng: Generator) -> list[Profile]:
+    def first_guesses(self, count: int, rng: Generator) -> list[GapProfile]:
         """Equal gaps at the corners of the space, doubling gaps, one close rival, then mixtures."""
         size = self.n_actions[-1] - 1
         doubling = [2 * (action // math.isqrt(size)) for action in range(size)]
-        corners = product({self.n_actions[0] - 1, size}, {self.tilts[0], self.tilts[-1]})
-        guesses = [self.legal([0] * rivals, tilt) for rivals, tilt in sorted(corners)]
-        middle = self.tilts[len(self.tilts) // 2]
+        corners = product(
+            {self.n_actions[0] - 1, size}, {self.log2_ratios[0], self.log2_ratios[-1]}
+        )
+        guesses = [self.legal([0] * rivals, log2_ratio) for rivals, log2_ratio in sorted(corners)]
+        middle = self.log2_ratios[len(self.log2_ratios) // 2]
         guesses += [self.legal(levels, middle) for levels in (doubling, [TOP_LEVEL] * size)]
         while len(guesses) < count:
             weights = rng.dirichlet(np.full(TOP_LEVEL + 1, 0.2))
             levels = rng.choice(len(weights), size=rng.choice(self.n_actions) - 1, p=weights)
-            guesses.append(self.legal(levels.tolist(), int(rng.choice(self.tilts))))
+            guesses.append(self.legal(levels.tolist(), int(rng.choice(self.log2_ratios))))
         return guesses
 
-    def mutate(self, profile: Profile, rng: Generator) -> Profile:
+    def mutate(self, profile: GapProfile, rng: Generator) -> GapProfile:
         """Shift a random share of the actions by one step; where free, move K and ε too."""
         resized = round((len(profile.levels) + 1) * 2 ** rng.normal(scale=0.7))
         size = min(max(resized, self.n_actions[0]), self.n_actions[-1]) - 1
         levels = np.resize(rng.permutation(profile.levels), size)
         levels += (rng.random(size) < rng.random()) * rng.choice([-6, -3, -1, 1, 3, 6])
-        return self.legal(levels.tolist(), profile.tilt + int(rng.integers(-2, 3)))
+        return self.legal(levels.tolist(), profile.log2_ratio + int(rng.integers(-2, 3)))
 
 
 def search(
-    score: Callable[[Profile], float],
-    space: Space,
+    score: Callable[[GapProfile], float],
+    space: ProfileSpace,
     population: int,
     generations: int,
     rng: Generator,
-) -> tuple[Profile, dict[Profile, list[float]]]:
+) -> tuple[GapProfile, dict[GapProfile, list[float]]]:
     """The profile with the best mean score, and every score drawn.
 
     Each generation scores the best third again and mutates them, so that one lucky score does not
     keep a profile ahead. The winner's own scores are still biased upward by its being chosen.
     """
-    scores: dict[Profile, list[float]] = {}
+    scores: dict[GapProfile, list[float]] = {}
 
-    def best_after_scoring(profiles: list[Profile], among_all: bool = True) -> list[Profile]:
+    def best_after_scoring(profiles: list[GapProfile], among_all: bool = True) -> list[GapProfile]:
         for profile in profiles:
             scores.setdefault(profile, []).append(score(profile))
         ranked = sorted(scores if among_all else set(profiles), key=lambda p: -fmean(scores[p]))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dpaudit.report.rendering import render
 from dpaudit.study import groups, price, uniformity, worst_case
-from dpaudit.study.design import FULL, QUICK, Bench
+from dpaudit.study.design import FULL, QUICK, TaskMapper
 from dpaudit.study.sections import Section
 from dtol import plots
 from dtol.files import write_atomically
@@ -54,7 +54,7 @@ def run_study(
     with keep_workers():
         for number, (title, experiment) in enumerate(_EXPERIMENTS.items(), 1):
             progress(f"Experiment {number} of {len(_EXPERIMENTS)}: {title}")
-            sections.append(experiment(Bench(design, seed, number, workers)))
+            sections.append(experiment(TaskMapper(design, seed, number, workers)))
             images |= _save(sections[-1], folder)
     page = folder / "study.html"
     write_atomically(page, render("study.html", sections=sections, images=images, **settings))
@@ -66,11 +66,11 @@ def _save(section: Section, folder: Path) -> dict[str, str]:
     for name, table in section.tables.items():
         write_atomically(folder / f"{name}.csv", table.to_csv(index=False))
     images = {}
-    for exhibit in section.exhibits:
-        drawing = plots.render(exhibit.figure, "svg")
+    for captioned in section.figures:
+        drawing = plots.render(captioned.figure, "svg")
         # The layout is settled now, and solving it again is most of the cost of drawing.
-        exhibit.figure.set_layout_engine("none")
-        write_atomically(folder / f"{exhibit.name}.svg", drawing)
-        write_atomically(folder / f"{exhibit.name}.pdf", plots.render(exhibit.figure, "pdf"))
-        images[exhibit.name] = base64.b64encode(drawing).decode()
+        captioned.figure.set_layout_engine("none")
+        write_atomically(folder / f"{captioned.name}.svg", drawing)
+        write_atomically(folder / f"{captioned.name}.pdf", plots.render(captioned.figure, "pdf"))
+        images[captioned.name] = base64.b64encode(drawing).decode()
     return images

@@ -11,14 +11,14 @@ Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class CaptionedFigure:
     name: str
     figure: Figure
     caption: str
 
 
 @dataclass(frozen=True)
-class Display:
+class CaptionedTable:
     """A table as the page shows it, its cells already in words."""
 
     caption: str
@@ -32,8 +32,8 @@ class Section:
     findings: Sequence[str]
     """Sentences computed from the measurements. The first also heads the page."""
     method: Sequence[str]
-    exhibits: Sequence[Exhibit]
-    displays: Sequence[Display]
+    figures: Sequence[CaptionedFigure]
+    page_tables: Sequence[CaptionedTable]
     tables: Mapping[str, pd.DataFrame]
     """The measurements in full, saved as CSV under these names."""
 

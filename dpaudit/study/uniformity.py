@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from numpy.random import Generator
 
 import dtol
-from dpaudit.study.design import Bench, Design, learner_for
-from dpaudit.study.sections import Display, Exhibit, Section, regime, span
+from dpaudit.study.design import StudyDesign, TaskMapper, learner_for
+from dpaudit.study.sections import CaptionedFigure, CaptionedTable, Section, regime, span
 from dtol import theory
 from dtol.exact import epoch_probabilities
 from dtol.plots import add_legend, panels, rate_style, series_style
@@ -20,16 +20,19 @@ _RATIOS = (1 / 16, 4)
 _CASE = ["epsilon_over_gap", "group_size", "learner"]
 
 
-class Case(NamedTuple):
+class UniformityCase(NamedTuple):
     epsilon_over_gap: float
     group_size: int
     learner: str
 
 
-def run(bench: Bench) -> Section:
-    design = bench.design
-    cases = [Case(*at) for at in product(_RATIOS, design.exact_group_sizes, design.epoch_learners)]
-    laws = pd.concat(bench.map(measure, cases), ignore_index=True)
+def run(mapper: TaskMapper) -> Section:
+    design = mapper.design
+    cases = [
+        UniformityCase(*at)
+        for at in product(_RATIOS, design.exact_group_sizes, design.epoch_learners)
+    ]
+    laws = pd.concat(mapper.map(measure, cases), ignore_index=True)
     epochs = spread_by_epoch(laws)
     worst = (
         epochs.groupby(_CASE, sort=False)[["imbalance", "cost", "elsewhere"]].max().reset_index()
@@ -54,8 +57,8 @@ def run(bench: Bench) -> Section:
             "that follows from it needs only a bounded cost. The threshold's constant is "
             "arbitrary, and another would move both figures.",
         ],
-        exhibits=[
-            Exhibit(
+        figures=[
+            CaptionedFigure(
                 "uniformity",
                 _draw(laws[laws["group_size"] == size], epochs[epochs["group_size"] == size]),
                 f"Groups of {size}. Left: where the first learner's mistakes fall; the groups "
@@ -63,12 +66,12 @@ def run(bench: Bench) -> Section:
                 "and right: imbalance and cost for every learner (resampled lies on rnm-ftnl).",
             )
         ],
-        displays=[_display(worst)],
+        page_tables=[_page_table(worst)],
         tables={"uniformity-laws": laws, "uniformity": epochs},
     )
 
 
-def measure(design: Design, case: Case, rng: Generator) -> pd.DataFrame:
+def measure(design: StudyDesign, case: UniformityCase, rng: Generator) -> pd.DataFrame:
     """Each group's chance of being played in each epoch but the first."""
     n_groups, size = design.exact_groups, case.group_size
     gap = _LARGEST_GAP / 2 ** (n_groups - 1)
@@ -125,7 +128,7 @@ def _findings(worst: pd.DataFrame, epochs: pd.DataFrame) -> list[str]:
     ]
 
 
-def _display(worst: pd.DataFrame) -> Display:
+def _page_table(worst: pd.DataFrame) -> CaptionedTable:
     cells = {
         "regime": worst["epsilon_over_gap"].map(regime),
         "group size": worst["group_size"],
@@ -134,7 +137,7 @@ def _display(worst: pd.DataFrame) -> Display:
         "cost": worst["cost"].map("{:.2f}".format),
         "mistakes outside open groups": worst["elsewhere"].map("{:.0%}".format),
     }
-    return Display("The largest value in any epoch.", pd.DataFrame(cells), folded=True)
+    return CaptionedTable("The largest value in any epoch.", pd.DataFrame(cells), folded=True)
 
 
 def _draw(laws: pd.DataFrame, epochs: pd.DataFrame) -> Figure:

@@ -9,23 +9,38 @@ from matplotlib.figure import Figure
 from numpy.random import Generator
 
 import dtol
-from dpaudit.study.design import Bench, Design, Row, learner_for, levelled_horizon
-from dpaudit.study.profiles import BEST_MEAN, GAP_EXPONENT, TOP_LEVEL, Profile, Space, search
-from dpaudit.study.sections import Z_95, Display, Exhibit, Section, interval, regime, span
+from dpaudit.study.design import Measurement, StudyDesign, TaskMapper, learner_for, levelled_horizon
+from dpaudit.study.profiles import (
+    BEST_MEAN,
+    GAP_EXPONENT,
+    TOP_LEVEL,
+    GapProfile,
+    ProfileSpace,
+    search,
+)
+from dpaudit.study.sections import (
+    Z_95,
+    CaptionedFigure,
+    CaptionedTable,
+    Section,
+    interval,
+    regime,
+    span,
+)
 from dtol import theory
 from dtol.plots import add_legend, panels, series_style
 
-_FREE = Space("K and ε free", range(2, 34), range(-8, 5))
+_FREE = ProfileSpace("K and ε free", range(2, 34), range(-8, 5))
 _SPACES = (
     _FREE,
-    Space("K = 17, ε = Δ", range(17, 18), range(1)),
-    Space("K = 17, ε = 16Δ", range(17, 18), range(4, 5)),
+    ProfileSpace("K = 17, ε = Δ", range(17, 18), range(1)),
+    ProfileSpace("K = 17, ε = 16Δ", range(17, 18), range(4, 5)),
 )
 
 
-def run(bench: Bench) -> Section:
-    design = bench.design
-    searches = bench.map(measure, list(product(_SPACES, design.epoch_learners)))
+def run(mapper: TaskMapper) -> Section:
+    design = mapper.design
+    searches = mapper.map(measure, list(product(_SPACES, design.epoch_learners)))
     winners = pd.DataFrame(winner for winner, _ in searches)
     tried = pd.DataFrame(row for _, rows in searches for row in rows)
     return Section(
@@ -36,9 +51,9 @@ def run(bench: Bench) -> Section:
             f"Δ = 2^-{GAP_EXPONENT}. Each other action takes any of the gaps Δ, √2 Δ, 2Δ, up to "
             f"{2 ** (TOP_LEVEL // 2)}Δ. One search a learner also moves K, from "
             f"{_FREE.n_actions[0]} to {_FREE.n_actions[-1]}, and ε, from "
-            f"{regime(2.0 ** _FREE.tilts[0])} to {regime(2.0 ** _FREE.tilts[-1])}. Two more hold "
-            "ε at or above Δ, which a free search has no reason to visit if the ratio is larger "
-            "elsewhere.",
+            f"{regime(2.0 ** _FREE.log2_ratios[0])} to {regime(2.0 ** _FREE.log2_ratios[-1])}. "
+            "Two more hold ε at or above Δ, which a free search has no reason to visit if the "
+            "ratio is larger elsewhere.",
             "A search starts from equal gaps (at the extremes of K and ε), doubling gaps, one "
             "close rival, and random profiles, "
             f"{design.search_population} in all, and evolves them for {design.search_generations} "
@@ -48,30 +63,32 @@ def run(bench: Bench) -> Section:
             "equal-gaps instance of the same K, ε and Δ. A search bounds the worst ratio from "
             "below only, and noise keeps it from telling apart profiles within a few percent.",
         ],
-        exhibits=[
-            Exhibit(
+        figures=[
+            CaptionedFigure(
                 "worst-case",
                 _draw(winners, tried),
                 "Every profile tried, and the winner measured again on fresh draws (95% interval).",
             )
         ],
-        displays=[_display(winners)],
+        page_tables=[_page_table(winners)],
         tables={"worst-case": winners, "worst-case-tried": tried},
     )
 
 
-def measure(design: Design, task: tuple[Space, str], rng: Generator) -> tuple[Row, list[Row]]:
+def measure(
+    design: StudyDesign, task: tuple[ProfileSpace, str], rng: Generator
+) -> tuple[Measurement, list[Measurement]]:
     """The winner of one search, and all that it tried."""
     space, label = task
 
-    def setting(profile: Profile) -> tuple[Any, dtol.Bernoulli, int]:
+    def setting(profile: GapProfile) -> tuple[Any, dtol.Bernoulli, int]:
         horizon = levelled_horizon(profile.means, profile.epsilon)
         return learner_for(label, profile.epsilon), dtol.Bernoulli(profile.means), horizon
 
-    def rate(profile: Profile) -> float:
+    def rate(profile: GapProfile) -> float:
         return theory.additive_rate(profile.means, profile.epsilon)
 
-    def score(profile: Profile) -> float:
+    def score(profile: GapProfile) -> float:
         result = dtol.simulate(*setting(profile), n_replicas=design.search_replicas, rng=rng)
         return result.regret / rate(profile)
 
@@ -81,7 +98,7 @@ def measure(design: Design, task: tuple[Space, str], rng: Generator) -> tuple[Ro
             "search": space.name,
             "learner": label,
             "n_actions": len(profile.means),
-            "epsilon_over_gap": 2.0**profile.tilt,
+            "epsilon_over_gap": 2.0**profile.log2_ratio,
             "profile": str(profile),
             "search_ratio": fmean(drawn),
             "search_replicas": len(drawn) * design.search_replicas,
@@ -117,7 +134,7 @@ def _findings(winners: pd.DataFrame, n_tried: int) -> list[str]:
     ]
 
 
-def _display(winners: pd.DataFrame) -> Display:
+def _page_table(winners: pd.DataFrame) -> CaptionedTable:
     fresh, margin = winners["fresh_ratio"], Z_95 * winners["fresh_standard_error"]
     cells = {
         "learner": winners["learner"],
@@ -129,7 +146,9 @@ def _display(winners: pd.DataFrame) -> Display:
         "exact": winners["exact_ratio"].map("{:.2f}".format),
         "equal gaps": winners["equal_gaps_ratio"].map("{:.2f}".format),
     }
-    return Display("Each search's winner, and its regret over the rate.", pd.DataFrame(cells))
+    return CaptionedTable(
+        "Each search's winner, and its regret over the rate.", pd.DataFrame(cells)
+    )
 
 
 def _draw(winners: pd.DataFrame, tried: pd.DataFrame) -> Figure:

@@ -23,7 +23,7 @@ from dtol.limits import LONG_RUN_HOURS
 from dtol.parallel import open_pool
 from dtol.protocols import Seed
 from dtol.simulation import Simulation, as_seed, check_duration, simulate
-from dtol.simulation.chunks import Plan
+from dtol.simulation.chunks import SimulationPlan
 
 
 def compare(
@@ -104,7 +104,9 @@ def _simulations(
     jobs = schedule.jobs
     run = partial(simulate, n_replicas=schedule.n_replicas, rng=seed, allow_long=True)
     first = jobs[0]
-    plan = Plan(first.learner, first.environment, first.horizon, schedule.n_replicas, seed, False)
+    plan = SimulationPlan(
+        first.learner, first.environment, first.horizon, schedule.n_replicas, seed, False
+    )
     if len(jobs) < plan.n_chunks:
         for job in jobs:
             yield run(job.learner, job.environment, job.horizon, workers=workers, executor=executor)

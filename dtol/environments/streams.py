@@ -23,7 +23,7 @@ _MAX_URN = 10**9
 _ROW_BY_ROW = 2**14
 
 
-class Stream:
+class LossStream:
     """Draws every round, and sums rounds for totals. Subclasses know shorter ways."""
 
     def __init__(self, environment: Any, n_replicas: int, seed: SeedSequence) -> None:
@@ -78,7 +78,7 @@ class Stream:
         return drawn.reshape(n_rounds, *self.shape)
 
 
-class _BernoulliStream(Stream):
+class _BernoulliStream(LossStream):
     """Each doubling epoch is an urn: its totals are drawn first, then its rounds given them."""
 
     def __init__(self, environment: Bernoulli, n_replicas: int, seed: SeedSequence) -> None:
@@ -136,7 +136,7 @@ class _BernoulliStream(Stream):
         return ones if whole else self.rng.hypergeometric(ones, size - ones, wanted)
 
 
-class _ConstantStream(Stream):
+class _ConstantStream(LossStream):
     @staticmethod
     def draws_totals(environment: Constant, resampled: bool) -> bool:
         return True
@@ -153,7 +153,7 @@ class _ConstantStream(Stream):
         return np.broadcast_to(rounds * self.environment.means, self.shape)
 
 
-class _MatrixStream(Stream, ABC):
+class _MatrixStream(LossStream, ABC):
     """Resampling needs every round of a matrix, unless it leaves the losses as they are."""
 
     @staticmethod
@@ -197,7 +197,7 @@ class _ResampledRowsStream(_MatrixStream):
             parts = np.split(rounds, range(step, len(rounds), step))
             return np.concatenate([self.rng.multinomial(part, shares) @ rows for part in parts])
         if len(rows) * len(rounds) > _COUNT_CELLS:
-            return Stream.totals(self, n_rounds, counted)
+            return LossStream.totals(self, n_rounds, counted)
         totals: Floats = self._count_rows(n_rounds, rounds) @ rows
         return totals
 
@@ -224,7 +224,7 @@ class _ResampledRowsStream(_MatrixStream):
         return block
 
 
-def stream_type(environment: Environment | Replay) -> type[Stream]:
+def stream_type(environment: Environment | Replay) -> type[LossStream]:
     """The stream for `environment`; one that calls its `draw` if a user wrote that."""
     if isinstance(environment, Replay):
         return _ReplayStream
@@ -235,4 +235,4 @@ def stream_type(environment: Environment | Replay) -> type[Stream]:
     ):
         if runs_as_written(environment, cls):
             return stream
-    return Stream
+    return LossStream

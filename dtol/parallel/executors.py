@@ -9,7 +9,7 @@ from typing import Any
 
 from dtol.parallel.errors import PoolError, WorkerDiedError
 from dtol.parallel.local import available_cores
-from dtol.parallel.packing import Reply, Shipment, Status
+from dtol.parallel.packing import PickledShared, Reply, ReplyStatus
 from dtol.parallel.serving import LOADING_SECONDS, serve, thread_copies
 
 # A payload this small goes with every task; a larger one only where a worker may lack it.
@@ -39,15 +39,15 @@ class ExecutorBackend:
             self._recount_at = time.monotonic() + _RECOUNT_SECONDS
         return self._width
 
-    def submit(self, shipment: Shipment, call: bytes, *, again: bool) -> Future[Reply]:
+    def submit(self, pickled: PickledShared, call: bytes, *, again: bool) -> Future[Reply]:
         self._submitted += 1
-        small = len(shipment.payload) <= _SMALL_PAYLOAD_BYTES
-        payload = shipment.payload if again or small or self._submitted <= self.width else None
+        small = len(pickled.payload) <= _SMALL_PAYLOAD_BYTES
+        payload = pickled.payload if again or small or self._submitted <= self.width else None
         try:
             # Dask runs equal calls once, and hands all of them that one result.
             unique = uuid.uuid4().hex
             return self._executor.submit(
-                run_task, shipment.token, payload, call, self._timeout, unique
+                run_task, pickled.token, payload, call, self._timeout, unique
             )
         except Exception as error:
             raise _failure(error) from error
@@ -106,4 +106,4 @@ def run_task(
         ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
     )
     copies.pop(token, None)
-    return Reply(Status.TIMED_OUT)
+    return Reply(ReplyStatus.TIMED_OUT)

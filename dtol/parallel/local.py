@@ -12,25 +12,25 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dtol.parallel.errors import PoolError
-from dtol.parallel.packing import Reply, Shipment
+from dtol.parallel.packing import PickledShared, Reply
 
 if TYPE_CHECKING:
     from dtol.parallel.process import WorkerProcess
 
 
 @dataclass
-class _Idle:
+class _IdleWorkers:
     """Workers between two pools, and what they inherited when they started."""
 
     workers: "list[WorkerProcess]" = field(default_factory=list)
-    surroundings: object = None
+    inherited: object = None
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         while self.workers:
             self.workers.pop().close()
 
 
-_IDLE: ContextVar[_Idle | None] = ContextVar("idle_workers", default=None)
+_IDLE: ContextVar[_IdleWorkers | None] = ContextVar("idle_workers", default=None)
 
 
 def available_cores() -> int:
@@ -47,87 +47,89 @@ def keep_workers() -> Iterator[None]:
     A worker keeps the modules that it has imported, so their code must not change meanwhile.
     Workers are not reused after an error, or a change of folder, environment or import path.
     """
-    idle = _Idle()
+    idle = _IdleWorkers()
     outer = _IDLE.set(idle)
     try:
         yield
     finally:
         _IDLE.reset(outer)
-        idle.dismiss()
+        idle.close()
 
 
 class LocalBackend:
     """One thread for each process takes calls from a common queue, and waits for the replies."""
 
     def __init__(
-        self, workers: "list[WorkerProcess]", shipment: Shipment, timeout: float | None
+        self, workers: "list[WorkerProcess]", pickled: PickledShared, timeout: float | None
     ) -> None:
         self.reusable = True
         self.width = len(workers)
         self._timeout = timeout
-        self._calls = queue.SimpleQueue[tuple[Future[Reply], Shipment, bytes] | None]()
+        self._calls = queue.SimpleQueue[tuple[Future[Reply], PickledShared, bytes] | None]()
         self._threads = [
-            threading.Thread(target=self._attend, args=(worker, shipment), daemon=True)
+            threading.Thread(target=self._forward_calls, args=(worker, pickled), daemon=True)
             for worker in workers
         ]
         for thread in self._threads:
             thread.start()
 
-    def submit(self, shipment: Shipment, call: bytes, *, again: bool) -> Future[Reply]:
+    def submit(self, pickled: PickledShared, call: bytes, *, again: bool) -> Future[Reply]:
         future = Future[Reply]()
-        self._calls.put((future, shipment, call))
+        self._calls.put((future, pickled, call))
         return future
 
     def reply(self, future: Future[Reply]) -> Reply:
         return future.result()
 
-    def stop(self, patience: float) -> bool:
+    def stop(self, seconds: float) -> bool:
         """End the threads, and say whether all of them ended in time."""
         for _ in self._threads:
             self._calls.put(None)
         for thread in self._threads:
-            thread.join(patience)
+            thread.join(seconds)
             if thread.is_alive():
                 return False
         return True
 
-    def _attend(self, worker: "WorkerProcess", first: Shipment) -> None:
+    def _forward_calls(self, worker: "WorkerProcess", first: PickledShared) -> None:
         # All workers import at once, not each at its first task. A task meets any failure again.
         with suppress(PoolError):
             worker.run(first, None, self._timeout)
         while (item := self._calls.get()) is not None:
-            future, shipment, call = item
+            future, pickled, call = item
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(worker.run(shipment, call, self._timeout))
+                    future.set_result(worker.run(pickled, call, self._timeout))
                 except Exception as error:
                     future.set_exception(error)
 
 
 @contextmanager
-def local_backend(count: int, shipment: Shipment, timeout: float | None) -> Iterator[LocalBackend]:
+def local_backend(
+    count: int, pickled: PickledShared, timeout: float | None
+) -> Iterator[LocalBackend]:
     from dtol.parallel.process import WorkerProcess
 
     idle = _IDLE.get()
-    surroundings = (count, os.getcwd(), list(sys.path), dict(os.environ))
+    inherited = (count, os.getcwd(), list(sys.path), dict(os.environ))
     workers: list[WorkerProcess] = []
     backend = None
     try:
-        if idle is not None and idle.surroundings == surroundings:
+        if idle is not None and idle.inherited == inherited:
             workers, idle.workers = idle.workers, []
         elif idle is not None:
-            idle.dismiss()
+            idle.close()
         threads = max(1, available_cores() // count)
         while len(workers) < count:
             workers.append(WorkerProcess(threads))
             workers[-1].start()
-        backend = LocalBackend(workers, shipment, timeout)
+        backend = LocalBackend(workers, pickled, timeout)
         yield backend
-        if idle is not None and backend.reusable and backend.stop(patience=1.0):
-            idle.dismiss()
-            idle.workers, idle.surroundings, workers = workers, surroundings, []
+        if idle is not None and backend.reusable and backend.stop(seconds=1.0):
+            idle.close()
+            idle.workers, idle.inherited, workers = workers, inherited, []
     finally:
         for worker in workers:
             worker.close()
         if backend is not None:
-            backend.stop(patience=1.0)
+            backend.stop(seconds=1.0)

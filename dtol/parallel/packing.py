@@ -14,14 +14,14 @@ _REGISTRY_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
-class Shipment:
+class PickledShared:
     """What all tasks share, pickled, and the token under which a worker keeps its copy."""
 
     payload: bytes
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
-class Status(enum.Enum):
+class ReplyStatus(enum.Enum):
     """How a request ended, and so what the body of its reply holds."""
 
     RETURNED = enum.auto()  # the pickled result
@@ -32,7 +32,7 @@ class Status(enum.Enum):
 
 
 class Reply(NamedTuple):
-    status: Status
+    status: ReplyStatus
     body: bytes = b""
     traceback: str = ""
 

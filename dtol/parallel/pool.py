@@ -16,10 +16,10 @@ from typing import Any, Protocol, TypeVar
 from dtol.parallel.errors import TaskTimeoutError, UnpicklableError
 from dtol.parallel.executors import ExecutorBackend
 from dtol.parallel.local import local_backend
-from dtol.parallel.packing import Reply, Shipment, Status, pack
+from dtol.parallel.packing import PickledShared, Reply, ReplyStatus, pack
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+TaskT = TypeVar("TaskT")
+ResultT = TypeVar("ResultT")
 
 MAX_WORKERS = 1024
 # Enough that no worker idles behind one slow task, and few enough that memory stays flat.
@@ -36,8 +36,8 @@ class Pool(Protocol):
         """Whether tasks run right here, on the shared object itself and not on copies."""
 
     def map(
-        self, function: Callable[[Any, Task], Result], tasks: Iterable[Task]
-    ) -> Iterator[Result]:
+        self, function: Callable[[Any, TaskT], ResultT], tasks: Iterable[TaskT]
+    ) -> Iterator[ResultT]:
         """Yield `function(shared, task)` in task order, reading only a few tasks ahead."""
 
     def retire(self) -> None:
@@ -52,7 +52,7 @@ class Backend(Protocol):
     @property
     def width(self) -> int: ...
 
-    def submit(self, shipment: Shipment, call: bytes, *, again: bool) -> Future[Reply]: ...
+    def submit(self, pickled: PickledShared, call: bytes, *, again: bool) -> Future[Reply]: ...
 
     def reply(self, future: Future[Reply]) -> Reply:
         """What a finished future holds; PoolError if it was lost."""
@@ -78,13 +78,15 @@ def open_pool(
     if executor is None and workers == 1 and timeout is None:
         yield _InProcessPool(prepare(shared) if prepare else shared)
         return
-    cargo = (shared, prepare)
-    shipment = Shipment(pack(cargo))
+    shared_parts = (shared, prepare)
+    pickled = PickledShared(pack(shared_parts))
     if executor is not None:
-        yield _WorkerPool(ExecutorBackend(executor, workers, timeout), cargo, shipment, timeout)
+        yield _WorkerPool(
+            ExecutorBackend(executor, workers, timeout), shared_parts, pickled, timeout
+        )
         return
-    with local_backend(workers, shipment, timeout) as backend:
-        yield _WorkerPool(backend, cargo, shipment, timeout)
+    with local_backend(workers, pickled, timeout) as backend:
+        yield _WorkerPool(backend, shared_parts, pickled, timeout)
 
 
 def _check_arguments(workers: object, executor: object, timeout: object) -> None:
@@ -112,8 +114,8 @@ class _InProcessPool:
     in_process = True
 
     def map(
-        self, function: Callable[[Any, Task], Result], tasks: Iterable[Task]
-    ) -> Iterator[Result]:
+        self, function: Callable[[Any, TaskT], ResultT], tasks: Iterable[TaskT]
+    ) -> Iterator[ResultT]:
         return (function(self.shared, task) for task in tasks)
 
     def retire(self) -> None:
@@ -125,7 +127,7 @@ class WorkerTracebackError(Exception):
 
 
 @dataclass
-class _Pending:
+class _PendingTask:
     """A task that was read and whose result has not been yielded yet."""
 
     call: tuple[Any, Any]
@@ -134,18 +136,18 @@ class _Pending:
     reply: Reply | None = None
 
 
-_Finished = queue.SimpleQueue[tuple[_Pending, Future[Reply]]]
+_Finished = queue.SimpleQueue[tuple[_PendingTask, Future[Reply]]]
 
 
 class _WorkerPool:
     in_process = False
 
     def __init__(
-        self, backend: Backend, cargo: object, shipment: Shipment, timeout: float | None
+        self, backend: Backend, shared_parts: object, pickled: PickledShared, timeout: float | None
     ) -> None:
         self._backend = backend
-        self._cargo = cargo
-        self._shipment = shipment
+        self._shared_parts = shared_parts
+        self._pickled = pickled
         self._timeout = timeout
         self._by_value: frozenset[str] = frozenset()
 
@@ -157,16 +159,16 @@ class _WorkerPool:
         self._backend.reusable = False
 
     def map(
-        self, function: Callable[[Any, Task], Result], tasks: Iterable[Task]
-    ) -> Iterator[Result]:
+        self, function: Callable[[Any, TaskT], ResultT], tasks: Iterable[TaskT]
+    ) -> Iterator[ResultT]:
         unread = iter(tasks)
-        window: deque[_Pending] = deque()
+        window: deque[_PendingTask] = deque()
         finished = _Finished()
         try:
             while True:
                 room = max(0, _TASKS_AHEAD_PER_WORKER * self.width - len(window))
                 for task in islice(unread, room):
-                    window.append(_Pending((function, task)))
+                    window.append(_PendingTask((function, task)))
                     self._submit(window[-1], finished, again=False)
                 if not window:
                     return
@@ -181,22 +183,22 @@ class _WorkerPool:
                 if pending.future is not None and not pending.future.cancel():
                     self.retire()
 
-    def _submit(self, pending: _Pending, finished: _Finished, *, again: bool) -> None:
+    def _submit(self, pending: _PendingTask, finished: _Finished, *, again: bool) -> None:
         pending.by_value = self._by_value
         call = pack(pending.call, self._by_value)
-        pending.future = self._backend.submit(self._shipment, call, again=again)
+        pending.future = self._backend.submit(self._pickled, call, again=again)
         pending.future.add_done_callback(lambda future: finished.put((pending, future)))
 
-    def _receive(self, pending: _Pending, future: Future[Reply], finished: _Finished) -> None:
+    def _receive(self, pending: _PendingTask, future: Future[Reply], finished: _Finished) -> None:
         # The future's callback refers to `pending`: a cycle would keep results until a collection.
         pending.future = None
         reply = self._backend.reply(future)
-        if reply.status is Status.TIMED_OUT:
+        if reply.status is ReplyStatus.TIMED_OUT:
             raise TaskTimeoutError(f"a task passed the time limit of {self._timeout:g} seconds")
-        if reply.status in (Status.RETURNED, Status.RAISED):
+        if reply.status in (ReplyStatus.RETURNED, ReplyStatus.RAISED):
             pending.reply = reply
             return
-        if reply.status is Status.NEEDS_MODULE:
+        if reply.status is ReplyStatus.NEEDS_MODULE:
             self._send_by_value(reply.body.decode(), pending.by_value)
         self._submit(pending, finished, again=True)
 
@@ -208,7 +210,7 @@ class _WorkerPool:
         if not loaded <= self._by_value:
             self._by_value |= loaded
             try:
-                self._shipment = Shipment(pack(self._cargo, self._by_value))
+                self._pickled = PickledShared(pack(self._shared_parts, self._by_value))
             except UnpicklableError as error:
                 raise UnpicklableError(
                     f"the workers cannot import {module!r}, and {error}"
@@ -222,6 +224,6 @@ def _result_of(reply: Reply) -> Any:
         raise UnpicklableError(
             f"a worker's answer cannot be unpickled ({type(error).__name__}: {error})"
         ) from error
-    if reply.status is Status.RAISED:
+    if reply.status is ReplyStatus.RAISED:
         raise value from WorkerTracebackError(f"\n{reply.traceback}")
     return value

@@ -21,7 +21,7 @@ from loky.backend.process import LokyProcess
 from loky.backend.utils import kill_process_tree
 
 from dtol.parallel.errors import PoolError, WorkerDiedError
-from dtol.parallel.packing import Reply, Shipment, Status
+from dtol.parallel.packing import PickledShared, Reply, ReplyStatus
 from dtol.parallel.serving import LOADING_SECONDS, serve
 
 ATTEMPTS = 4
@@ -65,13 +65,13 @@ class WorkerProcess:
             except OSError as error:
                 raise PoolError(f"a worker process cannot be started ({error})") from error
 
-    def run(self, shipment: Shipment, call: bytes | None, timeout: float | None) -> Reply:
+    def run(self, pickled: PickledShared, call: bytes | None, timeout: float | None) -> Reply:
         for _ in range(ATTEMPTS if call else 1):
             self.start()
             try:
-                reply = self._ask(shipment.token, None, call, timeout)
-                if reply.status is Status.NEEDS_PAYLOAD:
-                    reply = self._ask(shipment.token, shipment.payload, call, timeout)
+                reply = self._ask(pickled.token, None, call, timeout)
+                if reply.status is ReplyStatus.NEEDS_PAYLOAD:
+                    reply = self._ask(pickled.token, pickled.payload, call, timeout)
             except (EOFError, OSError):
                 exit_code = self._kill(grace=1.0)
             else:
@@ -96,7 +96,7 @@ class WorkerProcess:
                 return message
             limit = timeout
         self._kill()
-        return Reply(Status.TIMED_OUT)
+        return Reply(ReplyStatus.TIMED_OUT)
 
     def _kill(self, grace: float = 0.0) -> int | None:
         """End the process and its children, and give its exit code."""

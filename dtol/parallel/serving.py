@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dtol.parallel.errors import PoolError, UnpicklableError
-from dtol.parallel.packing import Reply, Status, pack
+from dtol.parallel.packing import Reply, ReplyStatus, pack
 
 # A user's executor may serve a few pools at once, and is never told that one has closed.
 _COPIES_KEPT = 4
@@ -39,7 +39,7 @@ def serve(
 ) -> Reply:
     """Run the pickled `(function, task)` on this worker's copy; with no call, only load it."""
     if token not in copies and payload is None:
-        return Reply(Status.NEEDS_PAYLOAD)
+        return Reply(ReplyStatus.NEEDS_PAYLOAD)
     try:
         if payload is not None and token not in copies:
             shared, prepare = _unpack(payload)
@@ -47,14 +47,14 @@ def serve(
             if len(copies) > _COPIES_KEPT:
                 del copies[next(iter(copies))]
         if call is None:
-            return Reply(Status.RETURNED)
+            return Reply(ReplyStatus.RETURNED)
         function, task = _unpack(call)
         on_start()
-        return Reply(Status.RETURNED, pack(function(copies[token], task)))
+        return Reply(ReplyStatus.RETURNED, pack(function(copies[token], task)))
     except _MissingModuleError as missing:
-        return Reply(Status.NEEDS_MODULE, str(missing).encode())
+        return Reply(ReplyStatus.NEEDS_MODULE, str(missing).encode())
     except BaseException as error:  # SystemExit too: it is the caller's, and must not end a worker
-        return Reply(Status.RAISED, _pack_exception(error), traceback.format_exc())
+        return Reply(ReplyStatus.RAISED, _pack_exception(error), traceback.format_exc())
 
 
 def _unpack(data: bytes) -> Any:

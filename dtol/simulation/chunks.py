@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator, SeedSequence
 
 from dtol.environments.matrices import Replay
-from dtol.environments.streams import Stream, stream_type
+from dtol.environments.streams import LossStream, stream_type
 from dtol.learners.epochs import (
     EpochFamily,
     draw_prefix_lengths,
@@ -17,14 +17,14 @@ from dtol.learners.epochs import (
     select,
 )
 from dtol.protocols import Actions, Environment, Learner, as_actions
-from dtol.simulation.tally import Recorder, Tally
+from dtol.simulation.tally import RegretRecorder, RegretTally
 
 _CHUNK_CELLS = 2**17
 _CHUNK_REPLICAS = 2500
 
 
 @dataclass(frozen=True)
-class Plan:
+class SimulationPlan:
     """All that a worker needs. Chunks do not depend on the learner, so neither do the losses."""
 
     learner: Learner[Any]
@@ -47,12 +47,12 @@ class Plan:
         return -(-self.n_replicas // self.chunk_size)
 
 
-def run_chunk(plan: Plan, index: int) -> Tally:
+def run_chunk(plan: SimulationPlan, index: int) -> RegretTally:
     """Run the chunk numbered `index`, on seeds that this number alone fixes."""
     n_replicas = min(plan.chunk_size, plan.n_replicas - index * plan.chunk_size)
     losses_seed, learner_seed = SeedSequence(plan.seed, spawn_key=(index,)).spawn(2)
     stream = stream_type(plan.environment)(plan.environment, n_replicas, losses_seed)
-    recorder = Recorder(plan.environment, plan.horizon, n_replicas)
+    recorder = RegretRecorder(plan.environment, plan.horizon, n_replicas)
     rng = np.random.default_rng(learner_seed)
     if has_epoch_path(plan.learner) and not plan.round_by_round:
         _run_epochs(plan.learner, stream, recorder, plan.horizon, rng)
@@ -62,7 +62,7 @@ def run_chunk(plan: Plan, index: int) -> Tally:
 
 
 def _run_epochs(
-    learner: EpochFamily, stream: Stream, recorder: Recorder, horizon: int, rng: Generator
+    learner: EpochFamily, stream: LossStream, recorder: RegretRecorder, horizon: int, rng: Generator
 ) -> None:
     n_replicas, n_actions = stream.shape
     rule, window = learner.selection, learner.window
@@ -82,7 +82,11 @@ def _run_epochs(
 
 
 def _run_rounds(
-    learner: Learner[Any], stream: Stream, recorder: Recorder, horizon: int, rng: Generator
+    learner: Learner[Any],
+    stream: LossStream,
+    recorder: RegretRecorder,
+    horizon: int,
+    rng: Generator,
 ) -> None:
     n_replicas, n_actions = stream.shape
     state = learner.init(n_replicas, n_actions, horizon, rng)

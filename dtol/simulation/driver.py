@@ -14,9 +14,9 @@ from dtol.learners.epochs import epoch_starts, has_epoch_path
 from dtol.limits import LONG_RUN_HOURS, MAX_EPOCHS, MAX_REPLICAS
 from dtol.parallel import open_pool
 from dtol.protocols import Environment, Learner, Seed, as_count, check_learner_type
-from dtol.simulation.chunks import Plan, run_chunk
+from dtol.simulation.chunks import SimulationPlan, run_chunk
 from dtol.simulation.result import HINDSIGHT_REGRET, PSEUDO_REGRET, Simulation
-from dtol.simulation.tally import Tally, curve_rounds
+from dtol.simulation.tally import RegretTally, curve_rounds
 
 # Rough costs on one core. They only have to tell minutes from days.
 _SECONDS_A_STEP = 50e-6
@@ -52,7 +52,7 @@ def simulate(
     if not allow_long:
         _refuse_long(plan)
     with open_pool(plan, workers=workers, executor=executor) as pool:
-        tally = reduce(Tally.merge, pool.map(run_chunk, range(plan.n_chunks)))
+        tally = reduce(RegretTally.merge, pool.map(run_chunk, range(plan.n_chunks)))
     errors = np.full_like(tally.means, np.nan)
     if plan.n_replicas > 1:
         errors = np.sqrt(tally.squared_deviations / (plan.n_replicas - 1) / plan.n_replicas)
@@ -96,14 +96,14 @@ def _plan(
     n_replicas: int,
     seed: int,
     round_by_round: bool,
-) -> Plan:
+) -> SimulationPlan:
     check_learner_type(learner)
     horizon = checked_horizon(environment, horizon)
     n_replicas = as_count("n_replicas", n_replicas, MAX_REPLICAS)
-    return Plan(learner, environment, horizon, n_replicas, seed, round_by_round)
+    return SimulationPlan(learner, environment, horizon, n_replicas, seed, round_by_round)
 
 
-def _refuse_long(plan: Plan) -> float:
+def _refuse_long(plan: SimulationPlan) -> float:
     cells = plan.n_replicas * plan.n_actions
     seconds = plan.horizon * (plan.n_chunks * _SECONDS_A_STEP + cells * _SECONDS_A_LOSS)
     how = "round by round"

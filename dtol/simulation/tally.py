@@ -21,7 +21,7 @@ def curve_rounds(horizon: int) -> NDArray[np.int64]:
 
 
 @dataclass
-class Tally:
+class RegretTally:
     """Moments of the regret at each round of the curve, over `n_replicas` replicas."""
 
     n_replicas: int
@@ -30,13 +30,13 @@ class Tally:
     final_regrets: Floats
     plays: Floats
 
-    def merge(self, other: "Tally") -> "Tally":
+    def merge(self, other: "RegretTally") -> "RegretTally":
         """The tally of both sets of replicas, without the cancellation of raw squares."""
         n_replicas = self.n_replicas + other.n_replicas
         shift = other.means - self.means
         between = shift**2 * (self.n_replicas * other.n_replicas / n_replicas)
         room = _KEPT_REGRETS - len(self.final_regrets)
-        return Tally(
+        return RegretTally(
             n_replicas,
             self.means + shift * (other.n_replicas / n_replicas),
             self.squared_deviations + other.squared_deviations + between,
@@ -45,7 +45,7 @@ class Tally:
         )
 
 
-class Recorder:
+class RegretRecorder:
     """Charges a chunk's replicas for their actions, in the order of the rounds."""
 
     def __init__(self, environment: Environment | Replay, horizon: int, n_replicas: int) -> None:
@@ -55,7 +55,7 @@ class Recorder:
         self._rounds: list[int] = curve_rounds(horizon).tolist()
         self._point = 0
         self._round = 0
-        self.tally = Tally(
+        self.tally = RegretTally(
             n_replicas,
             means=np.zeros(len(self._rounds)),
             squared_deviations=np.zeros(len(self._rounds)),

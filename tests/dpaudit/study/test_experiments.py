@@ -7,8 +7,8 @@ import pytest
 
 import dtol
 from dpaudit.study import groups, price, uniformity
-from dpaudit.study.design import QUICK, Bench, levelled_horizon
-from dpaudit.study.profiles import TOP_LEVEL, Profile, Space, search
+from dpaudit.study.design import QUICK, TaskMapper, levelled_horizon
+from dpaudit.study.profiles import TOP_LEVEL, GapProfile, ProfileSpace, search
 
 
 @pytest.mark.parametrize("growth", [0.0, 0.5])
@@ -39,7 +39,7 @@ def test_the_spread_of_an_epoch_worked_out_on_paper():
 
 
 def test_the_laws_of_the_groups_agree_with_simulated_plays():
-    laws = uniformity.measure(QUICK, uniformity.Case(4, 2, "rnm-ftnl"), rng=None)
+    laws = uniformity.measure(QUICK, uniformity.UniformityCase(4, 2, "rnm-ftnl"), rng=None)
     exact = laws.pivot(index="epoch", columns="group", values="probability")
     losses = dtol.Bernoulli(dtol.doubling_gaps(4, 1 / 16, group_size=2))
     run = dtol.simulate(
@@ -51,22 +51,22 @@ def test_the_laws_of_the_groups_agree_with_simulated_plays():
 
 
 def test_the_search_climbs_a_planted_slope_and_stays_in_its_space():
-    space, rng = Space("any", range(3, 10), range(-4, 5)), np.random.default_rng(0)
+    space, rng = ProfileSpace("any", range(3, 10), range(-4, 5)), np.random.default_rng(0)
 
     def height(profile):
-        return -abs(profile.tilt - 3) - np.abs(np.array(profile.levels[1:]) - 5).mean()
+        return -abs(profile.log2_ratio - 3) - np.abs(np.array(profile.levels[1:]) - 5).mean()
 
     winner, scores = search(lambda p: height(p) + rng.normal(scale=0.05), space, 18, 20, rng)
     assert height(winner) > max(map(height, list(scores)[:16]))
     for profile in scores:
         assert len(profile.means) in space.n_actions
-        assert profile.tilt in space.tilts
+        assert profile.log2_ratio in space.log2_ratios
         assert dtol.theory.smallest_gap(profile.means) == 2**-8
         assert profile.means.max() <= 1
 
 
 def test_a_profile_in_words():
-    assert str(Profile((0, 0, 1, TOP_LEVEL), tilt=0)) == "2 at Δ, 1 at 1.41Δ, 1 at 128Δ"
+    assert str(GapProfile((0, 0, 1, TOP_LEVEL), log2_ratio=0)) == "2 at Δ, 1 at 1.41Δ, 1 at 128Δ"
 
 
 def test_the_audited_learner_plays_the_first_rounds_of_the_simulated_one():
@@ -80,7 +80,7 @@ def test_tasks_have_their_own_draws_and_the_seed_repeats_them():
     def draw(design, task, rng):
         return rng.random()
 
-    bench = Bench(QUICK, seed=0, experiment=1)
-    benches = bench, replace(bench, seed=1), replace(bench, experiment=2)
-    assert len({value for each in benches for value in each.map(draw, "ab")}) == 6
-    assert bench.map(draw, "ab") == bench.map(draw, "ab")
+    mapper = TaskMapper(QUICK, seed=0, experiment=1)
+    mappers = mapper, replace(mapper, seed=1), replace(mapper, experiment=2)
+    assert len({value for each in mappers for value in each.map(draw, "ab")}) == 6
+    assert mapper.map(draw, "ab") == mapper.map(draw, "ab")
