@@ -1,7 +1,9 @@
 """One local worker: a fresh interpreter at the end of a pipe, replaced if it dies.
 
 loky starts it, with neither a fork nor a second import of the main script. loky's executor is
-not used: there one death fails every task, and a task cannot be timed from its start.
+not used. There one death fails every task, and even with an executor for each worker, a worker
+that is killed halfway through its answer hangs both the task and the shutdown. So this file uses
+loky's backend, which is not public, and pyproject.toml caps loky's version.
 """
 
 import ctypes
