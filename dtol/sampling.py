@@ -112,6 +112,11 @@ def play(learner: Learner[Any], losses: ArrayLike, *, rng: Seed = None) -> Actio
     """The `(horizon,)` actions of one run of `learner` on a `(horizon, n_actions)` loss matrix.
 
     For one seed, a `LiveRun` that is fed the same losses plays the same actions.
+
+    >>> import dtol
+    >>> losses = [[1, 0], [0, 0.5], [0, 1], [0, 0]]
+    >>> play(dtol.FollowTheLeader(), losses, rng=0)[1:].tolist()  # round 0 is a tie
+    [1, 1, 0]
     """
     check_learner_type(learner)
     matrix = as_losses(losses)

@@ -34,7 +34,11 @@ _ROUNDING = 2 * float(np.finfo(float).eps)
 
 
 def gaps(means: ArrayLike) -> NDArray[np.float64]:
-    """Each action's mean loss less the best one."""
+    """Each action's mean loss less the best one.
+
+    >>> gaps([0.5, 0.25, 1.0]).tolist()
+    [0.25, 0.0, 0.75]
+    """
     values = np.asarray(means, dtype=np.float64)
     if values.ndim != 1 or values.size < 2:
         raise ValueError(f"means must list at least two actions, not have shape {values.shape}")
@@ -75,7 +79,11 @@ def upper_bound(means: ArrayLike, epsilon: float, horizon: int) -> float:
 
 
 def lower_bound(means: ArrayLike, epsilon: float) -> float:
-    """Bound (2), for every ε-DP learner: log K / min(Δ, ε)."""
+    """Bound (2), for every ε-DP learner: log K / min(Δ, ε).
+
+    >>> round(lower_bound([0.25, 0.75], epsilon=0.1), 2)  # ln 2 / 0.1
+    6.93
+    """
     return max(nonprivate_rate(means), deterministic_rate(means, epsilon))
 
 

@@ -24,7 +24,11 @@ class _GivenMeans:
 
 @has_shortcut
 class Bernoulli(_GivenMeans):
-    """Action `j` loses 1 with probability `means[j]`, and otherwise 0."""
+    """Action `j` loses 1 with probability `means[j]`, and otherwise 0.
+
+    >>> Bernoulli([0.0, 1.0]).draw(2, np.random.default_rng(0)).tolist()
+    [[0.0, 1.0], [0.0, 1.0]]
+    """
 
     def draw(self, size: int, rng: Generator) -> Losses:
         return (rng.random((size, self.n_actions)) < self.means).astype(float)

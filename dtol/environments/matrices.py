@@ -29,6 +29,10 @@ class Replay(_GivenMatrix):
     """The rows of a `(rounds, n_actions)` matrix in their order, the same for every replica.
 
     They need not be i.i.d., so regret is measured against the best action in hindsight.
+
+    >>> import dtol
+    >>> dtol.expected_regret(dtol.FollowTheLeader(), Replay([[0, 1], [0, 1]]))  # one blind guess
+    0.5
     """
 
     @cached_property

@@ -32,6 +32,9 @@ def randhie_losses() -> NDArray[np.float64]:
     Each threshold gives two actions: predict a visit above it, and predict one at or below it.
     A round depends on its own record alone. One person has several records, so a privacy
     guarantee on this matrix is per record, not per person.
+
+    >>> randhie_losses().shape
+    (20190, 34)
     """
     from statsmodels.datasets import randhie
 

@@ -34,7 +34,12 @@ def _obstacle(learner: Any) -> str | None:
 
 
 def has_exact_law(learner: object) -> bool:
-    """Whether the exact functions serve `learner`."""
+    """Whether the exact functions serve `learner`.
+
+    >>> import dtol
+    >>> has_exact_law(dtol.RNMFTNL(epsilon=1.0)), has_exact_law(dtol.Dartboard(epsilon=1.0))
+    (True, False)
+    """
     return _obstacle(learner) is None
 
 
@@ -66,7 +71,15 @@ def action_probabilities(learner: Learner[Any], losses: ArrayLike) -> Floats:
 
 
 def privacy_loss(learner: Learner[Any], first: ArrayLike, second: ArrayLike) -> float:
-    """The largest log-ratio, in either direction, of an action sequence's two probabilities."""
+    """The largest log-ratio, in either direction, of an action sequence's two probabilities.
+
+    Noise of scale 1 does not give epsilon = 1 when a whole round is reversed:
+
+    >>> import dtol
+    >>> first, second = [[0, 1, 1, 1], [0, 0, 0, 0]], [[1, 0, 0, 0], [0, 0, 0, 0]]
+    >>> round(privacy_loss(dtol.RNMFTNL(noise_scale=1.0), first, second), 3)
+    1.643
+    """
     require_exact_law(learner)
     pair = as_losses(first), as_losses(second)
     if pair[0].shape != pair[1].shape:

@@ -64,7 +64,14 @@ def expected_regret(
 def epoch_probabilities(
     learner: Learner[Any], environment: Environment, horizon: int
 ) -> tuple[list[int], Floats]:
-    """The first round of each epoch, and the `(n_epochs, n_actions)` law of the action in it."""
+    """The first round of each epoch, and the `(n_epochs, n_actions)` law of the action in it.
+
+    >>> import dtol
+    >>> learner = dtol.RNMFTNL(noise_scale=1.0)
+    >>> starts, laws = epoch_probabilities(learner, dtol.Constant([0, 1]), horizon=7)
+    >>> starts, laws[:, 0].round(3).tolist()
+    ([0, 1, 3], [0.5, 0.724, 0.865])
+    """
     require_exact_law(learner)
     horizon = checked_horizon(environment, horizon)
     if not has_epoch_path(learner):

@@ -73,6 +73,10 @@ def open_pool(
     processes. One worker and no `timeout` means this process. `timeout` is the seconds that one
     task may run, counted from its start. With `prepare`, tasks get `prepare(shared)`, which each
     worker computes once. A task whose worker dies is run again, so it must be safe to repeat.
+
+    >>> with open_pool(10) as pool:
+    ...     list(pool.map(lambda shared, task: shared + task, [1, 2, 3]))
+    [11, 12, 13]
     """
     _check_arguments(workers, executor, timeout)
     if executor is None and workers == 1 and timeout is None:

@@ -1,10 +1,7 @@
 """Building, printing and copying learners."""
 
 import dataclasses
-import doctest
-import importlib
 import pickle
-import pkgutil
 
 import numpy as np
 import pytest
@@ -65,11 +62,3 @@ def test_settings_calibrate_a_learner_in_place_of_the_claim():
     assert build_learner("rnm-ftnl", 1.0).scale == 2
     assert build_learner("rnm-ftnl", 1.0, {"noise_scale": 1}).scale == 1
     assert build_learner("rnm-ftnl", 1.0, {"epsilon": 4}).scale == 0.5
-
-
-def test_docstring_examples():
-    names = [f"learners.{module.name}" for module in pkgutil.iter_modules(dtol.learners.__path__)]
-    names += ["live", "simulation.driver", "exact.laws", "exact.regret"]
-    results = [doctest.testmod(importlib.import_module(f"dtol.{name}")) for name in names]
-    assert sum(result.attempted for result in results) > 10
-    assert sum(result.failed for result in results) == 0
