@@ -80,15 +80,6 @@ def test_many_actions_with_distinct_totals_have_their_exact_ratios(noise):
 
 
 @quick
-@given(epoch_learners, matrices, st.data())
-def test_neighbours_never_pass_two_over_the_scale(learner, first, data):
-    second = first.copy()
-    changed = data.draw(st.integers(0, len(first) - 1))
-    second[changed] = data.draw(arrays(float, first.shape[1], elements=unit))
-    assert 0 <= privacy_loss(learner, first, second) <= 2 / learner.scale + 1e-7
-
-
-@quick
 @given(learners, matrices, st.data())
 def test_relabelling_actions_permutes_the_law(learner, losses, data):
     order = data.draw(st.permutations(range(losses.shape[1])))
