@@ -15,9 +15,9 @@ from numpy.random import Generator
 import dpaudit
 import dtol
 from benchmarks.tables import chosen, parser_for, print_header, print_row
-from dpaudit.claims.planning import PlannedAudit, plan_audits
-from dpaudit.claims.relations import build_relation
-from dpaudit.loading import load_subject
+from dpaudit.claim_files.planning import PlannedAudit, plan_audits
+from dpaudit.claim_files.relations import build_relation
+from dpaudit.subjects.loading import load_subject
 
 GALLERY = Path(__file__).parents[1] / "audits" / "gallery"
 EIGHT_ACTIONS = dpaudit.LossSequences(n_actions=8, horizon=15)

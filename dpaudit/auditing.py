@@ -1,32 +1,39 @@
-"""The one entry to an audit."""
+"""The one entry to an audit: plan, search, test, result."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from typing import Any, Literal
 
 import numpy as np
 
-from dpaudit import online
-from dpaudit.arguments import Seed, checked_goal, root_seed
-from dpaudit.bench import Bench
-from dpaudit.confirmation import Bet, Confirmation, Exhibit, confirm, final_looks
+from dpaudit.claims import Claim, claim_of
+from dpaudit.claims.approximate import DeltaAim
+from dpaudit.core.alpha import Purpose
+from dpaudit.core.counting import Count
+from dpaudit.core.protocols import Hypothesis, Neighbours, Proposal
+from dpaudit.core.seeds import SeedStream, SeedUse
+from dpaudit.core.tester import Tester
+from dpaudit.errors import name_of
 from dpaudit.events.given import as_event
-from dpaudit.events.goal import Aim, Goal
-from dpaudit.neighbours.custom import GivenPair, space_of
-from dpaudit.neighbours.loss_sequences import LossSequences
-from dpaudit.neighbours.protocol import Neighbours
-from dpaudit.procedure import BestBound, FirstRefutation
+from dpaudit.neighbours.custom import GivenPair, relation_of
+from dpaudit.neighbours.relation import Relation, one_of
+from dpaudit.online.actions import action_counts
+from dpaudit.online.exact import exact_epsilon_if_known
+from dpaudit.online.mechanisms import ACTION_EVENTS, check_subject, mechanism_of
 from dpaudit.results import AuditResult, SearchSummary, Witness
-from dpaudit.sampling import Progress, Sampler, Stream
-from dpaudit.subjects import Factory, name_of
-from dpaudit.workers import open_workers
+from dpaudit.running.experiment import Experiment
+from dpaudit.running.plan import Plan, Seed
+from dpaudit.running.runner import Progress, Runner, open_runner
+from dpaudit.search.proposals.proposer import Proposer
+from dpaudit.search.racing import Racer
+from dpaudit.search.strategies import BestBound, FirstRefutation
+from dpaudit.subjects.forms import Factory
 
-_ACTION_EVENTS = "single rounds, several rounds jointly, counts over a window, switches and scores"
+Aim = Literal["epsilon", "delta"]
 _OTHER_EVENTS = "values, ranges, coordinates, their sums and differences, conjunctions and scores"
 
 
@@ -74,25 +81,43 @@ def audit(
     Raises:
         SubjectError: The subject cannot be run.
         DependentRunsError: Its runs are not independent.
-    """
-    goal, seed = checked_goal(epsilon, delta, alpha, samples, aim), root_seed(rng)
-    given = None if event is None else as_event(event)
-    bench = _bench(subject, neighbours)
-    planning = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[Stream.PLANNING]))
-    first_recipe = next(bench.space.recipes(copy.deepcopy(planning)), None)
-    if first_recipe is None:
-        raise ValueError(f"the relation {bench.space} proposes no pairs")
-    witnesses = dict(_still_legal(bench, stored))
 
-    with _sampler(bench, first_recipe, goal, seed, workers, executor, timeout, progress) as sampler:
-        course = FirstRefutation if stop_early else BestBound
-        procedure = course(sampler, goal, planning, given, float_bits)
-        count = procedure.try_stored(list(witnesses))
-        origin = witnesses[Exhibit(count.recipe, (count.bet,))] if count else None
-        count = count or procedure.run()
-    return _Outcome(sampler, goal, seed, count, origin, float_bits).result(
-        pairs=procedure.pairs_tried, learned=given is None
+    >>> import dpaudit
+    >>> def half_the_noise(x, rng):
+    ...     return x + rng.laplace(scale=0.5)
+    >>> audit(half_the_noise, dpaudit.Pairs([(0, 1)]), epsilon=1.0, samples=10_000, rng=0).violated
+    True
+    """
+    claim, plan = claim_of(epsilon, delta), Plan.checked(alpha, samples, rng)
+    one_of("aim", aim, ("epsilon", "delta"))
+    given = None if event is None else as_event(event)
+    experiment, proposer = _experiment(subject, neighbours)
+    planning = np.random.default_rng(
+        np.random.SeedSequence(plan.seed, spawn_key=[SeedUse.PLANNING])
     )
+    first_recipe = next(proposer.recipes(copy.deepcopy(planning)), None)
+    if first_recipe is None:
+        raise ValueError(f"the relation {experiment.relation} proposes no pairs")
+    witnesses = dict(_still_legal(experiment.relation, stored))
+
+    with open_runner(
+        experiment, first_recipe, plan.samples, workers, executor, timeout, progress
+    ) as runner:
+        tester = Tester(claim, plan.alpha, runner, given)
+        if count := tester.test_stored(list(witnesses), SeedStream(plan.seed, SeedUse.STORED)):
+            origin = witnesses[Proposal(count.recipe, (count.hypothesis,), Purpose.STORED)]
+            return _retested(experiment, runner, claim, plan, count, origin, float_bits)
+        seeds = SeedStream(plan.seed, SeedUse.AUDIT)
+        racer = Racer(runner, seeds, proposer, given, float_bits)
+        target = DeltaAim(claim.epsilon, claim.slack) if aim == "delta" else claim
+        strategy = (FirstRefutation if stop_early else BestBound)(racer, target, planning)
+        count = tester.test_search(strategy, seeds, stop_early)
+
+    events = "the given event" if given else ACTION_EVENTS if all(count.observed) else _OTHER_EVENTS
+    search = SearchSummary(len(racer.tried), runner.spent - count.counts.runs, events)
+    index = proposer.place(count.recipe)
+    place = None if index is None else (index, count.hypothesis.swapped)
+    return _result(experiment, runner, claim, plan, count, search, place, False, float_bits)
 
 
 def retest(
@@ -112,116 +137,96 @@ def retest(
     progress: Progress | None = None,
 ) -> AuditResult:
     """Count a witness on fresh runs, from a seed stream that no search draws from."""
-    goal, seed = checked_goal(epsilon, delta, alpha, samples), root_seed(rng)
-    bench = _bench(subject, neighbours)
-    exhibit = _exhibit(bench, witness)
-    with _sampler(
-        bench, exhibit.recipe, goal, seed, workers, executor, timeout, progress
-    ) as sampler:
-        looks = final_looks(sampler.left, goal.alpha, stop_early)
-        count = confirm(sampler, exhibit, goal, looks, Stream.REPLAY)
-        sampler.require_some_output()
+    claim, plan = claim_of(epsilon, delta), Plan.checked(alpha, samples, rng)
+    experiment, _ = _experiment(subject, neighbours)
+    proposal = _proposal(experiment.relation, witness)
+    with open_runner(
+        experiment, proposal.recipe, plan.samples, workers, executor, timeout, progress
+    ) as runner:
+        seeds = SeedStream(plan.seed, SeedUse.REPLAY)
+        count = Tester(claim, plan.alpha, runner).test_last(proposal, seeds, stop_early)
+        runner.require_some_output()
     parts = (part for feature in witness.event.features for part in feature.parts)
     float_bits = any(part.aspect == "grain" for part in parts)
-    return _Outcome(sampler, goal, seed, count, witness, float_bits).result(pairs=0, learned=False)
+    return _retested(experiment, runner, claim, plan, count, witness, float_bits)
 
 
-def _bench(subject: Any, neighbours: Neighbours) -> Bench:
-    bench = Bench(subject, space_of(neighbours))
+def _experiment(subject: Any, neighbours: Neighbours) -> tuple[Experiment, Proposer[Any]]:
+    relation = relation_of(neighbours)
+    proposer: Proposer[Any] = relation.proposer()
     if not isinstance(subject, Factory):
-        _ = bench.subject  # refuses a malformed one before any worker starts
-    return bench
+        check_subject(subject)  # before any worker starts
+    return Experiment(subject, relation, proposer.build, mechanism_of), proposer
 
 
-@contextmanager
-def _sampler(
-    bench: Bench,
-    first_recipe: Hashable,
-    goal: Goal,
-    seed: int,
-    workers: int,
-    executor: Executor | None,
-    timeout: float | None,
-    progress: Progress | None,
-) -> Iterator[Sampler]:
-    if progress is not None and not callable(progress):
-        raise TypeError(f"progress must be a function of (runs, samples), got {progress!r}")
-    bench.inputs(first_recipe)
-    with open_workers(
-        bench, samples=goal.runs, workers=workers, executor=executor, timeout=timeout
-    ) as pool:
-        yield Sampler(bench, pool, first_recipe, goal.runs, seed, progress)
-
-
-def _exhibit(bench: Bench, witness: Witness) -> Exhibit:
+def _proposal(relation: Relation, witness: Witness) -> Proposal:
     if not isinstance(witness, Witness):
         raise TypeError(f"a stored witness must be a Witness, got {type(witness).__name__}")
-    bench.space.check(witness.first, witness.second)
-    return Exhibit(GivenPair.of((witness.first, witness.second)), (Bet(witness.event, False),))
+    relation.check(witness.first, witness.second)
+    recipe = GivenPair.of((witness.first, witness.second))
+    return Proposal(recipe, (Hypothesis(witness.event, swapped=False),), Purpose.STORED)
 
 
 def _still_legal(
-    bench: Bench, stored: Witness | Sequence[Witness] | None
-) -> Iterator[tuple[Exhibit, Witness]]:
+    relation: Relation, stored: Witness | Sequence[Witness] | None
+) -> Iterator[tuple[Proposal, Witness]]:
     for witness in stored if isinstance(stored, Sequence) else filter(None, [stored]):
         with suppress(ValueError):
-            yield _exhibit(bench, witness), witness
+            yield _proposal(relation, witness), witness
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    sampler: Sampler
-    goal: Goal
-    seed: int
-    count: Confirmation
-    stored: Witness | None
-    float_bits: bool
+def _retested(
+    experiment: Experiment,
+    runner: Runner,
+    claim: Claim,
+    plan: Plan,
+    count: Count,
+    stored: Witness,
+    float_bits: bool,
+) -> AuditResult:
+    search = SearchSummary(1, runner.spent - count.counts.runs, "the stored event")
+    return _result(experiment, runner, claim, plan, count, search, stored.place, True, float_bits)
 
-    def result(self, pairs: int, learned: bool) -> AuditResult:
-        sampler, goal, count = self.sampler, self.goal, self.count
-        bench, relation = sampler.bench, sampler.bench.space.relation
-        witness = self._witness()
-        if not learned or self.stored:
-            events = "the stored event" if self.stored else "the given event"
-        else:
-            events = _ACTION_EVENTS if count.actions else _OTHER_EVENTS
-        return AuditResult(
-            violated=count.refutes,
-            epsilon_lower=count.epsilon_lower,
-            samples=sampler.spent,
-            witness=witness,
-            subject=name_of(bench.source),
-            relation=str(bench.space),
-            holds_user_data=isinstance(relation, LossSequences) and relation.around is not None,
-            epsilon=goal.epsilon,
-            delta=goal.delta,
-            alpha=goal.alpha,
-            seed=self.seed,
-            counts=count.counts,
-            count_alpha=count.alpha,
-            spread=count.spread,
-            search=SearchSummary(max(pairs, 1), sampler.spent - count.counts.runs, events),
-            stopped_early=sampler.left > 0,
-            from_stored=self.stored is not None,
-            float_bits=self.float_bits,
-            exceptions=dict(sampler.failures.counts),
-            exact_epsilon=self._exact(witness) if count.actions else None,
-            actions=count.actions,
-        )
 
-    def _witness(self) -> Witness:
-        bench, recipe, bet = self.sampler.bench, self.count.recipe, self.count.bet
-        first, second = bench.inputs(recipe)[:: -1 if bet.swapped else 1]
-        if self.stored:
-            place = self.stored.place
-        else:
-            index = bench.space.place(recipe)
-            place = None if index is None else (index, bet.swapped)
-        return Witness(first, second, bet.event, bench.space.words(first, second), place)
-
-    def _exact(self, witness: Witness) -> float | None:
-        if self.goal.delta > 0:
-            return None  # the exact figure is a pure epsilon, and would not compare
-        return online.exact_epsilon_if_known(
-            self.sampler.bench.subject, witness.first, witness.second
-        )
+def _result(
+    experiment: Experiment,
+    runner: Runner,
+    claim: Any,
+    plan: Plan,
+    count: Count,
+    search: SearchSummary,
+    place: tuple[int, bool] | None,
+    from_stored: bool,
+    float_bits: bool,
+) -> AuditResult:
+    relation, actions = experiment.relation, action_counts(*count.observed)
+    first, second = experiment.inputs(count.recipe)[:: -1 if count.hypothesis.swapped else 1]
+    # The exact figure is a pure epsilon, and would not compare with any other bound.
+    has_exact = actions is not None and not claim.slack
+    return AuditResult(
+        violated=count.refutes,
+        epsilon_lower=count.bound,
+        samples=runner.spent,
+        witness=Witness(
+            first, second, count.hypothesis.event, relation.words(first, second), place
+        ),
+        subject=name_of(experiment.source),
+        relation=str(relation),
+        holds_user_data=relation.holds_user_data,
+        epsilon=claim.epsilon,
+        delta=claim.slack,
+        alpha=plan.alpha,
+        seed=plan.seed,
+        counts=count.counts,
+        count_alpha=count.alpha,
+        spread=count.spread,
+        search=search,
+        stopped_early=runner.left > 0,
+        from_stored=from_stored,
+        float_bits=float_bits,
+        exceptions=dict(runner.failures.counts),
+        exact_epsilon=exact_epsilon_if_known(experiment.subject, first, second)
+        if has_exact
+        else None,
+        actions=actions,
+    )

@@ -1,6 +1,9 @@
 """How an audit ends without a verdict. Bad arguments raise ValueError or TypeError instead."""
 
-import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dtol.tracebacks import user_traceback
 
 
 class AuditError(RuntimeError):
@@ -15,11 +18,21 @@ class DependentRunsError(AuditError):
     """The subject's runs are not independent, so no bound on them would be valid."""
 
 
-def user_traceback(error: BaseException) -> str:
-    """The traceback from the first frame that is not ours."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
-        ("dpaudit.", "dtol.", "contextlib")
-    ):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+@contextmanager
+def blaming_subject(what: str) -> Iterator[None]:
+    """Turn a failure of the user's code into a SubjectError with its traceback."""
+    try:
+        yield
+    except AuditError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise SubjectError(f"{what}:\n{user_traceback(error)}") from error
+
+
+def name_of(thing: object) -> str:
+    """What a message or a report calls a user's subject, relation or event."""
+    if hasattr(thing, "__name__"):
+        return str(thing.__name__)
+    # The default repr holds an address, which would differ between two runs of one audit.
+    text = repr(thing)
+    return type(thing).__name__ if " at 0x" in text else text

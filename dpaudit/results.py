@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from dpaudit import confidence
-from dpaudit.confidence import Counts
+from dpaudit.claims import Claim, claim_of
+from dpaudit.claims.approximate import delta_lower
+from dpaudit.core.bounds import Counts
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
     from dpaudit.events.event import Event
+    from dpaudit.online.actions import ActionCounts
+
+_FEW_HITS, _MANY_HITS = 5, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,20 +29,6 @@ class Witness:
     """The pair in words, as (label, text) rows; a label is empty where a row continues."""
     place: tuple[int, bool] | None = None
     """For listed pairs: the index among them, and whether first and second are swapped."""
-
-
-@dataclass(frozen=True, eq=False)
-class ActionCounts:
-    """How often each action was played, on fresh runs of both inputs of the witness."""
-
-    starts: tuple[int, ...]
-    """The first round of each span (a round or an epoch); the last span ends before `stop`."""
-    stop: int
-    first: NDArray[np.int64]
-    """Shape (spans, n_actions)."""
-    second: NDArray[np.int64]
-    first_runs: int
-    second_runs: int
 
 
 @dataclass(frozen=True)
@@ -95,34 +82,35 @@ class AuditResult:
     actions: ActionCounts | None = None
 
     @property
+    def claim(self) -> Claim:
+        """What was claimed."""
+        return claim_of(self.epsilon, self.delta)
+
+    @property
     def epsilon_upper(self) -> float:
         """Upper bound on the loss of this one pair and event. It says nothing of any other."""
-        return confidence.epsilon_upper(self._evidence, self.count_alpha, self.delta)
+        return self.claim.upper_bound(self._evidence, self.count_alpha)
 
     @property
     def capped(self) -> bool:
         """Whether the number of runs is what limits the bound: the second input hardly ever hit."""
-        return confidence.is_capped(self._evidence)
+        return self._evidence.second_hits < _FEW_HITS and self._evidence.first_hits >= _MANY_HITS
 
     @property
     def detectable_epsilon(self) -> float:
         """The smallest loss that the fresh runs would show nine times in ten, on this witness."""
-        return confidence.detectable_epsilon(
-            self._evidence, self.count_alpha, self.epsilon, self.delta
-        )
+        return self.claim.detectable(self._evidence, self.count_alpha)
 
     def power(self, true_epsilon: float) -> float:
         """The chance that the fresh runs would refute the claim, were this the witness's loss."""
-        return confidence.power(
-            self._evidence, self.count_alpha, self.epsilon, self.delta, true_epsilon
-        )
+        return self.claim.power(self._evidence, self.count_alpha, true_epsilon)
 
     def delta_needed(self, epsilon: float | None = None) -> float:
         """A lower bound on the delta that `epsilon` (by default the claimed one) would need."""
         at = self.epsilon if epsilon is None else epsilon
         if not at >= 0:
             raise ValueError(f"epsilon must be at least 0, got {at}")
-        return confidence.delta_lower(self._evidence, self.count_alpha, at)
+        return delta_lower(self._evidence, self.count_alpha, at)
 
     @property
     def _evidence(self) -> Counts:

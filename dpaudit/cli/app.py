@@ -164,7 +164,7 @@ def _replay(
         from dpaudit.cli.check import Output
         from dpaudit.cli.machines import Machines
         from dpaudit.cli.replay import replay
-        from dpaudit.storage.source import Source
+        from dpaudit.subjects.source import Source
 
         table = relation_options(neighbours, relation_keys, {})
         return replay(

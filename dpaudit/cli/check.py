@@ -11,17 +11,17 @@ from typing import Any
 import typer
 
 import dpaudit
-from dpaudit.claims.planning import load_event
-from dpaudit.claims.relations import build_relation
+from dpaudit.claim_files.planning import load_event
+from dpaudit.claim_files.relations import build_relation
 from dpaudit.cli.machines import Machines
 from dpaudit.cli.terminal import note, show, stdout_kept_clean
-from dpaudit.loading import load_subject, name_subject
-from dpaudit.loading.describing import relation_table
 from dpaudit.report import summary_text
 from dpaudit.report.names import replay_line
 from dpaudit.report.schema import report_of
 from dpaudit.results import AuditResult
-from dpaudit.storage.source import Source
+from dpaudit.storage.describing import relation_table
+from dpaudit.subjects.loading import load_subject, name_subject
+from dpaudit.subjects.source import Source
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,20 +6,20 @@ import contextlib
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from dpaudit.cli.terminal import progress_bar
-from dpaudit.subjects import Batched, Factory
+from dpaudit.neighbours.custom import relation_of
+from dpaudit.online.mechanisms import mechanism_of
+from dpaudit.subjects.forms import Factory
+from dpaudit.subjects.functions import Failures
 from dtol import parallel
-from dtol.sampling import action_sampler, is_learner
 
 # Rough costs in seconds. They only choose between one process and many, which give one result.
-_WORTH_WORKERS = 3.0
-_PER_CALL = 5e-6
-_PER_NUMBER = 1e-8
-_NUMBERS_IN_A_BATCHED_RUN = 20
+_WORTH_WORKERS, _CALL, _BATCHED_RUN = 3.0, 5e-6, 3e-7
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,10 @@ class Machines:
 
 def default_workers(subject: Factory, neighbours: Any, samples: int) -> int:
     """All cores if the job outweighs starting them, judged without running the subject."""
-    seconds = samples * _seconds_a_run(subject.make(), neighbours)
-    return parallel.available_cores() if seconds > _WORTH_WORKERS else 1
-
-
-def _seconds_a_run(subject: Any, neighbours: Any) -> float:
-    shape = getattr(neighbours, "horizon", 1), getattr(neighbours, "n_actions", 1)
-    if is_learner(subject) and shape[1] > 1:
-        steps = len(action_sampler(subject, np.broadcast_to(0.0, shape)).starts)
-        return float(_PER_NUMBER * steps * shape[1])
-    if isinstance(subject, Batched):
-        return float(_PER_NUMBER * max(_NUMBERS_IN_A_BATCHED_RUN, shape[0] * shape[1]))
-    return float(_PER_CALL * shape[0])
+    relation = relation_of(neighbours)
+    for x, _ in islice(relation.propose(np.random.default_rng(0)), 1):
+        mechanism = mechanism_of(subject.make(), relation, x, Failures())
+        _, effort = mechanism.cost(mechanism.known_width or getattr(neighbours, "horizon", 1))
+        if samples * effort * (_BATCHED_RUN if mechanism.is_batched else _CALL) > _WORTH_WORKERS:
+            return parallel.available_cores()
+    return 1

@@ -8,18 +8,18 @@ from typing import Any
 
 import dpaudit
 from dpaudit.auditing import retest
-from dpaudit.claims.planning import load_event
-from dpaudit.claims.relations import build_relation
+from dpaudit.claim_files.planning import load_event
+from dpaudit.claim_files.relations import build_relation
 from dpaudit.cli.check import Output
 from dpaudit.cli.machines import Machines
 from dpaudit.cli.terminal import note, stdout_kept_clean
-from dpaudit.loading import load_subject, name_subject
-from dpaudit.loading.references import is_file, rebased, split_reference
 from dpaudit.report.schema import Report, read_report
 from dpaudit.report.wording import assignments
 from dpaudit.results import Witness
-from dpaudit.storage.source import Source
 from dpaudit.storage.witnesses import is_by_place, witness_from_json
+from dpaudit.subjects.loading import load_subject, name_subject
+from dpaudit.subjects.references import is_file, rebased, split_reference
+from dpaudit.subjects.source import Source
 from dtol.escaping import printable
 
 # An audit that stopped at its refutation took runs that only just sufficed.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import typer
 
-from dpaudit.claims.planning import PlannedAudit, plan_audits
-from dpaudit.claims.suite import run_suite
+from dpaudit.claim_files.planning import PlannedAudit, plan_audits
+from dpaudit.claim_files.suite import run_suite
 from dpaudit.cli.check import audit_source
 from dpaudit.cli.machines import Machines
 from dpaudit.cli.terminal import note, show, stdout_kept_clean
@@ -19,7 +19,7 @@ from dpaudit.report.names import replay_line
 from dpaudit.report.outcomes import Outcome, tally
 from dpaudit.report.summary import replay_row
 from dpaudit.results import AuditResult
-from dpaudit.storage.source import Source
+from dpaudit.subjects.source import Source
 from dtol.cli.conventions import NO_RESULT
 from dtol.escaping import printable
 from dtol.parallel import keep_workers

@@ -1,1 +1,1 @@
-"""Sets of outputs, and how one is learned from runs."""
+"""Sets of outputs: how each is tested, said in words and stored."""

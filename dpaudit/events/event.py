@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -210,6 +210,15 @@ def all_of(conditions: list[Condition]) -> Event:
             condition = replace(known, low=max(lows, default=None), high=min(highs, default=None))
         merged[key] = condition
     return AllOf(tuple(merged.values())) if len(merged) > 1 else next(iter(merged.values()))
+
+
+def is_defined(event: object) -> bool:
+    """Whether the event is made only of the kinds defined here, which read one output at a time."""
+    if type(event) is tuple:
+        return all(map(is_defined, event))
+    if type(event) in (Interval, Among, AllOf, Scored, *get_args(Feature)):
+        return all(map(is_defined, vars(event).values()))
+    return type(event) in (type(None), bool, int, float, str, np.float64, np.int64)
 
 
 def _clauses(feature: Feature) -> float:

@@ -8,11 +8,13 @@ from typing import Literal
 import numpy as np
 
 from dpaudit.events import wording
-from dpaudit.events.counting import count_flags
 from dpaudit.outputs.parts import Column, Outputs, Part
 
-CLEAR = 3.5
-"""Standard errors by which a costly feature must differ between the inputs, to be derived."""
+
+def count_flags(flags: Column, axis: int) -> Column:
+    """How many flags are set along an axis, in the narrowest type that holds their number."""
+    counts: Column = flags.view(np.uint8).sum(axis, np.min_scalar_type(flags.shape[axis]))
+    return counts
 
 
 def within(values: Column, low: float | None, high: float | None) -> Column:

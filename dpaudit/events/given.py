@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from dpaudit.errors import SubjectError, user_traceback
+from dpaudit.errors import SubjectError, name_of
 from dpaudit.events import wording
 from dpaudit.events.event import Event, Reading
 from dpaudit.events.features import Feature
 from dpaudit.outputs.parts import Batch, Column
 from dpaudit.outputs.plain import Raised
-from dpaudit.subjects import name_of
+from dtol.tracebacks import user_traceback
 
 
 @dataclass(frozen=True)

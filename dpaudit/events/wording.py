@@ -13,6 +13,15 @@ def number(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
+def rounded(value: float, digits: int = 3) -> str:
+    """A measured figure, to a few digits."""
+    if math.isinf(value):
+        return "infinity" if value > 0 else "-infinity"
+    if 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
+
+
 def listing(items: Sequence[str], last: str = "and") -> str:
     """'a, b and c', with the tail of a long list counted rather than named."""
     if len(items) > _LONGEST_LIST:

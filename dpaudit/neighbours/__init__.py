@@ -1,1 +1,1 @@
-"""What may differ between two inputs, and which pairs are worth trying."""
+"""What may differ between two inputs, and how an input is copied, compared and put in words."""

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
 from dpaudit.neighbours.relation import Relation
-from dpaudit.neighbours.space import PairSpace
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -19,6 +17,8 @@ class Pairs(Relation):
     """The listed pairs of inputs, which may be any objects. Each is tried in both orders."""
 
     pairs: tuple[tuple[Any, Any], ...]
+
+    _proposer = "dpaudit.search.proposals.listed:ListedProposer"
 
     def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         listed = tuple(pairs)
@@ -45,32 +45,17 @@ class Pairs(Relation):
         count = len(self.pairs)
         return f"{count:,} listed pair{'s' * (count > 1)} of inputs, in both orders"
 
-    def _space(self) -> PairSpace[Any]:
-        return _ListedSpace(self)
 
-
-class _ListedSpace(PairSpace[int]):
-    def __init__(self, relation: Pairs) -> None:
-        super().__init__(relation)
-        self.pairs = relation.pairs
-
-    @property
-    def breadth(self) -> int:
-        return len(self.pairs)
-
-    @property
-    def has_variations(self) -> bool:
-        return False
-
-    def recipes(self, rng: Generator) -> Iterator[int]:
-        # Shuffled, so that a budget too small for all of them favours none.
-        return map(int, rng.permutation(len(self.pairs)))
-
-    def build(self, recipe: int) -> tuple[Any, Any]:
-        return self.pairs[recipe]
-
-    def place(self, recipe: int) -> int:
-        return recipe
+def pair_at(neighbours: Any, place: tuple[int, bool]) -> tuple[Any, Any]:
+    """The inputs that `Witness.place` names."""
+    index, swapped = place
+    pairs = getattr(neighbours, "pairs", ())
+    if not 0 <= index < len(pairs):
+        raise ValueError(
+            f"the witness is pair {index} of a list, but {len(pairs)} pairs are listed"
+        )
+    first, second = pairs[index]
+    return (second, first) if swapped else (first, second)
 
 
 def same(x: Any, y: Any) -> bool:

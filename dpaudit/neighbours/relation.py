@@ -1,18 +1,22 @@
-"""What the built-in neighbour relations share."""
+"""What every neighbour relation can do. Which pairs are worth trying is no part of it."""
 
 from __future__ import annotations
 
+import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.random import Generator
 
-from dpaudit.neighbours.space import PairSpace
+from dpaudit.neighbours.wording import Words, pair_words
 
 
 class Relation(ABC):
-    """A relation that knows how its pairs are best searched."""
+    """Says which pairs are legal, and puts one in words. `str(relation)` says what may differ."""
+
+    _proposer: ClassVar[str]
+    """The import path of its `Proposer`, so that what is trusted never imports a search."""
 
     @abstractmethod
     def check(self, first: Any, second: Any) -> None:
@@ -20,23 +24,28 @@ class Relation(ABC):
 
     def propose(self, rng: Generator) -> Iterator[tuple[Any, Any]]:
         """Pairs worth trying, the likeliest to leak first. There may be no end to them."""
-        space = self._space()
-        return map(space.build, space.recipes(rng))
+        proposer = self.proposer()
+        return map(proposer.build, proposer.recipes(rng))
 
-    @abstractmethod
-    def _space(self) -> PairSpace[Any]: ...
+    def proposer(self) -> Any:
+        return pkgutil.resolve_name(self._proposer)(self)
 
+    def is_full_size(self, first: Any, second: Any) -> bool:
+        """Whether a legal pair is of the size that a claim is made for, and not a shorter one."""
+        return True
 
-def pair_at(neighbours: Any, place: tuple[int, bool]) -> tuple[Any, Any]:
-    """The inputs that `Witness.place` names."""
-    index, swapped = place
-    pairs = getattr(neighbours, "pairs", ())
-    if not 0 <= index < len(pairs):
-        raise ValueError(
-            f"the witness is pair {index} of a list, but {len(pairs)} pairs are listed"
-        )
-    first, second = pairs[index]
-    return (second, first) if swapped else (first, second)
+    def words(self, first: Any, second: Any) -> Words:
+        return pair_words(first, second)
+
+    @property
+    def holds_user_data(self) -> bool:
+        """Whether its pairs are built around data that the user gave."""
+        return False
+
+    @property
+    def given(self) -> Any:
+        """The object that the user passed as `neighbours`."""
+        return self
 
 
 def one_of(name: str, value: Any, choices: Sequence[str]) -> None:

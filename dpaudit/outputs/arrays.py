@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,113 +48,22 @@ class ArrayBatch(Batch):
         shape = self.array.shape[1:]
         flat = self.array.reshape(self.size, self.width)
         if self.width <= MAX_PARTS:
-            return Table(_entries(shape), _compact(flat.T), _lengths(shape))
-        chosen = _around(self.width, focus)
+            return Table(tuple(map(Part, np.ndindex(shape))), _compact(flat.T), lengths_of(shape))
+        chosen = around(self.width, focus)
         paths = zip(*(axis.tolist() for axis in np.unravel_index(chosen, shape)), strict=True)
-        return Table(tuple(map(Part, paths)), _compact(flat[:, chosen].T), _lengths(shape))
-
-
-class ActionBatch(Batch):
-    """Action sequences, with one row of `actions` for each span of rounds that share an action."""
-
-    def __init__(self, actions: Column, starts: Sequence[int], horizon: int) -> None:
-        self.actions = actions
-        self.starts = starts
-        self.horizon = horizon
-        self.size = actions.shape[1]
-
-    @property
-    def width(self) -> int:
-        return len(self.starts)
-
-    def each(self) -> Iterable[Any]:
-        lengths = np.diff([*self.starts, self.horizon])
-        return (run.repeat(lengths) for run in self.actions.T.astype(np.int64))
-
-    def read(self, part: Part) -> Column:
-        if part.aspect == "length" and not part.path:
-            return np.full(self.size, self.horizon)
-        match part.path:
-            case (int(t),) if 0 <= t < self.horizon and part.aspect in ("value", "action"):
-                row: Column = self.actions[bisect_right(self.starts, t) - 1]
-                return row
-        return np.full(self.size, np.nan)
-
-    def merged(self) -> ActionBatch:
-        """The same runs, with adjacent spans joined where no run tells them apart."""
-        differs = np.ones(self.width, dtype=bool)
-        differs[1:] = (self.actions[1:] != self.actions[:-1]).any(axis=1)
-        if differs.all():
-            return self
-        starts = np.asarray(self.starts)[differs].tolist()
-        return ActionBatch(self.actions[differs], starts, self.horizon)
-
-    def table(self, focus: Sequence[int]) -> Table:
-        """The spans to learn from; of too many, those around `focus` and a spread of the rest."""
-        spans = self.merged()
-        starts, actions = spans.starts, spans.actions
-        if spans.width > MAX_PARTS:
-            chosen = _around(spans.width, [bisect_right(starts, t) - 1 for t in focus])
-            starts, actions = [starts[i] for i in chosen], actions[chosen]
-        return Table(_rounds(tuple(starts)), actions, _lengths((self.horizon,)), spans=True)
-
-
-def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """The same runs in order, with each stretch of plain arrays of one form in a single batch."""
-    stretch: list[Column] = []
-    form = None
-    for batch in batches:
-        earlier, form = form, _form(batch)
-        if stretch and form != earlier:
-            yield _batch_of(stretch, earlier)
-            stretch = []
-        if form is None:
-            yield batch
-        elif isinstance(batch, ArrayBatch):
-            stretch.append(batch.array.copy())  # the next call may refill the subject's array
-        elif isinstance(batch, ActionBatch):
-            stretch.append(batch.actions)
-    if stretch:
-        yield _batch_of(stretch, form)
-
-
-def _batch_of(arrays: list[Column], form: Any) -> Batch:
-    if form[0] is ArrayBatch:
-        return ArrayBatch(np.concatenate(arrays))
-    return ActionBatch(np.concatenate(arrays, axis=1), *form[1:])
-
-
-def _form(batch: Batch) -> tuple[Any, ...] | None:
-    if isinstance(batch, ArrayBatch) and batch.originals is None:
-        return ArrayBatch, batch.array.dtype, batch.array.shape[1:]
-    return (ActionBatch, batch.starts, batch.horizon) if isinstance(batch, ActionBatch) else None
+        return Table(tuple(map(Part, paths)), _compact(flat[:, chosen].T), lengths_of(shape))
 
 
 def is_within(array: Column, most: int) -> bool:
     """Whether all of a non-empty array lies from 0 to `most`."""
-    if array.dtype == np.int64:
-        # Read as unsigned, a negative number is huge, which saves a pass.
-        return bool(array.view(np.uint64).max() <= most)
     return bool(array.min() >= 0 and array.max() <= most)
 
 
-# Tables that share the very same parts are compared and joined at a glance.
-@lru_cache(maxsize=16)
-def _entries(shape: tuple[int, ...]) -> tuple[Part, ...]:
-    return tuple(map(Part, np.ndindex(shape)))
-
-
-@lru_cache(maxsize=16)
-def _rounds(starts: tuple[int, ...]) -> tuple[Part, ...]:
-    return tuple(Part((t,), "action") for t in starts)
-
-
-@lru_cache(maxsize=16)
-def _lengths(shape: tuple[int, ...]) -> Mapping[Part, float]:
+def lengths_of(shape: tuple[int, ...]) -> Mapping[Part, float]:
     return {Part((0,) * axis, "length"): float(n) for axis, n in enumerate(shape)}
 
 
-def _around(width: int, focus: Sequence[int]) -> Column:
+def around(width: int, focus: Sequence[int]) -> Column:
     centres = np.array([centre for centre in focus if centre < width][:8] or [0])
     reach = MAX_PARTS // 2 // len(centres)
     near = (centres[:, None] + np.arange(-reach // 8, reach - reach // 8 - 1)).ravel()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dpaudit.outputs.arrays import ActionBatch, ArrayBatch
+from dpaudit.outputs.arrays import ArrayBatch
 from dpaudit.outputs.objects import as_batch
 from dpaudit.outputs.parts import Batch, Column
 
@@ -21,8 +21,6 @@ def digest(output: Any) -> bytes:
 
 def digest_each(batch: Batch) -> list[bytes]:
     """A digest of each output, which is as little swayed by the others."""
-    if isinstance(batch, ActionBatch):
-        return _hashed("spans", batch.actions.T)
     if isinstance(batch, ArrayBatch):
         return _hashed(batch.array.shape[1:], batch.array)
     return list(map(digest, batch.each()))

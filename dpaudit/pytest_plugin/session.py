@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from dpaudit.pytest_plugin.table import Row, row_of, table_lines
-from dpaudit.testing.context import Ending, Finding, RunningTest, audit_name, running
+from dpaudit.testing.context import AuditRecord, Ending, RunningTest, audit_name, running
 from dpaudit.testing.profiles import Profile
 
 WITNESS_FOLDER = "dpaudit-witnesses"
@@ -49,14 +49,14 @@ class Session:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         test = item.stash.get(_TEST, None)
-        if test and test.findings:
-            findings, test.findings = test.findings, []
+        if test and test.records:
+            records, test.records = test.records, []
             failure = call.excinfo.value if call.excinfo and report.failed else None
             if failure and _is_hypothesis_test(item):
-                findings = findings[-1:]  # The others were steps of its shrinking.
+                records = records[-1:]  # The others were steps of its shrinking.
             # Plain data on the report is what xdist carries back from a worker.
             vars(report)["dpaudit_rows"] = [
-                self._settle(finding, item, report, failure) for finding in findings
+                self._settle(audited, item, report, failure) for audited in records
             ]
         return report
 
@@ -108,34 +108,34 @@ class Session:
 
     def _settle(
         self,
-        finding: Finding,
+        audited: AuditRecord,
         item: pytest.Item,
         report: pytest.TestReport,
         failure: BaseException | None,
     ) -> Row:
-        """Store the finding's witness and write its report, now that the test's fate is known."""
-        outcome, result = finding.outcome, finding.result
-        if outcome is Ending.VIOLATED and not _stems_from(failure, finding.error):
+        """Store the audited's witness and write its report, now that the test's fate is known."""
+        outcome, result = audited.outcome, audited.result
+        if outcome is Ending.VIOLATED and not _stems_from(failure, audited.error):
             outcome = Ending.CAUGHT
-        if outcome is Ending.VIOLATED and finding.memory:
-            _tell(report, finding.memory.keep(result))
+        if outcome is Ending.VIOLATED and audited.memory:
+            _tell(report, audited.memory.keep(result))
         file = item.nodeid.partition("::")[0]
-        name = audit_name(f"{file}::{item.stash[_TEST].name}", finding.number)
+        name = audit_name(f"{file}::{item.stash[_TEST].name}", audited.number)
         if self._reports:
             try:
-                _write_report(finding, outcome, name, self._reports)
+                _write_report(audited, outcome, name, self._reports)
             except OSError as error:
                 name = f"{name} (its report could not be written: {error})"
         return row_of(name, outcome, result)
 
 
-def _write_report(finding: Finding, outcome: Ending, name: str, folder: Path) -> None:
+def _write_report(audited: AuditRecord, outcome: Ending, name: str, folder: Path) -> None:
     from dpaudit.report.files import save_report
     from dpaudit.report.schema import AssertionRecord, report_of
 
     record = AssertionRecord(outcome=str(outcome), failed=outcome.failed)
-    report = report_of(finding.result, name, folder=folder, source=finding.source, assertion=record)
-    save_report(finding.result, report, folder)
+    report = report_of(audited.result, name, folder=folder, source=audited.source, assertion=record)
+    save_report(audited.result, report, folder)
 
 
 def _as_running(item: pytest.Item) -> Generator[None]:

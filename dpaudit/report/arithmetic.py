@@ -20,16 +20,6 @@ def recipe(result: AuditResult) -> str:
     ]
     if counts.first_hits == 0:
         lines.append("print(0.0)  # with no hit on the first input, nothing is shown")
-    elif result.delta == 0:
-        lines += [
-            "share = beta.ppf(alpha, first, second + 1)  # lower bound on p / (p + q)",
-            "print(max(0.0, log(share / (1 - share))))",
-        ]
     else:
-        upper = f"beta.isf(alpha / 2, second + 1, {counts.second_runs} - second)"
-        lines += [
-            f"p = beta.ppf(alpha / 2, first, {counts.first_runs} - first + 1)  # lower bound",
-            f"q = {upper if counts.second_hits < counts.second_runs else 1.0}  # upper bound",
-            f"print(log(max(1.0, (p - {float(result.delta)!r}) / q)))",
-        ]
+        lines += result.claim.recipe(counts)
     return "\n".join(lines)

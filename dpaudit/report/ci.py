@@ -57,7 +57,7 @@ def markdown_summary(outcomes: list[Outcome]) -> str:
         figures = ["", "", ""]
         if report := outcome.report:
             bound = wording.lower_bound(report.epsilon_lower, report.epsilon)
-            figures = [wording.claim(report.epsilon, report.delta), bound, f"{report.samples:,}"]
+            figures = [str(report.promised), bound, f"{report.samples:,}"]
         cells = [_escaped(outcome.name), outcome.verdict, *figures, outcome.expectation]
         lines.append(f"| {' | '.join(cells)} |")
     for outcome in outcomes:

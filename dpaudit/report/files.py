@@ -16,7 +16,7 @@ from dtol.files import write_atomically
 
 if TYPE_CHECKING:
     from dpaudit.results import AuditResult
-    from dpaudit.storage.source import Source
+    from dpaudit.subjects.source import Source
 
 INDEX = "index.html"
 

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError
 
-from dpaudit.confidence import Counts
+from dpaudit.claims import Claim, claim_of
+from dpaudit.core.bounds import Counts
 from dpaudit.report.summary import summary_text
 from dpaudit.results import SearchSummary
 from dpaudit.storage import values
 from dpaudit.storage.documents import document_text, read_document
-from dpaudit.storage.source import Source
 from dpaudit.storage.witnesses import witness_to_json
+from dpaudit.subjects.source import Source
 
 if TYPE_CHECKING:
     from dpaudit.results import AuditResult
@@ -127,6 +128,11 @@ class Report(_Part):
     assertion: AssertionRecord | None = None
     witness: dict[str, Any]
     actions: StoredActions | None
+
+    @property
+    def promised(self) -> Claim:
+        """What was claimed. The key `claim` holds the claim file."""
+        return claim_of(self.epsilon, self.delta)
 
     def text(self) -> str:
         # The witness is JSON already, and copying a long loss matrix through pydantic is slow.

@@ -17,7 +17,6 @@ Row = tuple[str, str]
 
 _WIDTH = 120
 _LABEL_WIDTH = 17
-_LARGEST_EXPONENT = 700
 
 
 def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
@@ -45,10 +44,9 @@ def replay_row(command: str, width: int = _LABEL_WIDTH) -> str:
 
 def headline(result: AuditResult, *, symbols: bool = False) -> str:
     """What was claimed and what was shown, to follow the verdict."""
-    claim = wording.claim(result.epsilon, result.delta)
     bound = lower_bound(result.epsilon_lower, above=result.epsilon)
     link = ", but" if result.violated else "; the runs show only"
-    finding = f"{claim}{link} epsilon >= {bound} ({wording.confidence(result.alpha)})"
+    finding = f"{result.claim}{link} epsilon >= {bound} ({wording.confidence(result.alpha)})"
     if symbols:
         finding = finding.replace("epsilon", "ε").replace("delta", "δ").replace(">=", "≥")
     return f"{result.subject} claims {finding}"
@@ -121,9 +119,7 @@ def _seen(result: AuditResult) -> str:
     if counts.second_hits and counts.first_runs:
         ratio = counts.first_hits * counts.second_runs / (counts.first_runs * counts.second_hits)
         seen += f": {number(ratio)} times as often"
-    allowed = math.exp(result.epsilon) if result.epsilon < _LARGEST_EXPONENT else math.inf
-    slack = f", plus delta = {result.delta:g}" if result.delta else ""
-    return f"{seen}; e^{result.epsilon:g} allows {number(allowed)}{slack}"
+    return f"{seen}; {result.claim.allowance()}"
 
 
 def _counts(result: AuditResult) -> str:

@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Any
 
+from dpaudit.events.wording import rounded
+
+number = rounded
+
 VIOLATION = "violation"
 NO_VIOLATION = "no violation found"
 NO_VERDICT = "no verdict"
@@ -17,10 +21,6 @@ def verdict(violated: bool) -> str:
 def banner(verdict: str) -> str:
     """A verdict at the start of a line. A pass is not in capitals: logs are searched for those."""
     return verdict if verdict == NO_VIOLATION else verdict.upper()
-
-
-def claim(epsilon: float, delta: float) -> str:
-    return f"epsilon = {epsilon:g}" + (f", delta = {delta:g}" if delta else "")
 
 
 def confidence(alpha: float) -> str:
@@ -46,14 +46,6 @@ def upper_bound(value: float) -> str:
     if value == 0 or not math.isfinite(value):
         return number(value)
     return f"{_rounded(Decimal(repr(float(value))), _places(value, 3), ROUND_CEILING):g}"
-
-
-def number(value: float, digits: int = 3) -> str:
-    if math.isinf(value):
-        return "infinity" if value > 0 else "-infinity"
-    if 10 ** (digits - 1) <= abs(value) < 1e9:
-        return f"{value:,.0f}"
-    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
 
 
 def percent(hits: int, runs: int) -> str:

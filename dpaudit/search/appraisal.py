@@ -6,15 +6,15 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from dpaudit.events.evidence import Finding
-from dpaudit.events.goal import Goal
 from dpaudit.outputs.parts import Column
-from dpaudit.search.candidates import Candidate, Lead
-from dpaudit.search.standings import Standings, alike, of_candidates, of_leads
+from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.goal import Goal
+from dpaudit.search.learning.evidence import LearnedEvent
+from dpaudit.search.standings import Standings, alike, of_candidates, of_estimates
 
 SMALL_FIELD = 8
 """Among so few candidates the aim is to pick no lucky loser; among more, to lose no winner."""
-_MAX_LEADS = 12
+_MAX_ESTIMATES = 12
 _LONG_SHOTS, _FLUKE = (1.0, 0.25), 5.0
 """The caution, in standard errors, behind the rivals of the event that is counted."""
 _LENDER_HITS = 100
@@ -23,7 +23,7 @@ _MOST_BORROWED = 2
 
 
 def promises(candidates: Sequence[Candidate], goal: Goal) -> Column:
-    """What each candidate's best lead promises, warily."""
+    """What each candidate's best estimate promises, warily."""
     rows = of_candidates(candidates, goal, wary=True)
     return rows.promise(rows.wariness())
 
@@ -72,25 +72,27 @@ def look_alike(field: Sequence[Candidate], goal: Goal) -> bool:
     return bool(alike(counts[:, :1], counts).all())
 
 
-def best_lead(leads: Sequence[Lead], goal: Goal) -> Lead:
-    """The surest lead, or a plainer one that is about as strong."""
-    rows = of_leads(leads, goal, wary=True)
+def best_estimate(estimates: Sequence[Estimate], goal: Goal) -> Estimate:
+    """The surest estimate, or a plainer one that is about as strong."""
+    rows = of_estimates(estimates, goal, wary=True)
     values, plain, lower = rows.promises(rows.sureness(), 0.0, 1.0).tolist()
     top = values.index(max(values))
-    spare = max(0.01 * abs(values[top]), 0.25 * (values[top] - goal.claimed))
+    spare = max(0.01 * abs(values[top]), 0.25 * (values[top] - goal.claim.limit))
     least = values[top] - max(0.0, min((plain[top] - lower[top]) / 2, spare))
     close = (i for i, value in enumerate(values) if value >= least)
-    return leads[min(close, key=lambda i: (leads[i].event.complexity, -values[i]))]
+    return estimates[min(close, key=lambda i: (estimates[i].event.complexity, -values[i]))]
 
 
-def side_bets(leads: Sequence[Lead], sure: Lead, goal: Goal) -> list[tuple[Lead, float]]:
+def rivals_of(
+    estimates: Sequence[Estimate], sure: Estimate, goal: Goal
+) -> list[tuple[Estimate, float]]:
     """Other events to count on the same runs, each with its stake of alpha, that of `sure` being 1.
 
     They are ever rarer ones that look better, though that may be luck; and a common one, in case
     `sure` itself was lucky. Its bound will be tight, so it needs little alpha.
     """
-    field = [sure, *leads]
-    rows = of_leads(field, goal, wary=False)
+    field = [sure, *estimates]
+    rows = of_estimates(field, goal, wary=False)
     rates, picks = rows.rates, [0]
     for caution in _LONG_SHOTS:
         far_out = rates < rates[picks[-1]] / 12  # where the luckiest are
@@ -114,29 +116,29 @@ def side_bets(leads: Sequence[Lead], sure: Lead, goal: Goal) -> list[tuple[Lead,
     return bets
 
 
-def adopt(candidate: Candidate, findings: Sequence[Finding], goal: Goal) -> None:
+def adopt(candidate: Candidate, findings: Sequence[LearnedEvent], goal: Goal) -> None:
     """Give the candidate new events, at the expense of its least hopeful old ones."""
-    old = {(lead.event, lead.swapped): lead for lead in candidate.leads}
-    new: dict[tuple[object, bool], Lead] = {}
+    old = {(estimate.event, estimate.swapped): estimate for estimate in candidate.estimates}
+    new: dict[tuple[object, bool], Estimate] = {}
     for finding in findings:
         key = finding.event, finding.swapped
         if key not in new:
-            new[key] = old.pop(key) if key in old else Lead(*key)
+            new[key] = old.pop(key) if key in old else Estimate(*key)
             new[key].learn(finding)
-    candidate.leads = [
-        *_top(list(old.values()), goal, _MAX_LEADS // 3),
-        *_top(list(new.values()), goal, _MAX_LEADS),
+    candidate.estimates = [
+        *_top(list(old.values()), goal, _MAX_ESTIMATES // 3),
+        *_top(list(new.values()), goal, _MAX_ESTIMATES),
     ]
 
 
-def _top(leads: list[Lead], goal: Goal, count: int) -> list[Lead]:
-    if len(leads) <= count:
-        return leads
+def _top(estimates: list[Estimate], goal: Goal, count: int) -> list[Estimate]:
+    if len(estimates) <= count:
+        return estimates
     # Without the bias of their choice, which would drop just the rare events that need measuring.
-    rows = of_leads(leads, goal, wary=False)
+    rows = of_estimates(estimates, goal, wary=False)
     values = rows.promise(np.minimum(1 - rows.doubt, 0))
-    values[[lead.hunch > 0 for lead in leads]] = np.inf
-    return [leads[i] for i in np.argsort(-values, kind="stable")[:count]]
+    values[[estimate.hunch > 0 for estimate in estimates]] = np.inf
+    return [estimates[i] for i in np.argsort(-values, kind="stable")[:count]]
 
 
 def _in_reach(rows: Standings, leader: int, errors_behind: float) -> list[bool]:
@@ -168,7 +170,7 @@ def _with_borrowed_runs(
 ) -> Standings:
     # A pair of few runs looks like anything, so it has nothing to lend.
     least = max(float(rows.each.max()) / 64, _LENDER_HITS / 2)
-    lenders = [candidate for candidate in tried if candidate.each >= least and candidate.leads]
+    lenders = [candidate for candidate in tried if candidate.each >= least and candidate.estimates]
     if not lenders:
         return rows
     theirs = of_candidates(lenders, rows.goal, wary=True)

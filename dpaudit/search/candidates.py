@@ -7,26 +7,27 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from dpaudit.confirmation import Bet, Exhibit
+from dpaudit.core.alpha import Purpose
+from dpaudit.core.protocols import Hypothesis, Proposal
 from dpaudit.events.event import Event
-from dpaudit.events.evidence import Evidence, Finding
-from dpaudit.events.goal import Goal
-from dpaudit.events.sentinel import even_split
 from dpaudit.outputs.table import Table, join
+from dpaudit.search.goal import Goal
+from dpaudit.search.learning.control import even_split
+from dpaudit.search.learning.evidence import Evidence, LearnedEvent
 
 
 @dataclass(eq=False)
-class Lead:
+class Estimate:
     """An event for a pair, with its hits on the runs made after it was chosen: a fair measure."""
 
     event: Event
     swapped: bool
-    learned: Finding | None = None
+    learned: LearnedEvent | None = None
     more: int = 0
     fewer: int = 0
     each: int = 0
 
-    def learn(self, finding: Finding) -> None:
+    def learn(self, finding: LearnedEvent) -> None:
         """Note that the event was chosen on some runs; if chance cannot explain it, count them."""
         self.learned = finding
         if finding.is_beyond_doubt and finding.each > self.each:
@@ -54,7 +55,7 @@ class Lead:
 
 
 class Standing(NamedTuple):
-    """The entry of a candidate's best lead, for this goal and after so many runs."""
+    """The entry of a candidate's best estimate, for this goal and after so many runs."""
 
     goal: Goal
     each: int
@@ -63,10 +64,10 @@ class Standing(NamedTuple):
 
 @dataclass(eq=False)
 class Candidate:
-    """A pair, its leads, and the runs kept for learning better ones."""
+    """A pair, its estimates, and the runs kept for learning better ones."""
 
     recipe: Hashable
-    leads: list[Lead] = field(default_factory=list)
+    estimates: list[Estimate] = field(default_factory=list)
     clutter: float = 0.0
     """Standard errors held against it, so that the plainer of two equal pairs wins."""
     each: int = 0
@@ -83,7 +84,7 @@ class Candidate:
 
     @property
     def hunch(self) -> float:
-        return max(lead.hunch for lead in self.leads)
+        return max(estimate.hunch for estimate in self.estimates)
 
     def keep(self, chunks: Sequence[Sequence[Table]]) -> Table:
         """Add to the kept runs, from chunks with a table for either input. The evidence lapses."""
@@ -97,8 +98,17 @@ class Candidate:
         """Free the kept runs. What was measured stays."""
         self.table = self.evidence = None
 
-    def exhibit(self, lead: Lead, rivals: Sequence[tuple[Lead, float]] = ()) -> Exhibit:
-        """The pair with this lead, and rivals at their stakes, to be counted on fresh runs."""
-        bets = (Bet(one.event, one.swapped, stake) for one, stake in [(lead, 1.0), *rivals])
-        sentinel = even_split(self.evidence, lead.event) if self.evidence else None
-        return Exhibit(self.recipe, tuple(bets), sentinel)
+    def proposal(
+        self,
+        estimate: Estimate,
+        purpose: Purpose,
+        rivals: Sequence[tuple[Estimate, float]] = (),
+        *,
+        first_look: int = 0,
+        most_runs: int = 0,
+    ) -> Proposal:
+        """The pair with this event, and rivals at their weights, to be counted on fresh runs."""
+        weighted = [(estimate, 1.0), *rivals]
+        hypotheses = tuple(Hypothesis(one.event, one.swapped, weight) for one, weight in weighted)
+        control = even_split(self.evidence, estimate.event) if self.evidence else None
+        return Proposal(self.recipe, hypotheses, purpose, first_look, most_runs, control)

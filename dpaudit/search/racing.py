@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from dpaudit.core.counting import split_runs
+from dpaudit.core.seeds import SeedStream
 from dpaudit.events.event import Event
-from dpaudit.events.evidence import Evidence
-from dpaudit.events.goal import Goal
-from dpaudit.events.learning import learn_events
-from dpaudit.jobs import Trial
 from dpaudit.outputs.table import Table
-from dpaudit.sampling import Sampler, Stream, split_runs
+from dpaudit.running.runner import Runner
 from dpaudit.search.appraisal import SMALL_FIELD, adopt, choose
-from dpaudit.search.candidates import Candidate, Lead
+from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.goal import Goal
+from dpaudit.search.jobs import SearchJob
+from dpaudit.search.learning.events import learn_events
+from dpaudit.search.learning.evidence import Evidence
+from dpaudit.search.proposals.proposer import Proposer
 
 # Memory stays flat: past these, further runs only add to histograms and counts.
 _KEPT_RUNS = 1 << 16
@@ -32,25 +36,32 @@ _OPTIMISM = 0.5
 class Racer:
     """Gives runs to candidates, and learns their events."""
 
-    def __init__(self, sampler: Sampler, given: Event | None, float_bits: bool) -> None:
-        self.sampler = sampler
+    def __init__(
+        self,
+        runner: Runner,
+        seeds: SeedStream,
+        proposer: Proposer[Any],
+        given: Event | None,
+        float_bits: bool,
+    ) -> None:
+        self.runner, self.proposer, self._seeds = runner, proposer, seeds
         self.tried: dict[Hashable, Candidate] = {}
-        self._given = given
+        self.given = given
         self._float_bits = float_bits
         self._keeps_reals = False
 
-    def enter(self, recipe: Hashable, inherited: Lead | None = None) -> Candidate:
+    def enter(self, recipe: Hashable, inherited: Estimate | None = None) -> Candidate:
         """The recipe's candidate, with the runs that it has had."""
         if recipe not in self.tried:
             self.tried[recipe] = self.newcomer(recipe, inherited)
         return self.tried[recipe]
 
-    def newcomer(self, recipe: Hashable, inherited: Lead | None) -> Candidate:
+    def newcomer(self, recipe: Hashable, inherited: Estimate | None) -> Candidate:
         """A new candidate, which may start with the event of the pair that it came from."""
-        leads = [Lead(inherited.event, inherited.swapped)] if inherited else []
-        if self._given:
-            leads = [Lead(self._given, False), Lead(self._given, True)]
-        return Candidate(recipe, leads, self.sampler.bench.space.clutter(recipe))
+        estimates = [Estimate(inherited.event, inherited.swapped)] if inherited else []
+        if self.given:
+            estimates = [Estimate(self.given, False), Estimate(self.given, True)]
+        return Candidate(recipe, estimates, self.proposer.clutter(recipe))
 
     def halve(
         self, field: Sequence[Candidate], budget: int, keep: int, goal: Goal, study: int
@@ -58,9 +69,9 @@ class Racer:
         """Spend up to `budget` runs in a few rungs, dropping the worst after each, to `keep`."""
         field = list(field)
         rungs = min(3, max(1, math.ceil(math.log2(max(len(field) / keep, 1)))))
-        stop = self.sampler.left - budget
+        stop = self.runner.left - budget
         for to_go in range(rungs, 0, -1):
-            self.advance(field, level(field, (self.sampler.left - stop) // to_go), goal, study)
+            self.advance(field, level(field, (self.runner.left - stop) // to_go), goal, study)
             count = max(keep, round(len(field) * (keep / len(field)) ** (1 / to_go)))
             field = self.survivors(field, count, goal)
         return field
@@ -68,7 +79,7 @@ class Racer:
     def survivors(self, field: Sequence[Candidate], count: int, goal: Goal) -> list[Candidate]:
         """The best of the field, and a few with a hunch. The others give up their kept runs."""
         # Listed pairs are what they are; generated ones come in many guises.
-        kinds = 2 + count // 3 if self.sampler.bench.space.has_variations else 0
+        kinds = 2 + count // 3 if self.proposer.has_variations else 0
         chosen = choose(field, count, goal, self.tried.values(), _OPTIMISM, kinds)
         dropped = sorted((c for c in field if c not in chosen), key=lambda c: -c.hunch)
         spared = [candidate for candidate in dropped[: 1 + count // 4] if candidate.hunch > 0]
@@ -83,7 +94,7 @@ class Racer:
         `study` of a candidate's runs, and only counted on the rest.
         """
         studying = {}
-        for candidate in field if not self._given else ():
+        for candidate in field if not self.given else ():
             studied = candidate.evidence.each if candidate.evidence else 0
             more = min(each - candidate.each, study - studied)
             if more > studied // 4:
@@ -94,7 +105,7 @@ class Racer:
             pass
 
     def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
-        work = min(wanted.values(), default=0) * self.sampler.effort
+        work = min(wanted.values(), default=0) * self.runner.effort
         enough = _MANY_RUNS * max(1, field_size / _WIDE_FIELD)
         thorough = field_size <= SMALL_FIELD or work >= enough
         keeping, streaming = {}, {}
@@ -108,7 +119,7 @@ class Racer:
             table = candidate.keep(chunks)
             chunks.clear()
             self._keeps_reals = table.columns.dtype.kind == "f"
-            suspect = self.sampler.bench.space.suspect(candidate.recipe)
+            suspect = self.proposer.suspect(candidate.recipe)
             candidate.evidence = Evidence(table, thorough, self._float_bits, suspect)
             if candidate in streaming:
                 candidate.evidence.rest()
@@ -119,7 +130,7 @@ class Racer:
 
     def _capacity(self, candidate: Candidate, field_size: int) -> int:
         """How many runs of each input a candidate may keep."""
-        width = max(len(candidate.table.parts), 1) if candidate.table else self.sampler.width
+        width = max(len(candidate.table.parts), 1) if candidate.table else self.runner.width
         cells = min(_KEPT_CELLS, _ALL_KEPT_CELLS // (2 * field_size))
         if self._keeps_reals:  # they take more room than small whole numbers
             cells = min(3 * _KEPT_CELLS // 4, _ALL_KEPT_CELLS // (4 * field_size))
@@ -129,7 +140,7 @@ class Racer:
         self, wanted: dict[Candidate, int], keep: bool, with_grids: bool
     ) -> Iterator[tuple[Candidate, list[list[Table]]]]:
         """Make the wanted runs of each input, and give each candidate once its runs are in."""
-        half_chunk = self.sampler.chunk // 2
+        half_chunk = self.runner.chunk // 2
 
         def sizes() -> Iterator[tuple[Candidate, int]]:
             return (
@@ -137,11 +148,12 @@ class Racer:
             )
 
         jobs = (
-            Trial(
+            SearchJob(
                 candidate.recipe,
-                [lead.event for lead in candidate.leads],
-                self.sampler.seed(Stream.AUDIT),
+                [estimate.event for estimate in candidate.estimates],
+                self._seeds.next(),
                 size,
+                focus=self.proposer.focus(candidate.recipe),
                 keep=keep,
                 grids=candidate.evidence.grids if with_grids and candidate.evidence else (),
             )
@@ -149,16 +161,16 @@ class Racer:
         )
         targets = {candidate: candidate.each + each for candidate, each in wanted.items()}
         kept: list[list[Table]] = []
-        for harvest, (candidate, size) in zip(self.sampler.run(jobs), sizes(), strict=True):
+        for sample, (candidate, size) in zip(self.runner.run(jobs), sizes(), strict=True):
             candidate.each += size
-            for lead, *hits in zip(candidate.leads, *harvest.hits, strict=True):
-                lead.more += hits[lead.swapped]
-                lead.fewer += hits[not lead.swapped]
-                lead.each += size
-            if harvest.histograms and candidate.evidence:
-                candidate.evidence.add(np.array(harvest.histograms), size)
+            for estimate, *hits in zip(candidate.estimates, *sample.hits, strict=True):
+                estimate.more += hits[estimate.swapped]
+                estimate.fewer += hits[not estimate.swapped]
+                estimate.each += size
+            if sample.histograms and candidate.evidence:
+                candidate.evidence.add(np.array(sample.histograms), size)
             if keep:
-                kept.append(harvest.tables)
+                kept.append(sample.tables)
             if candidate.each == targets[candidate]:
                 yield candidate, kept
                 kept = []

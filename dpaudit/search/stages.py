@@ -8,9 +8,9 @@ from itertools import islice, zip_longest
 
 from numpy.random import Generator
 
-from dpaudit.events.goal import Goal
-from dpaudit.search.appraisal import best_lead, choose, contenders, look_alike, promises
-from dpaudit.search.candidates import Candidate, Lead
+from dpaudit.search.appraisal import best_estimate, choose, contenders, look_alike, promises
+from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.goal import Goal
 from dpaudit.search.racing import Racer, level
 
 _LEADERS = 5
@@ -28,60 +28,60 @@ class Search:
 
     def __init__(self, racer: Racer, rng: Generator, epsilon: float) -> None:
         self._racer = racer
-        self._sampler = racer.sampler
-        self._space = racer.sampler.bench.space
+        self._runner = racer.runner
+        self._proposer = racer.proposer
         self._rng = rng
         self._leaders: list[Candidate] = []
         # A small epsilon, or an event that is bound to be rare, takes more runs of a pair to show.
-        self._faintness = self._space.faintness / min(max(epsilon or 1, 0.1), 1) ** 2
+        self._faintness = self._proposer.faintness / min(max(epsilon or 1, 0.1), 1) ** 2
         # Our own work is kept in proportion to the subject's: a costly one has each run studied.
-        effort = self._sampler.effort
-        self._study = int(max(_STUDIED_RUNS * self._faintness * effort, self._sampler.left / 1500))
+        effort = self._runner.effort
+        self._study = int(max(_STUDIED_RUNS * self._faintness * effort, self._runner.left / 1500))
 
-    def stage(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
+    def stage(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Estimate]:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
-        sampler, faintness = self._sampler, self._faintness
-        stop = sampler.left - budget
+        runner, faintness = self._runner, self._faintness
+        stop = runner.left - budget
         # Past some point, measuring each pair better gains as much as trying more of them.
-        per_pair = max(self._space.runs_per_pair, 6.5 * math.sqrt(budget)) / sampler.effort
+        per_pair = max(self._proposer.runs_per_pair, 6.5 * math.sqrt(budget)) / runner.effort
         passes = sum(budget > least * faintness**0.6 for least in (12_000, 100_000, 600_000))
-        passes *= self._space.has_variations
+        passes *= self._proposer.has_variations
 
         exploring = int(budget * (_EXPLORING if passes else 0.5))
         # A small space is soon explored, and the fresh count has more use for the runs.
-        enough = 4000 * self._space.breadth * faintness * sampler.effort**2
+        enough = 4000 * self._proposer.breadth * faintness * runner.effort**2
         if passes and (saved := int(min(exploring - enough, exploring / 2))) > 0:
             exploring, stop = exploring - saved, stop + saved
-        if faintness > 2 and self._space.breadth > 12:
+        if faintness > 2 and self._proposer.breadth > 12:
             # A gross leak shows in few runs whatever epsilon is claimed, so look widely too.
             self._explore(exploring // 4, 1.0, per_pair, goal)
             exploring -= exploring // 4
         self._explore(exploring, faintness, per_pair, goal)
-        sampler.require_some_output()
+        runner.require_some_output()
 
         varied: set[Hashable] = set()
         for to_go in range(passes, 0, -1):
-            allowance = int(sampler.left - stop - budget * _SETTLING) // to_go
+            allowance = int(runner.left - stop - budget * _SETTLING) // to_go
             runs_each = max(2400 * faintness**0.75, per_pair)
             count = min(_MOST_VARIATIONS, max(8, int(allowance / runs_each)))
             if field := list(islice(self._variations(goal, varied), count)):
                 self._race(field, allowance, goal)
-        return self._settle(sampler.left - stop, spare, goal)
+        return self._settle(runner.left - stop, spare, goal)
 
     def _explore(self, budget: int, faintness: float, per_pair: float, goal: Goal) -> None:
-        rung, breadth = budget // 3, self._space.breadth
+        rung, breadth = budget // 3, self._proposer.breadth
         wanted = min(math.isqrt(budget) / 2, 8 * breadth + 40, 20 + budget / per_pair)
         wanted = min(wanted, _MOST_PROPOSALS, rung / (60 * faintness))
         # Touching every place once matters more than measuring each well.
         covering = min(2 * breadth, rung / (120 * faintness), 8 * _MOST_PROPOSALS)
         count = int(max(wanted, covering, min(8 if breadth > 12 else 12, rung // 8), 1))
-        proposals = _distinct(islice(self._space.recipes(self._rng), 8 * count))
+        proposals = _distinct(islice(self._proposer.recipes(self._rng), 8 * count))
         field = [self._racer.enter(recipe) for recipe in islice(proposals, count)] or self._leaders
-        stop = self._sampler.left - budget
+        stop = self._runner.left - budget
         if len(field) > 10 * _SOUNDED:
             sounded = field[:_SOUNDED]
             self._racer.advance(sounded, level(sounded, budget // 8), goal, self._study)
-        self._race(field, self._sampler.left - stop, goal)
+        self._race(field, self._runner.left - stop, goal)
 
     def _race(self, field: list[Candidate], budget: int, goal: Goal) -> None:
         finalists = self._racer.halve(field, budget, 3, goal, self._study)
@@ -90,10 +90,10 @@ class Search:
 
     def _variations(self, goal: Goal, varied: set[Hashable]) -> Iterator[Candidate]:
         parents = self._parents(goal)
-        leads = [best_lead(parent.leads, goal) for parent in parents]
+        estimates = [best_estimate(parent.estimates, goal) for parent in parents]
         streams = [
-            islice(self._space.variations(parent.recipe, lead.watched, self._rng), 1000)
-            for parent, lead in zip(parents, leads, strict=True)
+            islice(self._proposer.variations(parent.recipe, estimate.watched, self._rng), 1000)
+            for parent, estimate in zip(parents, estimates, strict=True)
         ]
         varied.update(leader.recipe for leader in self._leaders)
         unseen = [(recipe for recipe in stream if recipe not in varied) for stream in streams]
@@ -102,7 +102,7 @@ class Search:
             for recipe, turn in zip(recipes, turns, strict=True):
                 if recipe is not None and recipe not in varied:
                     varied.add(recipe)
-                    yield self._racer.enter(recipe, leads[turn])
+                    yield self._racer.enter(recipe, estimates[turn])
 
     def _parents(self, goal: Goal) -> list[Candidate]:
         """The best pair, the one with most room for change among those that leak, the runner-up."""
@@ -110,23 +110,23 @@ class Search:
         best = choose(self._leaders, 2, goal, tried, optimism=0.0, kinds=2)
         values = promises(tried, goal)
         leaking = [c for c, value in zip(tried, values, strict=True) if value > 0.3 * values.max()]
-        roomiest = max([best[0], *leaking], key=lambda c: self._space.room(c.recipe))
+        roomiest = max([best[0], *leaking], key=lambda c: self._proposer.room(c.recipe))
         return list(dict.fromkeys([best[0], roomiest, *best[1:]]))
 
-    def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Lead]:
+    def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Estimate]:
         racer, tried = self._racer, self._racer.tried.values()
-        stop = self._sampler.left - budget
+        stop = self._runner.left - budget
         last = racer.halve(self._leaders, budget // 4, 3, goal, self._study)
         # The last runs only count, so that the events learned last get a fair measure too.
         for share, study in ((0.5, 12 * self._study), (1, 0)):
             last = contenders(last, goal, tried, errors_behind=1.5)
-            racer.advance(last, level(last, int((self._sampler.left - stop) * share)), goal, study)
+            racer.advance(last, level(last, int((self._runner.left - stop) * share)), goal, study)
         for _ in range(_TIE_BREAKS):
             last = contenders(last, goal, tried, errors_behind=1.25)
             if not look_alike(last, goal):
                 racer.advance(last, level(last, spare // _TIE_BREAKS), goal, study=0)
         (winner,) = choose(last, 1, goal, tried, optimism=0.0)
-        return winner, best_lead(winner.leads, goal)
+        return winner, best_estimate(winner.estimates, goal)
 
 
 def _distinct(recipes: Iterable[Hashable]) -> Iterator[Hashable]:

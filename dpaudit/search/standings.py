@@ -1,4 +1,4 @@
-"""The counts by which leads and pairs are judged, and what they promise."""
+"""The counts by which estimates and pairs are judged, and what they promise."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from dpaudit.events.goal import Goal
 from dpaudit.outputs.parts import Column
-from dpaudit.search.candidates import Candidate, Lead, Standing
+from dpaudit.search.candidates import Candidate, Estimate, Standing
+from dpaudit.search.goal import Goal
 
 _SURE = 2.0
 """The least caution, in standard errors, behind an event that is counted."""
@@ -20,7 +20,7 @@ _USUAL_GAIN = 0.15
 
 
 class Standings:
-    """One entry a lead: the hits and runs by which it is judged, and the caution that they need."""
+    """One entry an estimate: the hits and runs that judge it, and the caution they need."""
 
     def __init__(self, table: Column, goal: Goal) -> None:
         self.table, self.goal = table, goal
@@ -35,7 +35,7 @@ class Standings:
         return np.asarray(self.more / np.maximum(self.each, 1.0))
 
     def promise(self, caution: Column | float = 0.0) -> Column:
-        promise = self.goal.promise(self.more, self.fewer, self.each, self.doubt + caution)
+        promise = self.goal.forecast(self.more, self.fewer, self.each, self.doubt + caution)
         return promise if self.each.all() else np.where(self.each > 0, promise, -1e6)
 
     def promises(self, *cautions: Column | float) -> Column:
@@ -50,11 +50,11 @@ class Standings:
         more, fewer = 1.0 / (self.counts[:2] + 1.0)
         error = np.sqrt(more + fewer)
         leak = np.log(fewer / more) - 3.0 * error
-        gain = np.minimum(np.maximum(leak, max(min(self.goal.epsilon, 1.0), 0.15)), 1.0)
+        gain = np.minimum(np.maximum(leak, max(min(self.goal.claim.typical_loss, 1.0), 0.15)), 1.0)
         return np.asarray(np.minimum(error / (_USUAL_GAIN * gain), 2.0))
 
     def sureness(self) -> Column:
-        """The caution that holds even for the luckiest of a pair's dozen leads."""
+        """The caution that holds even for the luckiest of a pair's dozen estimates."""
         return np.maximum(self.wariness() + 0.25, _SURE)
 
     def take(self, entries: Column | Sequence[int]) -> Standings:
@@ -69,18 +69,18 @@ def alike(one: Column, other: Column) -> Column:
     return np.asarray(more & fewer)
 
 
-def of_leads(leads: Sequence[Lead], goal: Goal, wary: bool) -> Standings:
-    """Judge each lead by its fair measure, or by the runs it came from less their bias."""
+def of_estimates(estimates: Sequence[Estimate], goal: Goal, wary: bool) -> Standings:
+    """Judge each estimate by its fair measure, or by the runs it came from less their bias."""
     entries: list[tuple[float, ...]] = []
     flattered: list[tuple[float, ...]] = []
     owners = []
-    for index, lead in enumerate(leads):
-        entries.append((lead.more, lead.fewer, lead.each, lead.intricacy / 2, True))
-        seen = lead.learned
-        if seen and seen.each > lead.each:
-            doubt = lead.intricacy + max(seen.bias - 0.5, 0)
+    for index, estimate in enumerate(estimates):
+        entries.append((estimate.more, estimate.fewer, estimate.each, estimate.intricacy / 2, True))
+        seen = estimate.learned
+        if seen and seen.each > estimate.each:
+            doubt = estimate.intricacy + max(seen.bias - 0.5, 0)
             entry = seen.more, seen.fewer, seen.each, doubt, False
-            if lead.each:
+            if estimate.each:
                 flattered.append(entry)
                 owners.append(index)
             else:
@@ -89,22 +89,26 @@ def of_leads(leads: Sequence[Lead], goal: Goal, wary: bool) -> Standings:
     if not flattered:
         return both
     values = both.promise(both.wariness() + 0.25 if wary else 0.25).tolist()
-    chosen = list(range(len(leads)))
-    for place, owner in enumerate(owners, start=len(leads)):
+    chosen = list(range(len(estimates)))
+    for place, owner in enumerate(owners, start=len(estimates)):
         chosen[owner] = place if values[place] > values[owner] else owner
     return both.take(chosen)
 
 
 def of_candidates(candidates: Sequence[Candidate], goal: Goal, wary: bool) -> Standings:
-    """The entry of each candidate's best lead. It stands until the candidate has more runs."""
+    """The entry of each candidate's best estimate. It stands until the candidate has more runs."""
     stale = [c for c in candidates if not _stands(c, goal, wary)]
     if stale:
-        leads = of_leads([lead for candidate in stale for lead in candidate.leads], goal, wary)
-        values = leads.promise(leads.sureness() if wary else 0.25).tolist()
-        entries = leads.table.T.tolist()
-        stops = accumulate(len(candidate.leads) for candidate in stale)
+        estimates = of_estimates(
+            [estimate for candidate in stale for estimate in candidate.estimates], goal, wary
+        )
+        values = estimates.promise(estimates.sureness() if wary else 0.25).tolist()
+        entries = estimates.table.T.tolist()
+        stops = accumulate(len(candidate.estimates) for candidate in stale)
         for candidate, stop in zip(stale, stops, strict=True):
-            best = max(range(stop - 1, stop - 1 - len(candidate.leads), -1), key=values.__getitem__)
+            best = max(
+                range(stop - 1, stop - 1 - len(candidate.estimates), -1), key=values.__getitem__
+            )
             candidate.standings[wary] = Standing(goal, candidate.each, entries[best])
     return Standings(np.array([c.standings[wary].entry for c in candidates]).T, goal)
 

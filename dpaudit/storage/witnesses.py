@@ -127,7 +127,7 @@ def _is_plain_array(value: Any) -> bool:
 
 
 def _pair_at(neighbours: Any, place: tuple[int, bool] | None) -> tuple[Any, Any]:
-    from dpaudit.neighbours.relation import pair_at
+    from dpaudit.neighbours.listed import pair_at
 
     if place is None:
         raise ValueError("JSON could not hold the witness's inputs, and they had no listed place")

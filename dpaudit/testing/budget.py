@@ -4,15 +4,12 @@ import bisect
 import math
 import warnings
 
-from dpaudit import confidence
-from dpaudit.confidence import Counts
-from dpaudit.events.goal import Goal
-from dpaudit.neighbours.loss_sequences import LossSequences
+from dpaudit.claims import Claim, PureDP
+from dpaudit.claims.claim import DETECTION_POWER
+from dpaudit.core.bounds import Counts
+from dpaudit.online.loss_sequences import LossSequences
 from dpaudit.results import AuditResult
 from dpaudit.testing.profiles import DEFAULT_PROFILE, Profile
-
-POWER = 0.9
-"""An excess counts as detectable when it would be shown this often."""
 
 # What a budget assumes, since it is fixed before the search has found any event.
 _EVENT_RATE = 1 / 12
@@ -24,10 +21,10 @@ _BUDGETS = [digits * 10**zeros for zeros in range(2, 11) for digits in range(10,
 
 
 def default_samples(
-    profile: Profile, neighbours: object, goal: Goal, must_detect: float | None
+    profile: Profile, neighbours: object, claim: PureDP, alpha: float, must_detect: float | None
 ) -> int:
     """Enough runs to show the profile's excess, or `must_detect` if that is smaller."""
-    epsilon, delta, alpha = goal.epsilon, goal.delta, goal.alpha
+    epsilon = claim.epsilon
     if epsilon == 0:
         return profile.least_samples
     excess, most = profile.excess, profile.most_samples
@@ -35,10 +32,10 @@ def default_samples(
         # A test's own demand outranks the quick profile's thrift.
         excess, most = min(excess, must_detect), max(most, DEFAULT_PROFILE.most_samples)
     n_actions = neighbours.n_actions if isinstance(neighbours, LossSequences) else 0
-    rate = min(_EVENT_RATE * _FEW_ACTIONS / max(n_actions, _FEW_ACTIONS) + delta, 1.0)
+    rate = min(_EVENT_RATE * _FEW_ACTIONS / max(n_actions, _FEW_ACTIONS) + claim.slack, 1.0)
     if must_detect is not None:
         rate /= _RARER_IF_DEMANDED
-    needed = _samples_to_show(excess, epsilon, delta, alpha * _ALPHA_SHARE, rate, _COUNTED_SHARE)
+    needed = _samples_to_show(excess, claim, alpha * _ALPHA_SHARE, rate, _COUNTED_SHARE)
     if needed is not None and needed <= most:
         return max(needed, profile.least_samples)
     # Even a leak without bound needs about exp(epsilon) runs: past that, spending more is waste.
@@ -59,20 +56,18 @@ def samples_to_detect(result: AuditResult, excess: float) -> int | None:
     counts = result.counts
     counted_share = counts.runs / result.spread / result.samples
     rate = (counts.first_hits + counts.second_hits) / max(counts.runs, 1)
-    return _samples_to_show(
-        excess, result.epsilon, result.delta, result.count_alpha, rate, counted_share
-    )
+    return _samples_to_show(excess, result.claim, result.count_alpha, rate, counted_share)
 
 
 def _samples_to_show(
-    excess: float, epsilon: float, delta: float, alpha: float, rate: float, counted_share: float
+    excess: float, claim: Claim, alpha: float, rate: float, counted_share: float
 ) -> int | None:
     """The least budget of two digits with that power, for an event of this mean rate."""
 
     def is_enough(samples: int) -> bool:
         runs = round(samples * counted_share / 2)
         counts = Counts(round(runs * rate), runs, round(runs * rate), runs)
-        return confidence.power(counts, alpha, epsilon, delta, epsilon * (1 + excess)) >= POWER
+        return claim.power(counts, alpha, claim.limit * (1 + excess)) >= DETECTION_POWER
 
     place = bisect.bisect_left(_BUDGETS, True, key=is_enough)
     return _BUDGETS[place] if place < len(_BUDGETS) else None

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from unittest import SkipTest
 
-from dpaudit.errors import AuditError
-from dpaudit.subjects import name_of
+from dpaudit.errors import AuditError, name_of
 from dpaudit.testing.checks.independent_replicas import independent_replicas
 from dpaudit.testing.checks.inputs_untouched import inputs_untouched
 from dpaudit.testing.checks.legal_actions import legal_actions

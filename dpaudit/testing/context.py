@@ -14,7 +14,7 @@ from dpaudit.testing.profiles import DEFAULT_PROFILE, DEFAULT_SEED, Profile
 
 if TYPE_CHECKING:
     from dpaudit.results import AuditResult
-    from dpaudit.storage.source import Source
+    from dpaudit.subjects.source import Source
     from dpaudit.testing.memory import Memory
 
 Rng = TypeVar("Rng")
@@ -34,7 +34,7 @@ class Ending(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditRecord:
     """One audit that an assertion made."""
 
     number: int
@@ -59,7 +59,7 @@ class RunningTest:
     witness_folder: Path | None = None
     writes_reports: bool = False
     audits: int = 0
-    findings: list[Finding] = field(default_factory=list)
+    records: list[AuditRecord] = field(default_factory=list)
 
     def next_audit(self) -> int:
         self.audits += 1
@@ -67,9 +67,9 @@ class RunningTest:
 
     def forward(self, caught: Collection[Exception], raised: AssertionError) -> None:
         """Note that these failures were not swallowed: `raised` carries them on."""
-        self.findings = [
-            replace(finding, error=raised) if finding.error in caught else finding
-            for finding in self.findings
+        self.records = [
+            replace(audited, error=raised) if audited.error in caught else audited
+            for audited in self.records
         ]
 
     def seeded(self, rng: Rng | None) -> Rng | int:

@@ -13,12 +13,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from dpaudit import report
-from dpaudit.arguments import Seed
-from dpaudit.errors import SubjectError
-from dpaudit.neighbours.loss_sequences import LossSequences
+from dpaudit.errors import SubjectError, name_of
+from dpaudit.online.loss_sequences import LossSequences
 from dpaudit.results import AuditResult
-from dpaudit.subjects import Batched, batched, name_of
-from dpaudit.testing.context import Ending, Finding, current_test
+from dpaudit.running.plan import Seed
+from dpaudit.subjects.forms import Batched, batched
+from dpaudit.testing.context import AuditRecord, Ending, current_test
 from dpaudit.testing.privacy import quiet_audit
 from dpaudit.testing.profiles import DEFAULT_ALPHA
 
@@ -67,7 +67,7 @@ def assert_no_lookahead(
     found = quiet_audit(subject, SamePast(n_actions, horizon), 0.0, stop_early=True, **settings)
     result = _in_plain_terms(found, name_of(function))
     if not result.violated:
-        test.findings.append(Finding(number, Ending.PASSED, result))
+        test.records.append(AuditRecord(number, Ending.PASSED, result))
         return result
     t = found.witness.first[0]
     replay = test.replay or (
@@ -79,7 +79,7 @@ def assert_no_lookahead(
         "An online learner keeps epsilon = 0 between two inputs with the same past.\n\n"
         + report.summary_text(result, replay=replay)
     )
-    test.findings.append(Finding(number, Ending.VIOLATED, result, error))
+    test.records.append(AuditRecord(number, Ending.VIOLATED, result, error))
     raise error
 
 

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from dpaudit import report
-from dpaudit.arguments import Seed, checked_goal
-from dpaudit.auditing import audit
+from dpaudit.auditing import Aim, audit
+from dpaudit.claims import claim_of
+from dpaudit.claims.claim import DETECTION_POWER
 from dpaudit.errors import AuditError
-from dpaudit.events.goal import Aim
 from dpaudit.report.names import file_stem
 from dpaudit.results import AuditResult, Witness
-from dpaudit.storage.source import Source
+from dpaudit.running.plan import Plan, Seed
+from dpaudit.subjects.source import Source
 from dpaudit.testing import budget
-from dpaudit.testing.context import Ending, Finding, RunningTest, audit_name, current_test
+from dpaudit.testing.context import AuditRecord, Ending, RunningTest, audit_name, current_test
 from dpaudit.testing.memory import Memory
 from dpaudit.testing.profiles import DEFAULT_ALPHA
 
@@ -75,7 +76,7 @@ def assert_no_violation(
     result = quiet_audit(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=witnesses, **settings, **options
     )
-    finding = Finding(
+    audited = AuditRecord(
         number, Ending.PASSED, result, source=_source(test, subject, neighbours, options)
     )
 
@@ -92,12 +93,12 @@ def assert_no_violation(
         if kept and memory is not True:
             text, kept = f"{text}\n\n{kept.keep(result)}", None
         error = AssertionError(text)
-        test.findings.append(replace(finding, outcome=Ending.VIOLATED, error=error, memory=kept))
+        test.records.append(replace(audited, outcome=Ending.VIOLATED, error=error, memory=kept))
         raise error
-    if must_detect is not None and result.power(epsilon * (1 + must_detect)) < budget.POWER:
-        test.findings.append(replace(finding, outcome=Ending.UNDERPOWERED))
+    if must_detect is not None and result.power(epsilon * (1 + must_detect)) < DETECTION_POWER:
+        test.records.append(replace(audited, outcome=Ending.UNDERPOWERED))
         raise AssertionError(_underpowered_text(result, must_detect, test.replay))
-    test.findings.append(finding)
+    test.records.append(audited)
     return result
 
 
@@ -129,7 +130,7 @@ def assert_violation(
     )
     outcome = Ending.CONTROL if result.violated else Ending.MISSED
     source = _source(test, subject, neighbours, options)
-    test.findings.append(Finding(number, outcome, result, source=source))
+    test.records.append(AuditRecord(number, outcome, result, source=source))
     if not result.violated:
         raise AssertionError(
             f"A violation was expected, but {result.samples:,} runs showed none.\n\n"
@@ -168,8 +169,8 @@ def _budget(
             raise ValueError("must_detect is a fraction of epsilon, so it needs epsilon > 0")
     if samples is not None:
         return samples
-    goal = checked_goal(epsilon, delta, alpha, test.profile.least_samples)
-    return budget.default_samples(test.profile, neighbours, goal, must_detect)
+    claim, plan = claim_of(epsilon, delta), Plan.checked(alpha, test.profile.least_samples)
+    return budget.default_samples(test.profile, neighbours, claim, plan.alpha, must_detect)
 
 
 def _source(
@@ -178,7 +179,7 @@ def _source(
     """How `dpaudit replay` can import the subject. Only the test's own frames can tell."""
     if not test.writes_reports:
         return None
-    from dpaudit.loading import source_of
+    from dpaudit.storage.describing import source_of
 
     return source_of(subject, neighbours, event=options.get("event"))
 
@@ -215,6 +216,6 @@ def _underpowered_text(result: AuditResult, excess: float, replay: str | None) -
     return (
         f"UNDERPOWERED  {result.samples:,} runs found no violation, but would show an excess of "
         f"{excess:.0%} (a true loss of {loss:.3g}) only {math.floor(100 * result.power(loss))}% of "
-        f"the time.\nmust_detect asks for {budget.POWER:.0%}. {remedy}\n\n"
+        f"the time.\nmust_detect asks for {DETECTION_POWER:.0%}. {remedy}\n\n"
         + report.summary_text(result, replay=replay)
     )

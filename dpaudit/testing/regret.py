@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from scipy import special
 
 import dtol
-from dpaudit.subjects import name_of
+from dpaudit.errors import name_of
 from dpaudit.testing.context import current_test
 from dpaudit.testing.profiles import DEFAULT_ALPHA
 

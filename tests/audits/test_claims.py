@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.gallery import audit_claim
-from dpaudit.claims.planning import plan_audits
+from dpaudit.claim_files.planning import plan_audits
 from dtol.registry import LEARNER_NAMES, takes_epsilon
 
 AUDITS = Path(__file__).parents[2] / "audits"

@@ -2,7 +2,7 @@
 
 from unittest import SkipTest
 
-from dpaudit.neighbours.loss_sequences import LossSequences
+from dpaudit.online.loss_sequences import LossSequences
 from dpaudit.testing.checks.trial import Trial
 from dpaudit.testing.privacy import assert_no_violation
 

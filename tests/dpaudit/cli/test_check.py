@@ -10,7 +10,7 @@ import pytest
 import dpaudit
 import dtol
 from dpaudit.cli.machines import default_workers
-from dpaudit.subjects import Factory
+from dpaudit.subjects.forms import Factory
 from dtol.parallel import available_cores
 
 LEARNER = "check rnm-ftnl --epsilon 1 --actions 4 --horizon 7 --samples 40000 --alpha 1e-6 --seed 0"

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dpaudit.claims.planning import plan_audits
+from dpaudit.claim_files.planning import plan_audits
 
 LEAKY = "[set]\nkeep = 0.95"
 

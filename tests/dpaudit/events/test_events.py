@@ -15,7 +15,7 @@ from dpaudit.events import features
 from dpaudit.events.codec import event_from_json, event_to_json
 from dpaudit.events.event import AllOf, Among, Interval, Reading, Scored
 from dpaudit.events.given import as_event
-from dpaudit.online import as_actions
+from dpaudit.online.actions import as_actions
 from dpaudit.outputs.objects import as_batch
 from dpaudit.outputs.parts import Part
 

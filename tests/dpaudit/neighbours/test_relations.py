@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dpaudit
-from dpaudit.neighbours.custom import space_of
+from dpaudit.neighbours.custom import relation_of
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=40)
 seeds = st.integers(0, 2**32)
@@ -18,7 +18,7 @@ seeds = st.integers(0, 2**32)
 def pairs_of(relation, seed, positions):
     """Proposals, then the variations and simplifications met on a random walk from one of them."""
     rng = np.random.default_rng(seed)
-    space = space_of(relation)
+    space = relation_of(relation).proposer()
     recipes = list(islice(space.recipes(rng), 60))
     latest = recipes
     for _ in range(3):

@@ -3,11 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from dpaudit import confidence
-from dpaudit.confidence import Counts
+from dpaudit.claims import claim_of
+from dpaudit.core.bounds import Counts
 from dpaudit.events.event import Among
+from dpaudit.online.actions import ActionCounts
 from dpaudit.outputs.parts import Part
-from dpaudit.results import ActionCounts, AuditResult, SearchSummary, Witness
+from dpaudit.results import AuditResult, SearchSummary, Witness
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def make_result():
 
     def make(hits=(5000, 680), delta=0.0, spread=1.0, **changes):
         counts = Counts(hits[0], 40_000, hits[1], 40_100)
-        bound = confidence.epsilon_lower(counts.thinned(spread), 0.05, delta)
+        bound = claim_of(1.0, delta).lower_bound(counts.thinned(spread), 0.05)
         witness = Witness(
             np.array([[0.0, 1.0], [0.0, 0.0]]),
             np.array([[1.0, 0.0], [0.0, 0.0]]),

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+from dpaudit.online.actions import ActionCounts
 from dpaudit.report import read_report, write_index, write_report
 from dpaudit.report.ci import junit_xml, markdown_summary
 from dpaudit.report.index import index_html
@@ -17,7 +18,6 @@ from dpaudit.report.names import file_stem, replay_line
 from dpaudit.report.outcomes import Outcome
 from dpaudit.report.plots import sweep_plot
 from dpaudit.report.schema import ClaimRecord, report_of
-from dpaudit.results import ActionCounts
 
 HOSTILE = "<script>x</script> | [a](b) ``` *c* $\\d$ \x1b[2J\n# e"
 

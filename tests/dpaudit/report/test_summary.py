@@ -80,3 +80,12 @@ def test_rounding_never_strengthens_a_bound():
     assert wording.confidence(0.05 / 9) == "99.44% confidence"
     assert wording.confidence(1e-6) == "99.9999% confidence"
     assert wording.percent(999_990, 1_000_000) == "99.999%"
+
+
+@pytest.mark.parametrize(
+    ("first_hits", "second_hits", "capped"), [(20, 0, True), (0, 0, False), (500, 100, False)]
+)
+def test_a_bound_is_capped_when_only_one_input_gives_the_event(
+    make_result, first_hits, second_hits, capped
+):
+    assert make_result(counts=Counts(first_hits, 1000, second_hits, 1000)).capped == capped

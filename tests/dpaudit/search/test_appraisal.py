@@ -2,18 +2,19 @@
 
 from dataclasses import replace
 
+from dpaudit.claims import claim_of
 from dpaudit.events.event import Interval
-from dpaudit.events.goal import Goal
 from dpaudit.outputs.parts import Part
 from dpaudit.search.appraisal import choose
-from dpaudit.search.candidates import Candidate, Lead
+from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.goal import Goal
 
-GOAL = Goal(epsilon=1.0, delta=0.0, alpha=0.05, runs=10**6)
+GOAL = Goal(claim_of(1.0), alpha=0.05, runs=10**6)
 
 
 def candidate(*counts, each=10**6):
-    leads = [Lead(Interval(Part(), 0, None), False, None, *hits, each) for hits in counts]
-    return Candidate(counts, leads, each=each)
+    estimates = [Estimate(Interval(Part(), 0, None), False, None, *hits, each) for hits in counts]
+    return Candidate(counts, estimates, each=each)
 
 
 def best(field, goal=GOAL):
@@ -23,8 +24,8 @@ def best(field, goal=GOAL):
 def test_further_runs_change_the_ranking():
     steady, lucky = candidate((300_000, 100_000)), candidate((4000, 500), each=10_000)
     assert best([steady, lucky]) is lucky
-    lucky.each = lucky.leads[0].each = 10**6
-    lucky.leads[0].more, lucky.leads[0].fewer = 400_000, 200_000
+    lucky.each = lucky.estimates[0].each = 10**6
+    lucky.estimates[0].more, lucky.estimates[0].fewer = 400_000, 200_000
     assert best([steady, lucky]) is steady
 
 

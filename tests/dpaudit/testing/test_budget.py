@@ -3,14 +3,15 @@ import warnings
 import pytest
 
 from dpaudit import LossSequences
-from dpaudit.arguments import checked_goal
+from dpaudit.claims import claim_of
 from dpaudit.testing.budget import default_samples
 from dpaudit.testing.profiles import PROFILES
 
 
 def budget(epsilon, profile="ci", delta=0.0, alpha=1e-6, must_detect=None, n_actions=2):
-    goal = checked_goal(epsilon, delta, alpha, 1_000)
-    return default_samples(PROFILES[profile], LossSequences(n_actions, 3), goal, must_detect)
+    return default_samples(
+        PROFILES[profile], LossSequences(n_actions, 3), claim_of(epsilon, delta), alpha, must_detect
+    )
 
 
 def test_many_actions_take_runs_in_proportion():

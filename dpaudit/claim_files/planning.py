@@ -1,0 +1,163 @@
+"""From paths to audits that are known to be well formed, before any of them is run."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from dpaudit.claim_files.changes import code_files, fingerprint
+from dpaudit.claim_files.relations import REAL_DATA, build_relation
+from dpaudit.claim_files.schema import ClaimFile, parse_claim_file, sweep_hint, sweep_points
+from dpaudit.report.names import file_stem
+from dpaudit.report.schema import ClaimRecord
+from dpaudit.running.plan import Plan
+from dpaudit.storage.values import to_json
+from dpaudit.subjects.loading import SettingError, load_subject, name_subject
+from dpaudit.subjects.references import load_reference, rebased
+from dpaudit.subjects.source import Source
+
+
+@dataclasses.dataclass(frozen=True)
+class PlannedAudit:
+    """One point of one claim. It holds references, so that no loss matrix waits in memory."""
+
+    name: str
+    claim: ClaimFile
+    alpha: float
+    """This point's equal share of the claim's alpha."""
+    source: Source
+    record: ClaimRecord
+
+    @property
+    def stem(self) -> str:
+        return file_stem(self.name)
+
+
+def plan_audits(paths: Sequence[Path]) -> list[PlannedAudit]:
+    """The audits of all claim files in `paths`. One ValueError lists the fault of each bad file."""
+    planned: list[PlannedAudit] = []
+    owners: dict[str, Path] = {}
+    faults = []
+    for path, default_name in _claim_files(paths):
+        try:
+            audits = _plan_file(path, default_name)
+        except (ValueError, OSError) as error:
+            faults.append(str(error))
+            continue
+        names = [audits[0].record.name, *(audit.name for audit in audits)]
+        if taken := next((name for name in names if name in owners), None):
+            faults.append(f"{path}: name: {taken!r} is also the name of {owners[taken]}")
+        owners |= dict.fromkeys(names, path)
+        planned += audits
+    if faults:
+        raise ValueError("\n".join(faults))
+    return planned
+
+
+def load_event(reference: str | None) -> Any:
+    """The user's own event: a predicate on one output, or a set of outputs."""
+    if reference is None:
+        return None
+    event = load_reference(reference)
+    if not (callable(event) or isinstance(event, set | frozenset | list | tuple)):
+        raise ValueError(f"{reference} is neither a predicate nor a set of outputs")
+    return event
+
+
+def _claim_files(paths: Sequence[Path]) -> list[tuple[Path, str]]:
+    """Each file once, with its default name: its path below the folder that all were found in."""
+    files: dict[str, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise ValueError(f"there is no file or folder {path}")
+        found = sorted(_files_below(path), key=_without_suffix) if path.is_dir() else [path]
+        if not found:
+            raise ValueError(f"{path} holds no claim file (*.toml)")
+        files |= {os.path.abspath(file): file for file in found}
+    top = os.path.commonpath([os.path.abspath(p if p.is_dir() else p.parent) for p in paths])
+    return [
+        (file, Path(absolute).relative_to(top).with_suffix("").as_posix())
+        for absolute, file in files.items()
+    ]
+
+
+def _without_suffix(path: Path) -> Path:
+    return path.with_suffix("")
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    for path in folder.rglob("*.[tT][oO][mM][lL]"):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not hidden and path.name != "pyproject.toml":
+            yield path
+
+
+def _plan_file(path: Path, default_name: str) -> list[PlannedAudit]:
+    text = path.read_bytes()
+    data = parse_claim_file(path, text)
+    audits = []
+    with _blamed_on(str(path)):
+        points = sweep_points(data)
+        sources = [_checked_source(claim, point, path.parent) for point, claim in points]
+        digest = fingerprint(text, set().union(*map(_files_behind, sources)))
+    for (point, claim), source in zip(points, sources, strict=True):
+        record = ClaimRecord(
+            name=claim.name or default_name,
+            file=path.as_posix(),
+            description=claim.description,
+            expect=claim.expect,
+            family_alpha=claim.alpha,
+            point={key: to_json(value) for key, value in point.items()},
+            fingerprint=digest,
+        )
+        swept = ", ".join(f"{key}={value}" for key, value in point.items())
+        name = f"{record.name} ({swept})" if point else record.name
+        audits.append(PlannedAudit(name, claim, claim.alpha / len(points), source, record))
+    return audits
+
+
+def _checked_source(claim: ClaimFile, point: dict[str, Any], folder: Path) -> Source:
+    """Build all that the audit will need, and keep only the references."""
+    Plan.checked(claim.alpha, claim.samples)
+    try:
+        source = name_subject(rebased(claim.subject, folder), claim.set, claim.epsilon)
+        load_subject(source, claim.epsilon)
+    except SettingError as error:
+        swept = next((key for key in point if key in claim.set and repr(key) in str(error)), None)
+        if swept is None:
+            raise ValueError(f"{'set' if claim.set else 'subject'}: {error}") from None
+        hint = "" if "did you mean" in str(error) else sweep_hint(swept, claim)
+        raise ValueError(f"sweep.{swept}: {error}{hint}") from None
+    except ValueError as error:
+        raise ValueError(f"subject: {error}") from None
+    table = dict(claim.neighbours)
+    if isinstance(table.get("kind"), str):
+        table["kind"] = rebased(table["kind"], folder)
+    if isinstance(table.get("losses"), str) and table["losses"] != REAL_DATA:
+        table["losses"] = os.path.join(folder, os.path.expanduser(table["losses"]))
+    build_relation(table)
+    with _blamed_on("event"):
+        event = None if claim.event is None else rebased(claim.event, folder)
+        load_event(event)
+    return dataclasses.replace(source, neighbours=table, event=event)
+
+
+def _files_behind(source: Source) -> set[Path]:
+    table = source.neighbours or {}
+    kind = table.get("kind", "")
+    references = [source.subject, source.event, kind if ":" in kind else None]
+    files = set().union(*(code_files(reference) for reference in references if reference))
+    losses = Path(str(table.get("losses", REAL_DATA)))
+    return files | {losses} if losses.is_file() else files
+
+
+@contextlib.contextmanager
+def _blamed_on(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None

@@ -1,0 +1,140 @@
+"""A neighbour relation from its table: in a claim file, on the command line or in a report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+import dpaudit
+import dtol
+from dpaudit.claim_files.tables import AnyCase, TomlTable, Whole
+from dpaudit.subjects.loading import call_with
+from dpaudit.subjects.references import load_reference
+from dtol.spelling import suggestion
+
+DEFAULT_KIND = "loss-sequences"
+REAL_DATA = "randhie"
+
+Notify = Callable[[str], None]
+
+
+class _RelationTable(TomlTable):
+    def build(self, notify: Notify) -> Any:
+        raise NotImplementedError
+
+    def given(self) -> dict[str, Any]:
+        """The keys that the table sets. The others keep the relation's own defaults."""
+        return {key: getattr(self, key) for key in self.model_fields_set}
+
+
+class _LossTable(_RelationTable):
+    n_actions: Whole | None = None
+    horizon: Whole | None = None
+    change: Annotated[Literal["round", "entry", "monotone"], AnyCase] = "round"
+    losses: str | None = None
+
+    def build(self, notify: Notify) -> Any:
+        if self.losses is None:
+            if self.n_actions is None or self.horizon is None:
+                raise ValueError("n_actions and horizon are required, unless losses gives them")
+            return dpaudit.LossSequences(self.n_actions, self.horizon, change=self.change)
+        losses = _read_losses(self.losses, notify)
+        horizon, n_actions = losses.shape
+        for noun, asked, found in [
+            ("actions", self.n_actions, n_actions),
+            ("rounds", self.horizon, horizon),
+        ]:
+            if asked not in (None, found):
+                raise ValueError(f"{self.losses} has {found} {noun}, not the {asked} asked for")
+        return dpaudit.LossSequences(n_actions, horizon, change=self.change, around=losses)
+
+
+class _VectorTable(_RelationTable):
+    size: Whole
+    norm: Annotated[Literal["l1", "linf"], AnyCase] | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def build(self, notify: Notify) -> Any:
+        return dpaudit.Vectors(**self.given())
+
+
+class _RecordTable(_RelationTable):
+    values: Annotated[list[Any], Field(strict=False)]
+    size: Whole
+    change: Annotated[Literal["add-remove", "replace"], AnyCase] | None = None
+
+    def build(self, notify: Notify) -> Any:
+        return dpaudit.Records(**self.given())
+
+
+class _PairTable(_RelationTable):
+    pairs: list[Any]
+
+    def build(self, notify: Notify) -> Any:
+        return dpaudit.Pairs(self.pairs)
+
+
+_KINDS: dict[str, type[_RelationTable]] = {
+    DEFAULT_KIND: _LossTable,
+    "vectors": _VectorTable,
+    "records": _RecordTable,
+    "pairs": _PairTable,
+}
+
+
+def build_relation(table: Mapping[str, Any], notify: Notify = lambda _: None) -> Any:
+    """The relation that `table` describes. `notify` hears what a loss file held besides losses."""
+    kind = _kind_of(table)
+    settings = {key: value for key, value in table.items() if key != "kind"}
+    checked = _KINDS[kind].checked(settings, "neighbours.") if kind in _KINDS else None
+    try:
+        return checked.build(notify) if checked else _imported(kind, settings)
+    except (ValueError, TypeError, OSError) as error:
+        raise ValueError(f"neighbours: {error}") from None
+
+
+def keys_of(table: Mapping[str, Any]) -> set[str]:
+    """The keys that belong to the table's kind of relation."""
+    kind = _kind_of(table)
+    return set(_KINDS[kind].model_fields if kind in _KINDS else table) - {"kind"}
+
+
+def _kind_of(table: Mapping[str, Any]) -> str:
+    kind = table.get("kind", DEFAULT_KIND)
+    if isinstance(kind, str) and ":" in kind:
+        return kind
+    spelt = str(kind).strip().lower().replace("_", "-")
+    if spelt not in _KINDS:
+        hint = suggestion(spelt, _KINDS)
+        raise ValueError(f"neighbours.kind: {kind!r} is no import path and no known kind{hint}")
+    return spelt
+
+
+def _imported(reference: str, settings: Mapping[str, Any]) -> Any:
+    found = load_reference(reference)
+    if isinstance(found, type) or (callable(found) and not hasattr(found, "check")):
+        found = call_with(found, settings)
+    elif settings:
+        raise ValueError(f"{reference} is ready-made, and takes no {', '.join(settings)}")
+    if isinstance(found, list | tuple):
+        return dpaudit.Pairs(found)
+    if not hasattr(found, "check"):
+        raise ValueError(
+            f"{reference} gives a {type(found).__name__}, not a relation or a list of pairs"
+        )
+    return found
+
+
+def _read_losses(name: str, notify: Notify) -> Any:
+    if name == REAL_DATA:
+        return dtol.randhie_losses()
+    from dtol.loss_files import read_loss_file
+
+    file = read_loss_file(Path(name))
+    if file.skipped:
+        notify(f"{name}: skipped {', '.join(file.skipped)}")
+    return file.losses

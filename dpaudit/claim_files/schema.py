@@ -1,0 +1,128 @@
+"""One claim file, and the points of its sweep."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from dpaudit.claim_files.relations import keys_of
+from dpaudit.claim_files.tables import TomlTable, Whole
+from dpaudit.report.schema import Expectation
+from dpaudit.storage.documents import check_version
+from dpaudit.storage.values import UnstorableError, to_json
+from dtol.spelling import suggestion
+
+FORMAT_VERSION = 1
+MOST_POINTS = 1000
+_CLAIMED = ("epsilon", "delta")
+_SUBTABLES = ("set", "neighbours")
+
+
+def _as_verdict(value: Any) -> Any:
+    """Reports say "no violation found", and people copy it from there."""
+    if not isinstance(value, str):
+        return value
+    return " ".join(value.lower().replace("_", " ").replace("-", " ").split()).removesuffix(
+        " found"
+    )
+
+
+class ClaimFile(TomlTable):
+    """One audit: a claim file with a single value for each swept key."""
+
+    format_version: Annotated[int, Field(ge=1)] = FORMAT_VERSION
+    name: Annotated[str, Field(min_length=1)] | None = None
+    description: str = ""
+    subject: str
+    epsilon: Annotated[float, Field(ge=0)]
+    delta: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    samples: Annotated[Whole, Field(gt=0)] = 1_000_000
+    seed: Annotated[Whole, Field(ge=0)] = 0
+    stop_early: bool = False
+    float_bits: bool = False
+    event: str | None = None
+    expect: Annotated[Expectation, BeforeValidator(_as_verdict)] = "no violation"
+    set: dict[str, Any] = Field(default_factory=dict)
+    neighbours: dict[str, Any]
+    sweep: dict[str, Any] = Field(default_factory=dict)
+
+
+def parse_claim_file(path: Path, content: bytes) -> dict[str, Any]:
+    """The tables of a claim file, in a format that this release knows."""
+    try:
+        data = tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path}: TOML must be saved as UTF-8 ({error})") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{path}: not valid TOML: {error}") from None
+    if type(version := data.get("format_version")) is int:
+        check_version(version, FORMAT_VERSION, path)
+    return data
+
+
+def sweep_points(data: dict[str, Any]) -> list[tuple[dict[str, Any], ClaimFile]]:
+    """Each combination of the swept values, with its claim. A file without a sweep has one."""
+    # All else is checked first, so that a fault there is not blamed on the sweep.
+    base = ClaimFile.checked({"epsilon": 0.0} | data)
+    _check_placement(base)
+    axes = _axes(base.sweep)
+    size = math.prod(map(len, axes.values()))
+    if size > MOST_POINTS:
+        raise ValueError(f"sweep: {size:,} points are more than the limit of {MOST_POINTS:,}")
+    points = []
+    for combination in itertools.product(*axes.values()):
+        point = dict(zip(axes, combination, strict=True))
+        merged = data | {table: dict(getattr(base, table)) for table in _SUBTABLES}
+        for key, value in point.items():
+            table, name = _home_of(key, base)
+            (merged[table] if table else merged)[name] = value
+        points.append((point, ClaimFile.checked(merged)))
+    return points
+
+
+def _check_placement(claim: ClaimFile) -> None:
+    for table in (*_SUBTABLES, "sweep"):
+        for key, value in getattr(claim, table).items():
+            try:
+                to_json(value)
+            except UnstorableError:
+                raise ValueError(f"{table}.{key}: write a date or a time in quotes") from None
+    if ":" not in str(claim.neighbours.get("kind")):
+        for key in claim.neighbours.keys() & ClaimFile.model_fields.keys():
+            raise ValueError(f"neighbours.{key}: this key belongs above the file's first [table]")
+
+
+def _axes(sweep: dict[str, Any]) -> dict[str, list[Any]]:
+    axes: dict[str, Any] = {}
+    for key, entry in sweep.items():
+        if key in _SUBTABLES and isinstance(entry, dict):
+            axes |= {f"{key}.{name}": listed for name, listed in entry.items()}
+        else:
+            axes[key] = entry
+    for key, listed in axes.items():
+        if not isinstance(listed, list) or not listed:
+            raise ValueError(f"sweep.{key}: should be a list of one or more values, not {listed!r}")
+        if len(set(map(str, listed))) < len(listed):
+            raise ValueError(f"sweep.{key}: a value is listed twice")
+    return axes
+
+
+def _home_of(key: str, claim: ClaimFile) -> tuple[str | None, str]:
+    """The table that a swept key belongs to (None for the top level), and its name there."""
+    table, dot, name = key.partition(".")
+    if dot and table in _SUBTABLES:
+        return table, name
+    if key in _CLAIMED:
+        return None, key
+    return "neighbours" if key in keys_of(claim.neighbours) else "set", key
+
+
+def sweep_hint(key: str, claim: ClaimFile) -> str:
+    """The nearest key of the claim or its relation, for a swept key that the subject refused."""
+    return suggestion(key, [*_CLAIMED, *sorted(keys_of(claim.neighbours))])

@@ -1,0 +1,1 @@
+"""All that an audit knows of learners, loss matrices and actions."""

@@ -1,0 +1,131 @@
+"""Outputs that are action sequences, and the table of how often each action was played."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpaudit.outputs.arrays import ArrayBatch, around, is_within, lengths_of
+from dpaudit.outputs.parts import MAX_PARTS, Batch, Column, Part
+from dpaudit.outputs.table import Table
+
+_MAX_COUNTED_CELLS = 1 << 20
+
+
+class ActionBatch(Batch):
+    """Action sequences, with one row of `actions` for each span of rounds that share an action."""
+
+    def __init__(self, actions: Column, starts: Sequence[int], horizon: int) -> None:
+        self.actions = actions
+        self.starts = starts
+        self.horizon = horizon
+        self.size = actions.shape[1]
+
+    @property
+    def width(self) -> int:
+        return len(self.starts)
+
+    def each(self) -> Iterable[Any]:
+        lengths = np.diff([*self.starts, self.horizon])
+        return (run.repeat(lengths) for run in self.actions.T.astype(np.int64))
+
+    def read(self, part: Part) -> Column:
+        if part.aspect == "length" and not part.path:
+            return np.full(self.size, self.horizon)
+        match part.path:
+            case (int(t),) if 0 <= t < self.horizon and part.aspect in ("value", "action"):
+                row: Column = self.actions[bisect_right(self.starts, t) - 1]
+                return row
+        return np.full(self.size, np.nan)
+
+    def merged(self) -> ActionBatch:
+        """The same runs, with adjacent spans joined where no run tells them apart."""
+        differs = np.ones(self.width, dtype=bool)
+        differs[1:] = (self.actions[1:] != self.actions[:-1]).any(axis=1)
+        if differs.all():
+            return self
+        starts = np.asarray(self.starts)[differs].tolist()
+        return ActionBatch(self.actions[differs], starts, self.horizon)
+
+    def table(self, focus: Sequence[int]) -> Table:
+        """The spans to learn from; of too many, those around `focus` and a spread of the rest."""
+        spans = self.merged()
+        starts, actions = spans.starts, spans.actions
+        if spans.width > MAX_PARTS:
+            chosen = around(spans.width, [bisect_right(starts, t) - 1 for t in focus])
+            starts, actions = [starts[i] for i in chosen], actions[chosen]
+        return Table(
+            tuple(Part((t,), "action") for t in starts),
+            actions,
+            lengths_of((self.horizon,)),
+            spans=True,
+        )
+
+
+def as_actions(batch: Batch, horizon: int, n_actions: int) -> Batch:
+    """A function's outputs as action sequences, if that is what they all are."""
+    if not isinstance(batch, ArrayBatch) or batch.array.shape[1:] != (horizon,):
+        return batch
+    array = batch.array
+    if not is_within(array, n_actions - 1):
+        return batch
+    actions = array.astype(np.min_scalar_type(n_actions - 1))
+    if array.dtype.kind == "f" and not np.array_equal(actions, array):
+        return batch
+    return ActionBatch(np.ascontiguousarray(actions.T), range(horizon), horizon)
+
+
+@dataclass(frozen=True, eq=False)
+class Plays:
+    """How often each action was played in each span of rounds, in some runs of one input."""
+
+    starts: tuple[int, ...]
+    stop: int
+    counts: Column
+    runs: int
+
+    @staticmethod
+    def of(batch: Batch, n_actions: int) -> Plays | None:
+        """None unless the outputs are actions, and few enough to tabulate."""
+        spans = batch.merged() if isinstance(batch, ActionBatch) else None
+        if spans is None or spans.width * n_actions > _MAX_COUNTED_CELLS:
+            return None
+        counts = np.array([np.bincount(row, minlength=n_actions) for row in spans.actions])
+        return Plays(tuple(spans.starts), spans.horizon, counts, spans.size)
+
+    def __add__(self, other: Plays) -> Plays:
+        starts = tuple(sorted({*self.starts, *other.starts}))
+        return Plays(starts, self.stop, self.on(starts) + other.on(starts), self.runs + other.runs)
+
+    def on(self, starts: Sequence[int]) -> Column:
+        """The counts on finer spans."""
+        return self.counts[np.searchsorted(self.starts, starts, side="right") - 1]
+
+
+@dataclass(frozen=True, eq=False)
+class ActionCounts:
+    """How often each action was played, on fresh runs of both inputs of the witness."""
+
+    starts: tuple[int, ...]
+    """The first round of each span (a round or an epoch); the last span ends before `stop`."""
+    stop: int
+    first: NDArray[np.int64]
+    """Shape (spans, n_actions)."""
+    second: NDArray[np.int64]
+    first_runs: int
+    second_runs: int
+
+
+def action_counts(first: Plays | None, second: Plays | None) -> ActionCounts | None:
+    """The plays on both inputs, on spans that are split wherever either splits them."""
+    if first is None or second is None:
+        return None
+    starts = (first + second).starts
+    return ActionCounts(
+        starts, first.stop, first.on(starts), second.on(starts), first.runs, second.runs
+    )

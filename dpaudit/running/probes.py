@@ -1,0 +1,80 @@
+"""A first few runs of a subject: how large its outputs are, and whether its noise is fresh."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpaudit.core.independence import refuse_repeated_calls
+from dpaudit.errors import SubjectError
+from dpaudit.outputs.parts import Batch
+from dpaudit.running.experiment import Experiment
+
+MAX_OUTPUT_SIZE = 2_000_000
+_MEASURING_RUNS = 2
+_OBJECT_CELLS = 64
+"""An output that is a Python object of its own takes the room of about this many numbers."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """What one run of a subject amounts to, told from its form and never from a clock."""
+
+    width: int
+    """The numbers in one output."""
+    cells: int
+    """Those that one run may hold while it works."""
+    effort: float
+    """Its cost, where 1 is that of a mechanism without rounds."""
+    runs: int
+    """How many runs it took to find out."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A job that finds the size of a run, and compares two batches of `rows` runs an input."""
+
+    recipe: Hashable
+    rows: int
+
+    @property
+    def runs(self) -> int:
+        return _MEASURING_RUNS + 4 * self.rows
+
+    def run(self, experiment: Experiment) -> Size:
+        mechanism = experiment.mechanisms(self.recipe)[0]
+        batch = mechanism.draw(_MEASURING_RUNS, np.random.default_rng(0))
+        _refuse_oversized(batch)
+        width = max(batch.width, 1)
+        cells, effort = mechanism.cost(width)
+        if not mechanism.is_batched:
+            return Size(width, max(cells, _OBJECT_CELLS), effort, _MEASURING_RUNS)
+        for side in (0, 1):
+            calls = (digests(self.recipe, experiment, seed, self.rows, side) for seed in (1, 2))
+            refuse_repeated_calls(*calls)
+        return Size(width, cells, effort, self.runs)
+
+
+def digests(
+    recipe: Hashable, experiment: Experiment, seed: int, size: int, side: int = 0
+) -> list[bytes]:
+    """A short fingerprint of each of `size` outputs on one input."""
+    mechanism, rng = experiment.mechanisms(recipe)[side], np.random.default_rng(seed)
+    found: list[bytes] = []
+    # While nothing is known of the size of an output, only a few are asked for.
+    piece = size if mechanism.known_width else _MEASURING_RUNS
+    while len(found) < size:
+        batch = mechanism.draw(min(piece, size - len(found)), rng)
+        _refuse_oversized(batch)
+        found += mechanism.digests(batch)
+        piece = max(1, MAX_OUTPUT_SIZE // max(batch.width, 1))
+    return found
+
+
+def _refuse_oversized(batch: Batch) -> None:
+    if batch.width > MAX_OUTPUT_SIZE:
+        raise SubjectError(
+            f"One output holds {batch.width:,} numbers, past the limit of {MAX_OUTPUT_SIZE:,}."
+        )

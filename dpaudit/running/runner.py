@@ -1,0 +1,133 @@
+"""Spending an audit's runs: the budget, the size of a chunk, and the runs that failed."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from dpaudit.core.protocols import Job, Result
+from dpaudit.errors import SubjectError
+from dpaudit.running.experiment import Experiment
+from dpaudit.running.probes import Measure, digests
+from dpaudit.running.workers import Workers, open_workers
+from dpaudit.subjects.functions import Failures
+from dtol.parallel import PoolError
+
+_CHUNK_CELLS, _LARGEST_CHUNK = 1 << 19, 1 << 15
+"""A chunk's numbers stay in the processor's cache."""
+_MOST_PROBED_ROWS = 64
+
+Progress = Callable[[int, int], object]
+
+
+@dataclass(frozen=True)
+class _Metered:
+    """A job that also brings back the exceptions of its runs."""
+
+    job: Job[Any]
+
+    @property
+    def runs(self) -> int:
+        return self.job.runs
+
+    def run(self, experiment: Experiment) -> tuple[Any, int, Failures]:
+        experiment.failures.take()  # those of a probe, or of a job that did not end
+        return self.job.run(experiment), self.runs, experiment.failures.take()
+
+
+class Runner:
+    """Runs jobs, and keeps the account of runs. It holds no seed: each job brings its own."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        workers: Workers,
+        first_recipe: Hashable,
+        samples: int,
+        progress: Progress | None,
+    ) -> None:
+        self.failures = Failures()
+        self._experiment, self._workers = experiment, workers
+        self._samples, self._progress = samples, progress
+
+        workers.check_copies(partial(digests, first_recipe))
+        (size,) = workers.map([Measure(first_recipe, rows=min(_MOST_PROBED_ROWS, samples // 100))])
+        self._measuring_runs: int = size.runs
+        self._job_runs = self._charge_on_failure = 0
+        self._tolerant = self._any_output = False
+        self.chunk: int = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // size.cells) // 2)
+        """The most runs in one chunk; an even number."""
+        self.width, self.effort = size.width, size.effort
+
+    @property
+    def spent(self) -> int:
+        return self._workers.spent + self._measuring_runs + self._job_runs
+
+    @property
+    def left(self) -> int:
+        return self._samples - self._workers.reserved - self._measuring_runs - self._job_runs
+
+    def is_full_size(self, recipe: Hashable) -> bool:
+        """Whether the pair is as large as the claim's inputs; ValueError if it is illegal."""
+        return self._experiment.relation.is_full_size(*self._experiment.inputs(recipe))
+
+    def run(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
+        """The result of each job, in order."""
+        if self._tolerant:
+            # Should one fail, there is no telling how many workers have run, so all are charged.
+            jobs = list(jobs)
+            self._charge_on_failure = self._job_runs + sum(job.runs for job in jobs)
+        for result, runs, failures in self._workers.map(map(_Metered, jobs)):
+            self._job_runs += runs
+            self._any_output |= failures.counts.total() < runs
+            self.failures.absorb(failures)
+            if self._progress:
+                self._progress(self.spent, self._samples)
+            yield result
+
+    @contextmanager
+    def tolerating_refusal(self, report_exceptions: bool) -> Iterator[None]:
+        """Leave the block, and go on with the audit, if the subject fails but its worker lives."""
+        before, self._tolerant = copy.deepcopy(self.failures), True
+        try:
+            yield
+        except SubjectError as error:
+            if isinstance(error.__cause__, PoolError):
+                raise
+            self._job_runs = self._charge_on_failure
+        finally:
+            self._tolerant = False
+            if not report_exceptions:
+                self.failures = before
+
+    def require_some_output(self) -> None:
+        """Refuse a subject whose every run so far has raised."""
+        if self._job_runs and not self._any_output:
+            raise SubjectError(
+                f"Every run of the subject raised an exception:\n{self.failures.first_traceback}"
+            )
+
+
+@contextmanager
+def open_runner(
+    experiment: Experiment,
+    first_recipe: Hashable,
+    samples: int,
+    workers: int,
+    executor: Executor | None,
+    timeout: float | None,
+    progress: Progress | None,
+) -> Iterator[Runner]:
+    """A runner that has probed the subject on the pair of `first_recipe`."""
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be a function of (runs, samples), got {progress!r}")
+    experiment.inputs(first_recipe)  # an illegal pair is refused before any worker starts
+    with open_workers(
+        experiment, samples=samples, workers=workers, executor=executor, timeout=timeout
+    ) as pool:
+        yield Runner(experiment, pool, first_recipe, samples, progress)

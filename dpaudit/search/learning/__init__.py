@@ -1,0 +1,1 @@
+"""Learning events from runs. What an event means is defined in `dpaudit.events`."""

@@ -1,0 +1,150 @@
+"""The binned runs of one pair, and the simple conditions that can be read off them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dpaudit.events.event import Condition, Event, Interval
+from dpaudit.events.features import Feature, Remainder
+from dpaudit.outputs.parts import Column, Part
+from dpaudit.outputs.table import Table
+from dpaudit.search.learning.binning import fit_grids
+from dpaudit.search.learning.counting import count_places
+from dpaudit.search.learning.cuts import Cut, Shape, cuts_of
+from dpaudit.search.learning.derived import features_of
+from dpaudit.search.learning.grids import Grid, Levels, Quantiles
+
+
+class LearnedEvent(NamedTuple):
+    """An event, with its hits on the runs that it was learned from."""
+
+    event: Event
+    swapped: bool
+    """Whether it is the second input that hits more."""
+    more: int
+    fewer: int
+    each: int
+    bias: float
+    """By how many standard errors having been chosen may flatter it."""
+    hunch: float = 0.0
+    """Log-odds, if above 0, that it never happens on the other input, rather than by chance."""
+    is_beyond_doubt: bool = False
+    """Whether it is so plain, and so far beyond chance, that its choice hardly flattered it."""
+
+
+class Evidence:
+    """Equally many runs of each input. The histogram may go on to count runs that are not kept."""
+
+    def __init__(
+        self, table: Table, thorough: bool, float_bits: bool, suspect: tuple[int, int] | None
+    ) -> None:
+        features = features_of(table, thorough, float_bits) if table.parts else []
+        fitted = fit_grids(features, table, thorough)
+        self.grids = [grid for grid, _ in fitted]
+        self.axes = [(grid, row) for grid in self.grids for row in range(len(grid.features))]
+        """The grid and the row of each feature."""
+        self.cuts = cuts_of(self.grids, suspect)
+        self.kept = self.each = table.size // 2
+        self._table = table
+        self._held: Column | None = self._laid_out([codes for _, codes in fitted])
+        self.histogram = self._count(self._places, self.kept)
+        """Runs of either input at each of the places of `cuts`."""
+        self.gaps = list(_gaps(self.grids, table)) if thorough else []
+
+    def add(self, histogram: Column, each: int) -> None:
+        """Count further runs, as binned by `grids`."""
+        self.histogram += histogram
+        self.each += each
+
+    def rest(self) -> None:
+        """Free the bins of the kept runs, which are found again when needed."""
+        self._held = None
+
+    def cut_hits(self, inside: Column | None = None) -> Column:
+        """Hits of every cut, of shape (2, cuts): in all runs, or in the kept runs `inside`."""
+        if inside is None:
+            return self.cuts.hits(self.histogram)
+        places = self._places.take(inside.nonzero()[0], axis=1)
+        return self.cuts.hits(self._count(places, self.split(inside)[0]))
+
+    def counts(self, axis: int) -> Column:
+        """One feature's histogram on either input."""
+        return self.histogram[:, self.cuts.starts[axis] : self.cuts.starts[axis + 1]]
+
+    def numbers_seen(self, axis: int) -> Column:
+        """The bins of one feature that some run fell in, that of NaN aside."""
+        return np.flatnonzero(np.logical_or(*self.counts(axis))[:-1])
+
+    def feature(self, cut: Cut) -> Feature:
+        grid, row = self.axes[cut.axis]
+        return grid.features[row]
+
+    def holds(self, cut: Cut, runs: slice = slice(None)) -> Column:
+        """Which of the kept runs meet the cut."""
+        places: Column = self._places[cut.axis, runs]
+        place = self.cuts.starts[cut.axis] + cut.bin
+        if cut.shape == Shape.UP_TO:
+            return places <= place
+        if cut.shape == Shape.FROM:
+            return (places >= place) & (places < self.cuts.starts[cut.axis + 1] - 1)
+        return np.equal(places, place) if cut.shape == Shape.IS else np.not_equal(places, place)
+
+    def split(self, inside: Column) -> tuple[int, int]:
+        """How many of the kept runs `inside` are of each input."""
+        first, second = inside[: self.kept], inside[self.kept :]
+        return int(np.count_nonzero(first)), int(np.count_nonzero(second))
+
+    def condition(self, cut: Cut) -> Condition:
+        (grid, row), (_, shape, bin_) = self.axes[cut.axis], cut
+        if shape in (Shape.UP_TO, Shape.FROM):
+            if isinstance(grid, Levels) and isinstance(grid.features[row], Part | Remainder):
+                seen = self.numbers_seen(cut.axis).tolist()
+                covered = [b for b in seen if (b <= bin_ if shape == Shape.UP_TO else b >= bin_)]
+                if len(seen) <= 16 and len(covered) == 1:
+                    return grid.among(row, covered)
+            return grid.span(row, *((None, bin_) if shape == Shape.UP_TO else (bin_, None)))
+        if isinstance(grid, Quantiles) and bin_ < grid.n_bins - 1:
+            return grid.span(row, bin_, bin_)
+        return grid.among(row, [bin_], negated=shape == Shape.IS_NOT)
+
+    @property
+    def _places(self) -> Column:
+        """The place of each kept run, in a row for each feature."""
+        if self._held is None:
+            self._held = self._laid_out([grid.bins_of(self._table) for grid in self.grids])
+        return self._held
+
+    def _laid_out(self, codes: Sequence[Column]) -> Column:
+        place_type = np.min_scalar_type(self.cuts.n_places)
+        places = np.empty((len(self.axes), self._table.size), dtype=place_type)
+        if codes:
+            np.concatenate(codes, out=places, casting="unsafe")
+            places += self.cuts.firsts.astype(place_type)[:, None]
+        return places
+
+    def _count(self, places: Column, middle: int) -> Column:
+        sides = places[:, :middle], places[:, middle:]
+        return np.array([count_places(side, self.cuts.n_places) for side in sides])
+
+
+def _gaps(grids: Sequence[Grid], table: Table) -> Iterator[LearnedEvent]:
+    """Stretches of a real output, too narrow for any bin, that only one input reaches."""
+    reals = (feature for grid in grids if isinstance(grid, Quantiles) for feature in grid.features)
+    parts = [part for part in reals if isinstance(part, Part) and part.aspect != "grain"]
+    for part in parts if len(parts) <= 4 else ():
+        values = part.values(table)
+        order = np.argsort(values)[: np.count_nonzero(np.isfinite(values))]
+        ranked, is_second = values[order], order >= table.size // 2
+        ends = np.flatnonzero(np.diff(is_second, prepend=False, append=False))
+        if len(ends) < 2 or np.count_nonzero(ranked[1:] == ranked[:-1]) > len(ranked) / 100:
+            continue  # equal values sort by input, which would look like a gap
+        longest = int(np.diff(ends).argmax())
+        start, stop = ends[longest : longest + 2]
+        if (count := int(stop - start) - 2) > math.log2(table.size):
+            gap = Interval(part, float(ranked[start + 1]), float(ranked[stop - 2]))
+            bias = math.sqrt(2 * math.log(table.size))
+            yield LearnedEvent(gap, bool(is_second[start]), count, 0, table.size // 2, bias)

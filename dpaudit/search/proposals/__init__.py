@@ -1,0 +1,1 @@
+"""Which pairs of a relation are worth trying. The relation alone says which are legal."""

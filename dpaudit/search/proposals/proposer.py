@@ -1,0 +1,78 @@
+"""How the search walks the pairs of a relation."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+from numpy.random import Generator
+
+Recipe = TypeVar("Recipe", bound=Hashable)
+
+
+class Proposer(ABC, Generic[Recipe]):
+    """The pairs of a relation, each built from a recipe: small, hashable, and cheap to send."""
+
+    @abstractmethod
+    def recipes(self, rng: Generator) -> Iterator[Recipe]:
+        """Recipes of pairs worth trying; any prefix should be a fair spread."""
+
+    @abstractmethod
+    def build(self, recipe: Recipe) -> tuple[Any, Any]:
+        """The two inputs."""
+
+    @property
+    @abstractmethod
+    def breadth(self) -> int:
+        """About how many recipes it takes to touch every place where a leak could sit."""
+
+    def variations(
+        self, recipe: Recipe, watched: Sequence[int], rng: Generator
+    ) -> Iterator[Recipe]:
+        """Recipes close to a promising one, whose event reads the positions `watched`."""
+        return iter(())
+
+    def simplifications(
+        self, recipe: Recipe, watched: Sequence[int]
+    ) -> Iterator[tuple[Hashable, Recipe]]:
+        """Plainer recipes, each after a name for the move, which is not tried twice in vain."""
+        return iter(())
+
+    @property
+    def has_variations(self) -> bool:
+        return True
+
+    @property
+    def faintness(self) -> float:
+        """How many times the usual runs it takes to see a pair's leak."""
+        return 1.0
+
+    @property
+    def runs_per_pair(self) -> int:
+        """For a cheap subject, one more pair is worth trying for this many runs."""
+        return 15_000
+
+    def can_show(self, recipe: Recipe, watched: Sequence[int]) -> bool:
+        """Whether the outputs on this pair have the positions `watched`."""
+        return True
+
+    def clutter(self, recipe: Recipe) -> float:
+        """From 0 for the plainest pairs, to about 1."""
+        return 0.0
+
+    def room(self, recipe: Recipe) -> int:
+        """How much scope the recipe leaves for variations."""
+        return 0
+
+    def focus(self, recipe: Recipe) -> Sequence[int]:
+        """The positions at which the inputs differ."""
+        return ()
+
+    def suspect(self, recipe: Recipe) -> tuple[int, int] | None:
+        """For loss matrices: the changed round, and the action that the change singles out."""
+        return None
+
+    def place(self, recipe: Recipe) -> int | None:
+        """The recipe's index, where pairs are listed."""
+        return None

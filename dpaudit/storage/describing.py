@@ -1,0 +1,134 @@
+"""The references by which another process can find the objects of an audit."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from dpaudit.storage import values
+from dpaudit.subjects.forms import Batched, Factory
+from dpaudit.subjects.source import Source
+
+_OUR_PACKAGES = ("dpaudit", "dtol")
+_RUNNERS = ("dpaudit", "_pytest", "pluggy")
+
+
+def source_of(subject: Any, neighbours: Any, event: Any = None) -> Source:
+    """Describe an audit's arguments for a replay, as far as they have importable names.
+
+    Names are sought where each object was defined, and in the modules on the caller's stack.
+    """
+    return dataclasses.replace(
+        _subject_source(subject),
+        neighbours=relation_table(neighbours),
+        event=None if event is None else _reference_to(event),
+    )
+
+
+def relation_table(neighbours: Any) -> dict[str, Any] | None:
+    """A relation as a claim file's table, without any loss matrix: the witness holds its rows."""
+    from dpaudit import LossSequences, Records, Vectors
+
+    kinds: dict[type, str] = {
+        LossSequences: "loss-sequences",
+        Vectors: "vectors",
+        Records: "records",
+    }
+    fields = _fields(neighbours)
+    fields.pop("around", None)
+    if type(neighbours) in kinds and _is_storable(fields):
+        return {"kind": kinds[type(neighbours)], **fields}
+    if reference := _reference_to(neighbours):
+        return {"kind": reference}
+    built = _instance_source(neighbours)
+    return (
+        {"kind": built.subject, **built.settings}
+        if built.subject and not _is_ours(neighbours)
+        else None
+    )
+
+
+def _subject_source(subject: Any) -> Source:
+    if reference := _reference_to(subject):
+        return Source(reference)
+    if isinstance(subject, Batched):
+        return dataclasses.replace(_subject_source(subject.function), batched=True)
+    if isinstance(subject, Factory):
+        return _subject_source(subject.make)
+    if isinstance(subject, functools.partial):
+        if subject.args or not _is_storable(subject.keywords):
+            return Source()
+        return Source(_reference_to(subject.func), dict(subject.keywords))
+    return _instance_source(subject)
+
+
+def _instance_source(instance: Any) -> Source:
+    """A dataclass's class and fields. Those at their defaults are left to tomorrow's defaults."""
+    if not dataclasses.is_dataclass(instance):
+        stateless = getattr(instance, "__dict__", None) == {} and not inspect.isroutine(instance)
+        return Source(_reference_to(type(instance))) if stateless else Source()
+    defaults = {field.name: field.default for field in dataclasses.fields(instance)}
+    settings = {
+        key: value for key, value in _fields(instance).items() if value is not defaults[key]
+    }
+    if not _is_storable(settings):
+        return Source()
+    try:
+        inspect.signature(type(instance)).bind(**settings)
+    except TypeError:  # Its constructor takes other things than its fields.
+        return Source()
+    return Source(_reference_to(type(instance)), settings)
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    if not dataclasses.is_dataclass(instance):
+        return {}
+    return {f.name: getattr(instance, f.name) for f in dataclasses.fields(instance) if f.init}
+
+
+def _is_storable(value: Any) -> bool:
+    try:
+        values.to_json(value)
+    except values.UnstorableError:
+        return False
+    return True
+
+
+def _is_ours(instance: Any) -> bool:
+    return type(instance).__module__.split(".")[0] in _OUR_PACKAGES
+
+
+def _reference_to(target: Any) -> str | None:
+    for namespace in _namespaces(target):
+        name = next((key for key, value in list(namespace.items()) if value is target), None)
+        if name and (location := _location(namespace)):
+            return f"{location}:{name}"
+    return None
+
+
+def _namespaces(target: Any) -> Iterator[Mapping[str, Any]]:
+    function = target.function if isinstance(target, Batched) else target
+    home = sys.modules.get(getattr(function, "__module__", None) or "")
+    if home:
+        yield vars(home)
+    frame = inspect.currentframe()
+    while frame:
+        if str(frame.f_globals.get("__name__")).split(".")[0] not in _RUNNERS:
+            yield frame.f_globals
+        frame = frame.f_back
+
+
+def _location(namespace: Mapping[str, Any]) -> str | None:
+    """A module by its name if it is installed, and otherwise by its file."""
+    name, file = str(namespace.get("__name__")), namespace.get("__file__")
+    if not file:
+        return None
+    path = Path(file).resolve()
+    if name.split(".")[0] in _OUR_PACKAGES or {"site-packages", "dist-packages"} & set(path.parts):
+        return name
+    return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()

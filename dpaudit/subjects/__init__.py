@@ -1,0 +1,1 @@
+"""The forms of users' code, and how each is loaded and called."""

@@ -1,0 +1,142 @@
+"""Calling a user's function: each run gets its own input, and a failure is told as theirs."""
+
+from __future__ import annotations
+
+import inspect
+import reprlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from dpaudit.errors import SubjectError, blaming_subject
+from dpaudit.neighbours.copying import copier
+from dpaudit.outputs.arrays import ArrayBatch
+from dpaudit.outputs.digests import digest_each
+from dpaudit.outputs.objects import ObjectBatch, as_batch
+from dpaudit.outputs.parts import Batch
+from dpaudit.outputs.plain import Raised
+from dpaudit.outputs.table import Table
+from dpaudit.subjects.buffers import refills, snapshot
+from dpaudit.subjects.forms import Batched
+from dtol.tracebacks import user_traceback
+
+_WATCHED_RUNS = 12
+"""So many outputs of each call are watched, to see whether the subject refills one buffer."""
+_INPUT_CELLS_A_CELL = 8
+"""A run that works on an array holds about one number for so many of its entries."""
+
+
+@dataclass
+class Failures:
+    """Single runs that ended in an exception."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    first_traceback: str = ""
+
+    def record(self, error: Exception) -> Raised:
+        self.first_traceback = self.first_traceback or user_traceback(error)
+        self.counts[type(error).__name__] += 1
+        return Raised(type(error).__name__)
+
+    def absorb(self, other: Failures) -> None:
+        self.counts.update(other.counts)
+        self.first_traceback = self.first_traceback or other.first_traceback
+
+    def take(self) -> Failures:
+        """Those so far, which are then forgotten here."""
+        taken = Failures(self.counts, self.first_traceback)
+        self.counts, self.first_traceback = Counter(), ""
+        return taken
+
+
+class FunctionMechanism:
+    """A one-output or batched function on one input."""
+
+    known_width: int | None = None
+    """The numbers in one output, where that can be told without a run."""
+
+    def __init__(self, subject: Any, x: Any, failures: Failures) -> None:
+        self.is_batched = isinstance(subject, Batched)
+        self._subject, self._failures, self._copy_of_input = subject, failures, copier(x)
+        self._input_cells = size if isinstance(size := getattr(x, "size", None), int) else 1
+
+    def draw(self, size: int, rng: Generator) -> Batch:
+        """The outputs of one call. Read them before the next, which may reuse their memory."""
+        return as_batch(self._batch(size, rng) if self.is_batched else self._singly(size, rng))
+
+    def observe(self, batch: Batch) -> Any:
+        """A report has no table for a function of arbitrary inputs."""
+        return None
+
+    def table(self, batch: Batch, focus: Sequence[int]) -> Table:
+        """The parts to learn events from. `focus` holds the positions where the inputs differ."""
+        if isinstance(batch, ObjectBatch):
+            return batch.table(None)
+        assert isinstance(batch, ArrayBatch)
+        return batch.table(focus)
+
+    def digests(self, batch: Batch) -> list[bytes]:
+        return digest_each(batch)
+
+    def cost(self, width: int) -> tuple[int, float]:
+        """The numbers that a run holds while it works, and its effort, for outputs of `width`."""
+        return max(width, self._input_cells // _INPUT_CELLS_A_CELL), 1.0
+
+    def _batch(self, size: int, rng: Generator) -> Any:
+        with blaming_subject(f"The subject failed on a batch of {size:,} runs"):
+            outputs = self._subject.function(self._copy_of_input(), rng, size)
+            if hasattr(outputs, "__array__"):
+                outputs = np.asanyarray(outputs)
+            elif isinstance(outputs, Iterator):
+                outputs = list(outputs)
+        listed = isinstance(outputs, Sized) and not isinstance(outputs, Mapping | str | bytes)
+        if not listed or getattr(outputs, "ndim", 1) == 0 or len(outputs) != size:
+            is_array = isinstance(outputs, np.ndarray)
+            got = f"shape {outputs.shape}" if is_array else reprlib.repr(outputs)
+            raise SubjectError(
+                "A batched subject must return `size` outputs on axis 0: "
+                f"asked for {size}, got {got}."
+            )
+        return outputs
+
+    def _singly(self, size: int, rng: Generator) -> list[Any]:
+        with blaming_subject("The subject ended the audit"):
+            first = (self._run(rng) for _ in range(min(size, _WATCHED_RUNS)))
+            watched = [(output, snapshot(output)) for output in first]
+            later = (self._run(rng) for _ in range(size - len(watched)))
+            if refills([pair for pair in watched if type(pair[0]) is not Raised]):
+                return [*(copy for _, copy in watched), *map(snapshot, later)]
+            return [*(output for output, _ in watched), *later]
+
+    def _run(self, rng: Generator) -> Any:
+        x = self._copy_of_input()
+        try:
+            return self._subject(x, rng)
+        except MemoryError:
+            raise
+        except Exception as error:
+            return self._failures.record(error)
+
+
+def check_function(subject: Any) -> None:
+    """Refuse what is not a function of (x, rng), or a batched one of (x, rng, size)."""
+    batched = isinstance(subject, Batched)
+    function = subject.function if batched else subject
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(
+            "the subject must be a learner (an instance with init, act and update), a function "
+            f"f(x, rng), or dpaudit.batched(f); got {reprlib.repr(subject)}"
+        )
+    try:
+        with suppress(ValueError):  # a compiled function may have no signature
+            inspect.signature(function).bind(*range(3 if batched else 2))
+    except TypeError as error:
+        form = (
+            "f(x, rng, size)" if batched else "f(x, rng), or dpaudit.batched(f) of (x, rng, size)"
+        )
+        raise TypeError(f"the subject must be callable as {form}: {error}") from None

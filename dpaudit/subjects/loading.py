@@ -1,0 +1,178 @@
+"""A subject from its reference and its settings."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from dpaudit.subjects.forms import Batched, Factory
+from dpaudit.subjects.references import load_reference, split_reference
+from dpaudit.subjects.source import Source
+from dtol.protocols import is_learner
+from dtol.spelling import suggestion
+from dtol.tracebacks import user_traceback
+
+_OWN_CALIBRATION = {"epsilon", "noise_scale"}
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+class SettingError(ValueError):
+    """The subject exists, and does not accept its settings."""
+
+
+def name_subject(reference: str, settings: Mapping[str, Any], epsilon: float) -> Source:
+    """The source of a subject that a user named. It gets `epsilon` if it takes one and has none."""
+    if ":" not in reference:
+        from dtol.registry import takes_epsilon
+
+        reference = _built_in(reference)
+        wants_epsilon = takes_epsilon(reference)
+    else:
+        function = _function_of(load_reference(reference))
+        bound = getattr(function, "keywords", {})  # A partial has its own epsilon already.
+        wants_epsilon = bool(function and "epsilon" in _parameters(function).keys() - bound.keys())
+    handed = {"epsilon": epsilon} if wants_epsilon and not _OWN_CALIBRATION & set(settings) else {}
+    return Source(reference, handed | dict(settings))
+
+
+def load_subject(source: Source, epsilon: float) -> Factory:
+    """The subject in a form that each worker imports for itself.
+
+    It is built once here, so that what is wrong with it shows before any sampling.
+    """
+    if source.subject is None:
+        raise ValueError("the subject has no import path")
+    make = functools.partial(_build, source.subject, source.settings, source.batched, Path.cwd())
+    make()
+    name = split_reference(source.subject)[1] if ":" in source.subject else source.subject
+    # That a built-in learner is calibrated to the claim goes without saying.
+    implied = {} if ":" in source.subject else {"epsilon": epsilon}
+    shown = [f"{k}={v!r}" for k, v in source.settings.items() if (k, v) not in implied.items()]
+    return Factory(make, f"{name}({', '.join(shown)})" if shown else name)
+
+
+def call_with(make: Callable[..., Any], settings: Mapping[str, Any]) -> Any:
+    """Call a class or function that a file names, with the keywords that the file gives."""
+    # Without this, a report that names os:system could run a command from its settings.
+    package = (getattr(make, "__module__", None) or "").split(".")[0]
+    if package in sys.stdlib_module_names:
+        raise ValueError(f"{_name(make)} belongs to Python's standard library, and is not called")
+    _check_settings(make, settings, n_positional=0)
+    try:
+        return make(**settings)
+    except (Exception, SystemExit) as error:
+        raise SettingError(f"calling {_name(make)} failed:\n{user_traceback(error)}") from None
+
+
+def _built_in(name: str) -> str:
+    from dtol.registry import LEARNER_NAMES
+
+    spelt = name.strip().lower().replace("_", "-")
+    if spelt not in LEARNER_NAMES:
+        raise ValueError(
+            f"{name!r} is not module:name, file.py:name or a built-in learner"
+            + suggestion(spelt, LEARNER_NAMES)
+        )
+    return spelt
+
+
+def _build(reference: str, settings: Mapping[str, Any], batched: bool, directory: Path) -> Any:
+    if ":" not in reference:
+        from dtol.registry import build_learner
+
+        name = _built_in(reference)
+        try:
+            return build_learner(name, settings=settings)
+        except (ValueError, TypeError) as error:
+            raise SettingError(str(error)) from None
+    found = load_reference(reference, directory)
+    if batched and not isinstance(found, Batched) and _needs_size(found, settings):
+        found = Batched(found)
+    subject = _configured(found, settings)
+    while isinstance(subject, Factory):
+        subject = call_with(subject.make, {})
+    if not (callable(subject) or is_learner(subject)):
+        raise ValueError(
+            f"{reference} gives a {type(subject).__name__}, which is neither a learner "
+            "(init, act, update) nor a function f(x, rng)"
+        )
+    return subject
+
+
+def _configured(found: Any, settings: Mapping[str, Any]) -> Any:
+    if isinstance(found, Factory):
+        return call_with(found.make, settings)
+    if isinstance(found, Batched):
+        return Batched(_bound(found.function, settings, n_positional=3))
+    if isinstance(found, type) or (_function_of(found) and _builds_subject(found, settings)):
+        return call_with(found, settings)
+    if _function_of(found):
+        return _bound(found, settings, n_positional=2)
+    if not settings:
+        return found
+    if not dataclasses.is_dataclass(found):
+        raise SettingError(f"a ready-made {type(found).__name__} takes no settings; name its class")
+    fields = {f.name: getattr(found, f.name) for f in dataclasses.fields(found) if f.init}
+    return call_with(type(found), fields | dict(settings))
+
+
+def _function_of(found: Any) -> Callable[..., Any] | None:
+    """What receives the settings of `found`; None for a ready-made object."""
+    if isinstance(found, Factory):
+        return found.make
+    if isinstance(found, Batched):
+        return found.function
+    is_ready = is_learner(found) or dataclasses.is_dataclass(found)
+    return found if isinstance(found, type) or (callable(found) and not is_ready) else None
+
+
+def _builds_subject(function: Callable[..., Any], settings: Mapping[str, Any]) -> bool:
+    """Whether `function` returns a subject. One that is a subject takes an input first."""
+    parameters = _parameters(function)
+    first = next(iter(parameters.values()), None)
+    if first is None or first.name in settings:
+        return True
+    is_optional = first.default is not first.empty or first.kind is first.VAR_KEYWORD
+    return "rng" not in parameters and (is_optional or first.kind is first.KEYWORD_ONLY)
+
+
+def _needs_size(function: Any, settings: Mapping[str, Any]) -> bool:
+    parameters = list(_parameters(function).values())
+    return len(parameters) > 2 and parameters[2].name not in settings
+
+
+def _bound(function: Callable[..., Any], settings: Mapping[str, Any], n_positional: int) -> Any:
+    _check_settings(function, settings, n_positional)
+    return functools.partial(function, **settings) if settings else function
+
+
+def _check_settings(
+    function: Callable[..., Any], settings: Mapping[str, Any], n_positional: int
+) -> None:
+    parameters = list(_parameters(function).values())
+    named = [parameter for parameter in parameters[n_positional:] if parameter.kind in _BY_NAME]
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        valid = [parameter.name for parameter in named]
+        for key in settings:
+            if key not in valid:
+                hint = suggestion(key, valid)
+                raise SettingError(f"{_name(function)} has no parameter {key!r}{hint}")
+    for parameter in named:
+        if parameter.default is parameter.empty and parameter.name not in settings:
+            raise SettingError(f"{_name(function)} needs a value for {parameter.name!r}")
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except (ValueError, TypeError):  # Compiled functions may have no signature.
+        return inspect.signature(lambda *args, **kwargs: None).parameters
+
+
+def _name(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
