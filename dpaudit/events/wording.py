@@ -1,9 +1,13 @@
 """Numbers, ranges and lists as an event's sentence says them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from dpaudit.outputs.parts import Part
+if TYPE_CHECKING:
+    from dpaudit.outputs.parts import Part
 
 _LONGEST_LIST = 8
 

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from dpaudit.core.bounds import Counts
 from dpaudit.report import summary_text, wording
 from dpaudit.report.arithmetic import recipe
 

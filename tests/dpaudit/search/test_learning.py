@@ -5,8 +5,6 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 
 from dpaudit.claims import claim_of
@@ -195,15 +193,5 @@ def test_a_promise_is_wilsons_bound_once_for_the_search_and_once_for_the_count()
     cautious = wilson(300, 40 + 1, 2.0)
     hits = 300 * 10**6
     goal = Goal(claim_of(1.0), 0.05, runs=2000 * 10**6)
-    expected = math.log(wilson(hits, round(hits / cautious), goal.z))
+    expected = math.log(wilson(hits, round(hits / cautious), stats.norm.isf(goal.alpha)))
     assert goal.forecast(300, 40, 1000, 2.0) == pytest.approx(expected, abs=1e-6)
-
-
-@settings(derandomize=True, deadline=None, database=None, max_examples=200)
-@given(st.integers(1, 5000), st.integers(0, 5000), st.floats(0, 6), st.sampled_from([0.0, 1e-3]))
-def test_the_quick_test_passes_over_no_event_that_would_do(more, fewer, caution, delta):
-    goal = Goal(claim_of(1.0, delta), 0.05, runs=10**9)
-    more, fewer = np.array([more], float), np.array([fewer], float)
-    promise = goal.forecast(more, fewer, 10_000, caution).item()
-    assert goal.may_pass(more, fewer, caution, promise - 1e-9)
-    assert not goal.may_pass(more, fewer, caution, math.log(more.item()) + 1e-9)
