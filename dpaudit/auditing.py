@@ -6,11 +6,12 @@ import copy
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from dpaudit.claims import Claim, claim_of
+from dpaudit.claims import PureDP, claim_of
 from dpaudit.claims.approximate import DeltaAim
 from dpaudit.core.alpha import Purpose
 from dpaudit.core.counting import Count
@@ -34,6 +35,7 @@ from dpaudit.search.strategies import BestBound, FirstRefutation
 from dpaudit.subjects.forms import Factory
 
 Aim = Literal["epsilon", "delta"]
+_STORED_EVENT = "the stored event"
 _OTHER_EVENTS = "values, ranges, coordinates, their sums and differences, conjunctions and scores"
 
 
@@ -103,10 +105,11 @@ def audit(
     with open_runner(
         experiment, first_recipe, plan.samples, workers, executor, timeout, progress
     ) as runner:
+        this = _Audit(experiment, runner, claim, plan, float_bits)
         tester = Tester(claim, plan.alpha, runner, given)
         if count := tester.test_stored(list(witnesses), SeedStream(plan.seed, SeedUse.STORED)):
             origin = witnesses[Proposal(count.recipe, (count.hypothesis,), Purpose.STORED)]
-            return _retested(experiment, runner, claim, plan, count, origin, float_bits)
+            return this.result(count, _STORED_EVENT, place=origin.place)
         seeds = SeedStream(plan.seed, SeedUse.AUDIT)
         racer = Racer(runner, seeds, proposer, given, float_bits)
         target = DeltaAim(claim.epsilon, claim.slack) if aim == "delta" else claim
@@ -114,10 +117,9 @@ def audit(
         count = tester.test_search(strategy, seeds, stop_early)
 
     events = "the given event" if given else ACTION_EVENTS if all(count.observed) else _OTHER_EVENTS
-    search = SearchSummary(len(racer.tried), runner.spent - count.counts.runs, events)
     index = proposer.place(count.recipe)
     place = None if index is None else (index, count.hypothesis.swapped)
-    return _result(experiment, runner, claim, plan, count, search, place, False, float_bits)
+    return this.result(count, events, len(racer.tried), place)
 
 
 def retest(
@@ -148,7 +150,8 @@ def retest(
         runner.require_some_output()
     parts = (part for feature in witness.event.features for part in feature.parts)
     float_bits = any(part.aspect == "grain" for part in parts)
-    return _retested(experiment, runner, claim, plan, count, witness, float_bits)
+    this = _Audit(experiment, runner, claim, plan, float_bits)
+    return this.result(count, _STORED_EVENT, place=witness.place)
 
 
 def _experiment(subject: Any, neighbours: Neighbours) -> tuple[Experiment, Proposer[Any]]:
@@ -175,58 +178,47 @@ def _still_legal(
             yield _proposal(relation, witness), witness
 
 
-def _retested(
-    experiment: Experiment,
-    runner: Runner,
-    claim: Claim,
-    plan: Plan,
-    count: Count,
-    stored: Witness,
-    float_bits: bool,
-) -> AuditResult:
-    search = SearchSummary(1, runner.spent - count.counts.runs, "the stored event")
-    return _result(experiment, runner, claim, plan, count, search, stored.place, True, float_bits)
+@dataclass(frozen=True)
+class _Audit:
+    """What a result is made of, besides its count."""
 
+    experiment: Experiment
+    runner: Runner
+    claim: PureDP
+    plan: Plan
+    float_bits: bool
 
-def _result(
-    experiment: Experiment,
-    runner: Runner,
-    claim: Any,
-    plan: Plan,
-    count: Count,
-    search: SearchSummary,
-    place: tuple[int, bool] | None,
-    from_stored: bool,
-    float_bits: bool,
-) -> AuditResult:
-    relation, actions = experiment.relation, action_counts(*count.observed)
-    first, second = experiment.inputs(count.recipe)[:: -1 if count.hypothesis.swapped else 1]
-    # The exact figure is a pure epsilon, and would not compare with any other bound.
-    has_exact = actions is not None and not claim.slack
-    return AuditResult(
-        violated=count.refutes,
-        epsilon_lower=count.bound,
-        samples=runner.spent,
-        witness=Witness(
-            first, second, count.hypothesis.event, relation.words(first, second), place
-        ),
-        subject=name_of(experiment.source),
-        relation=str(relation),
-        holds_user_data=relation.holds_user_data,
-        epsilon=claim.epsilon,
-        delta=claim.slack,
-        alpha=plan.alpha,
-        seed=plan.seed,
-        counts=count.counts,
-        count_alpha=count.alpha,
-        spread=count.spread,
-        search=search,
-        stopped_early=runner.left > 0,
-        from_stored=from_stored,
-        float_bits=float_bits,
-        exceptions=dict(runner.failures.counts),
-        exact_epsilon=exact_epsilon_if_known(experiment.subject, first, second)
-        if has_exact
-        else None,
-        actions=actions,
-    )
+    def result(
+        self, count: Count, events: str, pairs: int = 0, place: tuple[int, bool] | None = None
+    ) -> AuditResult:
+        """With no `pairs` searched, the witness is a stored one."""
+        experiment, runner, relation = self.experiment, self.runner, self.experiment.relation
+        first, second = experiment.inputs(count.recipe)[:: -1 if count.hypothesis.swapped else 1]
+        actions, exact = action_counts(*count.observed), None
+        # The exact figure is a pure epsilon, and would not compare with any other bound.
+        if actions is not None and not self.claim.slack:
+            exact = exact_epsilon_if_known(experiment.subject, first, second)
+        words = relation.words(first, second)
+        return AuditResult(
+            violated=count.refutes,
+            epsilon_lower=count.bound,
+            samples=runner.spent,
+            witness=Witness(first, second, count.hypothesis.event, words, place),
+            subject=name_of(experiment.source),
+            relation=str(relation),
+            holds_user_data=relation.holds_user_data,
+            epsilon=self.claim.epsilon,
+            delta=self.claim.slack,
+            alpha=self.plan.alpha,
+            seed=self.plan.seed,
+            counts=count.counts,
+            count_alpha=count.alpha,
+            spread=count.spread,
+            search=SearchSummary(max(pairs, 1), runner.spent - count.counts.runs, events),
+            stopped_early=runner.left > 0,
+            from_stored=not pairs,
+            float_bits=self.float_bits,
+            exceptions=dict(runner.failures.counts),
+            exact_epsilon=exact,
+            actions=actions,
+        )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import dtol
 from dpaudit.report.schema import versions
-from dpaudit.subjects.references import is_file, package_root, split_reference
+from dtol.references import is_file, package_root, split_reference
 
 
 def fingerprint(text: bytes, files: Iterable[Path]) -> str:

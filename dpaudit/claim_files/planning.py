@@ -17,8 +17,8 @@ from dpaudit.report.schema import ClaimRecord
 from dpaudit.running.plan import Plan
 from dpaudit.storage.values import to_json
 from dpaudit.subjects.loading import SettingError, load_subject, name_subject
-from dpaudit.subjects.references import load_reference, rebased
 from dpaudit.subjects.source import Source
+from dtol.references import load_reference, rebased
 
 
 @dataclasses.dataclass(frozen=True)

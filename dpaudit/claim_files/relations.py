@@ -12,7 +12,7 @@ import dpaudit
 import dtol
 from dpaudit.claim_files.tables import AnyCase, TomlTable, Whole
 from dpaudit.subjects.loading import call_with
-from dpaudit.subjects.references import load_reference
+from dtol.references import load_reference
 from dtol.spelling import suggestion
 
 DEFAULT_KIND = "loss-sequences"

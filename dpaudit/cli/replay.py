@@ -18,9 +18,9 @@ from dpaudit.report.wording import assignments
 from dpaudit.results import Witness
 from dpaudit.storage.witnesses import is_by_place, witness_from_json
 from dpaudit.subjects.loading import load_subject, name_subject
-from dpaudit.subjects.references import is_file, rebased, split_reference
 from dpaudit.subjects.source import Source
 from dtol.escaping import printable
+from dtol.references import is_file, rebased, split_reference
 
 # An audit that stopped at its refutation took runs that only just sufficed.
 _MARGIN_AFTER_EARLY_STOP = 5

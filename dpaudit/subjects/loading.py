@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from dpaudit.subjects.forms import Batched, Factory
-from dpaudit.subjects.references import load_reference, split_reference
 from dpaudit.subjects.source import Source
 from dtol.protocols import is_learner
+from dtol.references import load_reference, split_reference
 from dtol.spelling import suggestion
 from dtol.tracebacks import user_traceback
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dpaudit.cli.app import app
-from dpaudit.subjects import references
+from dtol import references
 
 _COINS = """
 import dpaudit

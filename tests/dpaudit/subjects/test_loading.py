@@ -10,7 +10,7 @@ import dtol
 from dpaudit.claim_files.relations import build_relation
 from dpaudit.storage.describing import source_of
 from dpaudit.subjects.loading import load_subject, name_subject
-from dpaudit.subjects.references import load_reference
+from dtol.references import load_reference
 
 KINDS = """
 import dataclasses, functools, dpaudit, dtol
