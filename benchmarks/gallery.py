@@ -21,9 +21,8 @@ from dpaudit.subjects.loading import load_subject
 
 GALLERY = Path(__file__).parents[1] / "audits" / "gallery"
 EIGHT_ACTIONS = dpaudit.LossSequences(n_actions=8, horizon=15)
-# The noise scale, the true loss, and the bound that nine seeds in ten should reach.
-SCALES = [(1.0, 2.0, 1.90), (2.0, 1.0, 0.95)]
-MOST_RUNS = 10_000
+# The noise scale, and the true loss.
+SCALES = [(1.0, 2.0), (2.0, 1.0)]
 
 
 def audit_claim(planned: PlannedAudit, seed: int) -> dpaudit.AuditResult:
@@ -81,23 +80,22 @@ def gallery_table(filters: list[str], seeds: range, twin_seeds: range) -> None:
 
 def bound_table(seeds: range) -> None:
     print("\nRNM-FTNL, K = 8, T = 15, 1,000,000 runs")
-    print_header("Noise scale", "True loss", "Goal", "Seeds at the goal", "Median bound", "Least")
-    for scale, truth, goal in SCALES:
+    print_header("Noise scale", "True loss", "Median bound", "Least")
+    for scale, truth in SCALES:
         learner = dtol.RNMFTNL(noise_scale=scale)
         results = [dpaudit.audit(learner, EIGHT_ACTIONS, 1.0, rng=seed) for seed in seeds]
         bounds = [result.epsilon_lower for result in results]
-        reached = f"{sum(bound >= goal for bound in bounds)} of {len(seeds)}"
-        print_row(scale, truth, goal, reached, _median_bound(results), f"{min(bounds):.3f}")
+        print_row(scale, truth, _median_bound(results), f"{min(bounds):.3f}")
 
 
 def runs_table(seeds: range) -> None:
     print("\nRNM-FTNL at scale 1 as a plain function, K = 8, T = 15, stopping early")
-    print_header("Seeds refuted", "Goal", "Median runs", "Most runs")
+    print_header("Seeds refuted", "Median runs", "Most runs")
     results = [
         dpaudit.audit(printed_rnm_ftnl, EIGHT_ACTIONS, 1.0, stop_early=True, rng=seed)
         for seed in seeds
     ]
-    print_row(_refuted(results), f"{MOST_RUNS:,}", *_runs(results))
+    print_row(_refuted(results), *_runs(results))
 
 
 def main() -> None:

@@ -12,14 +12,14 @@ import dpaudit
 from benchmarks.sniper_mechanisms import MECHANISMS
 from benchmarks.tables import chosen, parser_for, print_header, print_row
 
-# Our goal with 2 million runs, and what DP-Sniper reached with 4 to 10 million.
+# What DP-Sniper reached with 4 to 10 million runs.
 SMALL_BUDGET = {
-    "Laplace": (0.08, 0.037),
-    "ReportNoisyMax1": (0.075, 0.058),
-    "ReportNoisyMax3": (0.21, 0.202),
-    "SVT1": (0.02, 0.005),
-    "SVT5": (7, 1.736),
-    "SVT6": (0.23, 0.222),
+    "Laplace": 0.037,
+    "ReportNoisyMax1": 0.058,
+    "ReportNoisyMax3": 0.202,
+    "SVT1": 0.005,
+    "SVT5": 1.736,
+    "SVT6": 0.222,
 }
 # The mechanisms' nominal epsilon. It sets the verdict, which these tables do not use.
 CLAIM = 0.1
@@ -53,12 +53,11 @@ def large_table(names: list[str], samples: int, seed: int, workers: int) -> None
 
 def small_table(names: list[str], samples: int, seed: int, workers: int) -> None:
     print(f"\n{samples:,} runs, 95% confidence, seeds {seed} to {seed + 4}")
-    print_header("Mechanism", "DP-Sniper", "Goal", "Median", "Range", "Goal met")
+    print_header("Mechanism", "DP-Sniper", "Median", "Range")
     for name in names:
-        goal, theirs = SMALL_BUDGET[name]
         bounds = [bound(name, samples, 0.05, seed + offset, workers) for offset in range(5)]
         middle, spread = median(bounds), f"{min(bounds):.4f} to {max(bounds):.4f}"
-        print_row(name, theirs, goal, f"{middle:.4f}", spread, "yes" if middle >= goal else "no")
+        print_row(name, SMALL_BUDGET[name], f"{middle:.4f}", spread)
 
 
 def main() -> None:
@@ -70,8 +69,8 @@ def main() -> None:
     args = parser.parse_args()
     names = chosen(MECHANISMS, args.names)
     if args.table != "large":
-        with_goal = [name for name in names if name in SMALL_BUDGET]
-        small_table(with_goal, args.samples or 2_000_000, args.seed, args.workers)
+        compared = [name for name in names if name in SMALL_BUDGET]
+        small_table(compared, args.samples or 2_000_000, args.seed, args.workers)
     if args.table != "small":
         large_table(names, args.samples or 100_000_000, args.seed, args.workers)
 

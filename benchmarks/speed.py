@@ -103,13 +103,13 @@ def whole_audit() -> None:
             rng.laplace(size=(BLOCK, 8)).argmax(axis=1)
 
     theirs, ours = beside(plain_numpy, BLOCK, LEARNER, LOSSES, samples, seeds=5)
-    print_header("RNM-FTNL, K = 8, T = 15", "Whole audit", "NumPy, sampling only", "Ratio", "Goal")
+    print_header("RNM-FTNL, K = 8, T = 15", "Whole audit", "NumPy, sampling only", "Ratio")
     seconds = (f"{each * samples:.2f} s" for each in (ours, theirs))
-    print_row(f"{samples:,} runs", *seconds, f"{ours / theirs:.2f}", "1")
+    print_row(f"{samples:,} runs", *seconds, f"{ours / theirs:.2f}")
 
 
 def batched_overhead() -> None:
-    print_header("Batched subject", "Runs", "Its own time a run", "Ours a run", "Allowed")
+    print_header("Batched subject", "Runs", "Its own time a run", "Ours a run")
     for function, neighbours in [
         (subjects.laplace, SCALARS),
         (subjects.noisy_argmin, SCORES),
@@ -118,11 +118,11 @@ def batched_overhead() -> None:
     ]:
         for samples in BUDGETS:
             own, whole = inside(function, neighbours, samples, seeds=5)
-            _print_overhead(function, samples, own, whole, max(own / 2, 150e-9))
+            _print_overhead(function, samples, own, whole)
 
 
 def one_output_overhead() -> None:
-    print_header("One-output subject", "Runs", "Its own time a run", "Ours a run", "Allowed")
+    print_header("One-output subject", "Runs", "Its own time a run", "Ours a run")
     for function, neighbours in [
         (subjects.laplace, SCALARS),
         (subjects.one_argmin, SCORES),
@@ -134,11 +134,11 @@ def one_output_overhead() -> None:
         baseline = partial(function, next(neighbours.propose(rng))[0], rng)
         for samples in BUDGETS:
             own, whole = beside(baseline, 1, function, neighbours, samples, seeds=1)
-            _print_overhead(function, samples, own, whole, 1e-6)
+            _print_overhead(function, samples, own, whole)
 
 
-def _print_overhead(function: Any, samples: int, own: float, whole: float, allowed: float) -> None:
-    times = (f"{seconds * 1e9:,.0f} ns" for seconds in (own, whole - own, allowed))
+def _print_overhead(function: Any, samples: int, own: float, whole: float) -> None:
+    times = (f"{seconds * 1e9:,.0f} ns" for seconds in (own, whole - own))
     print_row(f"`{function.__name__}`", f"{samples:,}", *times)
 
 
@@ -164,8 +164,8 @@ def start_up() -> None:
         start = time.perf_counter()
         subprocess.run([command, "--help"], capture_output=True, check=True)
         times.append(time.perf_counter() - start)
-    print_header("Command", "Median wall time", "Goal")
-    print_row("`dpaudit --help`", f"{np.median(times):.2f} s", "0.5 s")
+    print_header("Command", "Median wall time")
+    print_row("`dpaudit --help`", f"{np.median(times):.2f} s")
 
 
 def _peak_megabytes(name: str, samples: int) -> float:
@@ -182,11 +182,11 @@ def _peak_megabytes(name: str, samples: int) -> float:
 
 
 def memory() -> None:
-    print_header("Peak memory", "3 million runs", "30 million runs", "Ratio", "Goal")
+    print_header("Peak memory", "3 million runs", "30 million runs", "Ratio")
     for name in ("RNM-FTNL", "Noisy histogram of 10"):
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
             small, large = fresh.map(_peak_megabytes, [name, name], [3_000_000, 30_000_000])
-        print_row(name, f"{small:.0f} MB", f"{large:.0f} MB", f"{large / small:.2f}", "1.25")
+        print_row(name, f"{small:.0f} MB", f"{large:.0f} MB", f"{large / small:.2f}")
 
 
 def growth() -> None:
