@@ -17,12 +17,7 @@ from numpy.random import Generator
 
 from dpaudit.online.loss_sequences import Matrix
 from dpaudit.online.scenarios import Row, Scenario, singling_out
-
-_FAINT = 0.01
-_BEHIND_DEPTHS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 128)
-# A change moves a lead by up to 2, so every second depth meets any threshold on the lead.
-_AHEAD_DEPTHS = (*range(1, 22, 2), 2, 4, 25, 31, 41, 63)
-_FEW_ROUNDS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
+from dpaudit.search import constants as const
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +33,16 @@ class ScenarioMaker:
     def scenarios(self, rng: Generator) -> Iterator[Scenario]:
         """Plain changes that sweep rounds and actions, mixed with changes on a background."""
         plain, reshaped = self._plain(rng), self._reshaped(rng)
-        leaning, filled = self._leaning(rng), self._filled(rng)
-        dressed = [reshaped] if self.around is not None else [reshaped, leaning, filled, filled]
+        nearby, filled = self._with_nearby(rng), self._filled(rng)
+        varied = [reshaped] if self.around is not None else [reshaped, nearby, filled, filled]
         for _ in range(4):
             yield next(plain)
         for turn in count():
             swept = 3 * turn > max(self.horizon, 2 * self.n_actions)
             for place, source in enumerate([plain, None] if swept else [plain, plain, None, plain]):
-                yield next(source or dressed[(turn + place) % len(dressed)])
+                yield next(source or varied[(turn + place) % len(varied)])
             if swept:
-                yield next(dressed[(turn + 2) % len(dressed)])
+                yield next(varied[(turn + 2) % len(varied)])
 
     def variations(
         self, parent: Scenario, watched: Sequence[int], rng: Generator
@@ -81,17 +76,17 @@ class ScenarioMaker:
             return
         needed = max(scenario.round, *watched, 0) + 1 if watched else scenario.horizon
         yield ("cut", needed), scenario.until(min(needed, scenario.horizon))
-        yield "bare", replace(scenario, fill=None).leaning(None)
+        yield "bare", replace(scenario, fill=None).with_nearby(None)
         yield "no fill", replace(scenario, fill=None)
-        for t in _FEW_ROUNDS:
+        for t in const.FEW_ROUNDS:
             if t < scenario.round:
                 yield ("round", t), scenario.at(t)
-        for extra in _FEW_ROUNDS:
+        for extra in const.FEW_ROUNDS:
             if scenario.round + extra + 1 < scenario.horizon:
                 yield ("rounds", scenario.round, extra), scenario.until(scenario.round + extra + 1)
-        lean, before, after = scenario.lean, scenario.before, scenario.after
+        nearby, before, after = scenario.nearby, scenario.before, scenario.after
         for fewer in ((before, 0), (0, after), (before // 2, after // 2), (before, after - 1)):
-            yield ("lean", fewer), scenario.leaning(lean, *fewer)
+            yield ("nearby", fewer), scenario.with_nearby(nearby, *fewer)
         first, second = self._usual_change(scenario.action)
         yield "usual change", replace(scenario, first=first, second=second)
 
@@ -99,18 +94,18 @@ class ScenarioMaker:
         self, parent: Scenario, anchored: Scenario, rng: Generator
     ) -> Iterator[tuple[float, Scenario]]:
         behind, ahead = self._row(parent.action, 1, 0), self._row(parent.action, 0, 1)
-        lean, before, after = parent.lean, parent.before, parent.after
+        nearby, before, after = parent.nearby, parent.before, parent.after
         for step in (1, -1, 2, before + after):
-            yield abs(step) ** 0.5, parent.leaning(lean, before + step, after)
-            yield abs(step) ** 0.5 + 1, parent.leaning(lean, before, after + step)
-        for rank, depth in enumerate(_BEHIND_DEPTHS):
-            yield 0.5 + rank * 0.6, anchored.leaning(behind, before=depth)
-            yield 1 + rank * 2, parent.leaning(behind, before=depth)
-            yield 1 + rank * 2, parent.leaning(behind, after=depth)
-        for rank, depth in enumerate(_AHEAD_DEPTHS):
-            yield 1.5 + rank * 0.4, anchored.leaning(ahead, before=depth)
+            yield abs(step) ** 0.5, parent.with_nearby(nearby, before + step, after)
+            yield abs(step) ** 0.5 + 1, parent.with_nearby(nearby, before, after + step)
+        for rank, depth in enumerate(const.BEHIND_DEPTHS):
+            yield 0.5 + rank * 0.6, anchored.with_nearby(behind, before=depth)
+            yield 1 + rank * 2, parent.with_nearby(behind, before=depth)
+            yield 1 + rank * 2, parent.with_nearby(behind, after=depth)
+        for rank, depth in enumerate(const.AHEAD_DEPTHS):
+            yield 1.5 + rank * 0.4, anchored.with_nearby(ahead, before=depth)
         yield 2, replace(parent, fill=None)
-        yield 3, parent.leaning(None)
+        yield 3, parent.with_nearby(None)
         for rank, (first, second, fill) in enumerate(
             self._settings(parent.round, parent.action, rng)
         ):
@@ -119,16 +114,12 @@ class ScenarioMaker:
         zeros, ones = self._row(parent.action, 0, 0), self._row(parent.action, 1, 1)
         if self.allows(np.subtract(zeros, ones)):
             for depth in range(1, 17):
-                yield (
-                    5 + depth / 2,
-                    replace(anchored, first=zeros, second=ones).leaning(ones, depth),
-                )
+                raised = replace(anchored, first=zeros, second=ones)
+                yield 5 + depth / 2, raised.with_nearby(ones, depth)
         if isinstance(parent.fill, tuple):
             for factor in (0.5, 2):
-                yield (
-                    2,
-                    replace(parent, fill=tuple(min(1.0, loss * factor) for loss in parent.fill)),
-                )
+                scaled = tuple(min(1.0, loss * factor) for loss in parent.fill)
+                yield 2, replace(parent, fill=scaled)
 
     def _mutated(self, scenario: Scenario, rng: Generator) -> Scenario:
         """With one action's losses redrawn, in the change or in the background."""
@@ -138,9 +129,9 @@ class ScenarioMaker:
             return (*row[:action], loss, *row[action + 1 :])
 
         if self.around is None and rng.random() < 0.5:
-            lean = edited(scenario.lean or (0.0,) * self.n_actions)
-            return scenario.leaning(
-                lean, scenario.before or int(rng.integers(1, 5)), scenario.after
+            nearby = edited(scenario.nearby or (0.0,) * self.n_actions)
+            return scenario.with_nearby(
+                nearby, scenario.before or int(rng.integers(1, 5)), scenario.after
             )
         first, second = edited(scenario.first), scenario.second
         if rng.random() < 0.5 or not self.allows(np.subtract(first, second)):
@@ -151,7 +142,10 @@ class ScenarioMaker:
         actions = self._actions(rng)
         while True:
             # Every round once a lap, early ones sooner: most leaks show there, and read best.
-            delays = rng.exponential(size=self.horizon) * np.arange(1, self.horizon + 1) ** 0.8
+            delays = (
+                rng.exponential(size=self.horizon)
+                * np.arange(1, self.horizon + 1) ** const.SWEEP_EARLINESS
+            )
             delays[:3] = np.arange(-3, 0)[: self.horizon]
             for t in np.argsort(delays)[:4096].tolist():
                 action = next(actions)
@@ -160,7 +154,7 @@ class ScenarioMaker:
     def _places(self, rng: Generator) -> Iterator[tuple[int, int]]:
         """Rounds, most of them early enough for their effect to show; and actions in turn."""
         for action in self._actions(rng):
-            yield int(self.horizon * rng.random() ** 2.5), action
+            yield int(self.horizon * rng.random() ** const.DRAW_EARLINESS), action
 
     def _reshaped(self, rng: Generator) -> Iterator[Scenario]:
         for turn, (t, action) in enumerate(self._places(rng)):
@@ -168,13 +162,13 @@ class ScenarioMaker:
             lap, shape = divmod(turn, len(changes))
             yield Scenario(self.horizon, t if lap else 0, action, *changes[shape])
 
-    def _leaning(self, rng: Generator) -> Iterator[Scenario]:
+    def _with_nearby(self, rng: Generator) -> Iterator[Scenario]:
         for t, action in self._places(rng):
-            lean = self._row(action, *[(1, 0), (0, 1), (1, 0), (1, 1)][rng.integers(4)])
+            nearby = self._row(action, *[(1, 0), (0, 1), (1, 0), (1, 1)][rng.integers(4)])
             depth = int(12 ** rng.random())
             sides = [(depth, 0), (0, depth), (depth, depth)][rng.integers(3)]
-            yield Scenario(self.horizon, t, action, *self._usual_change(action)).leaning(
-                lean, *sides
+            yield Scenario(self.horizon, t, action, *self._usual_change(action)).with_nearby(
+                nearby, *sides
             )
 
     def _filled(self, rng: Generator) -> Iterator[Scenario]:
@@ -227,8 +221,8 @@ class ScenarioMaker:
             (row(1, 0), 1.0 * is_rival),
             (row(0, 0), row(0, 1)),
             (row(1, 0), row(1, 1)),
-            (row(0, _FAINT), row(_FAINT, 0)),
-            (row(0, 0), row(_FAINT, 0)),
+            (row(0, const.FAINT_LOSS), row(const.FAINT_LOSS, 0)),
+            (row(0, 0), row(const.FAINT_LOSS, 0)),
             (row(0.5, 0.5), row(1, 0)),
             (row(0, 0.5), row(1, 0.5)),
             (x, y),
@@ -244,6 +238,13 @@ class ScenarioMaker:
     def _fills(self, action: int, rng: Generator) -> list[Row | int]:
         row, seed = partial(self._row, action), 2 * int(rng.integers(1 << 30))
         return [
-            *(row(0, 1), row(1, 0), row(_FAINT, 0), row(1, 1), row(0.1, 0), row(0.5, 0.5)),
-            *(row(0, _FAINT), seed, seed + 1, row(0, 0.25), row(0.25, 0), row(0.5, 1)),
+            *(
+                row(0, 1),
+                row(1, 0),
+                row(const.FAINT_LOSS, 0),
+                row(1, 1),
+                row(0.1, 0),
+                row(0.5, 0.5),
+            ),
+            *(row(0, const.FAINT_LOSS), seed, seed + 1, row(0, 0.25), row(0.25, 0), row(0.5, 1)),
         ]

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from dpaudit.online.loss_proposals import ScenarioMaker
 from dpaudit.online.loss_sequences import LossSequences, Matrix
 from dpaudit.online.scenarios import Scenario
+from dpaudit.search import constants as const
 from dpaudit.search.proposals.proposer import Proposer
 
 
@@ -26,12 +27,12 @@ class LossProposer(Proposer[Scenario]):
         return max(self._maker.horizon, 2 * self._maker.n_actions)
 
     @property
-    def faintness(self) -> float:
+    def difficulty(self) -> float:
         return max(1.0, self._maker.n_actions / 10)
 
     @property
     def runs_per_pair(self) -> int:
-        return 4_000
+        return const.RUNS_PER_LOSS_PAIR
 
     def recipes(self, rng: Generator) -> Iterator[Scenario]:
         return self._maker.scenarios(rng)
@@ -52,13 +53,13 @@ class LossProposer(Proposer[Scenario]):
     def can_show(self, recipe: Scenario, watched: Sequence[int]) -> bool:
         return all(t < recipe.horizon for t in watched)
 
-    def clutter(self, recipe: Scenario) -> float:
-        leaning = math.log2(max(recipe.before + recipe.after, 1))
+    def penalty(self, recipe: Scenario) -> float:
+        depth = math.log2(max(recipe.before + recipe.after, 1))
         return (
-            0.4 * (recipe.fill is not None)
-            + 0.08 * leaning
-            + 0.03 * math.log2(1 + recipe.round)
-            + 0.2 * math.log2(max(recipe.round / 8, 1))
+            const.FILL_PENALTY * (recipe.fill is not None)
+            + const.NEARBY_PENALTY * depth
+            + const.ROUND_PENALTY * math.log2(1 + recipe.round)
+            + const.LATE_ROUND_PENALTY * math.log2(max(recipe.round / 8, 1))
         )
 
     def room(self, recipe: Scenario) -> int:

@@ -23,7 +23,7 @@ class Scenario:
     second: Row
     fill: Row | int | None = None
     """The losses of all other rounds: one row, or the seed of random ones."""
-    lean: Row | None = None
+    nearby: Row | None = None
     """The losses of the `before` rounds before the changed one, and of the `after` after it."""
     before: int = 0
     after: int = 0
@@ -36,24 +36,24 @@ class Scenario:
             first[:] = draws.round(2 * (self.fill % 2))
         elif self.fill is not None:
             first[:] = self.fill
-        if self.lean is not None:
-            first[self.round - self.before : self.round + self.after + 1] = self.lean
+        if self.nearby is not None:
+            first[self.round - self.before : self.round + self.after + 1] = self.nearby
         second = first.copy()
         first[self.round], second[self.round] = self.first, self.second
         return first, second
 
-    def leaning(self, lean: Row | None, before: int = 0, after: int = 0) -> Scenario:
+    def with_nearby(self, nearby: Row | None, before: int = 0, after: int = 0) -> Scenario:
         """With this row in nearby rounds, as many of them as there are."""
         before = max(0, min(before, self.round))
         after = max(0, min(after, self.horizon - self.round - 1))
-        if lean is None or before + after == 0:
-            return replace(self, lean=None, before=0, after=0)
-        return replace(self, lean=lean, before=before, after=after)
+        if nearby is None or before + after == 0:
+            return replace(self, nearby=None, before=0, after=0)
+        return replace(self, nearby=nearby, before=before, after=after)
 
     def at(self, round_: int) -> Scenario:
-        """With the change, and the rounds that lean, moved."""
+        """With the change, and the nearby rounds, moved."""
         moved = replace(self, round=max(0, min(round_, self.horizon - 1)))
-        return moved.leaning(self.lean, self.before, self.after)
+        return moved.with_nearby(self.nearby, self.before, self.after)
 
     def until(self, horizon: int) -> Scenario:
         """With the later rounds cut off."""
@@ -73,7 +73,7 @@ class Scenario:
             first=traded(self.first),
             second=traded(self.second),
             fill=traded(self.fill) if isinstance(self.fill, tuple) else self.fill,
-            lean=None if self.lean is None else traded(self.lean),
+            nearby=None if self.nearby is None else traded(self.nearby),
         )
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from dpaudit.core.alpha import Purpose
 from dpaudit.core.protocols import Hypothesis, Proposal
 from dpaudit.events.event import Event
 from dpaudit.outputs.table import Table, join
+from dpaudit.search import constants as const
 from dpaudit.search.goal import Goal
 from dpaudit.search.learning.control import even_split
 from dpaudit.search.learning.evidence import Evidence, LearnedEvent
@@ -18,7 +18,7 @@ from dpaudit.search.learning.evidence import Evidence, LearnedEvent
 
 @dataclass(eq=False)
 class Estimate:
-    """An event for a pair, with its hits on the runs made after it was chosen: a fair measure."""
+    """An event for a pair, with its hits on the runs made after it was chosen."""
 
     event: Event
     swapped: bool
@@ -27,22 +27,22 @@ class Estimate:
     fewer: int = 0
     each: int = 0
 
-    def learn(self, finding: LearnedEvent) -> None:
+    def learn(self, learned: LearnedEvent) -> None:
         """Note that the event was chosen on some runs; if chance cannot explain it, count them."""
-        self.learned = finding
-        if finding.is_beyond_doubt and finding.each > self.each:
-            self.more, self.fewer, self.each = finding.more, finding.fewer, finding.each
+        self.learned = learned
+        if learned.is_clear and learned.each > self.each:
+            self.more, self.fewer, self.each = learned.more, learned.fewer, learned.each
 
     @cached_property
-    def intricacy(self) -> float:
-        """Standard errors held against it: a pair has many intricate events, and one gets lucky."""
+    def penalty(self) -> float:
+        """In standard errors. A pair has many complex events, and one of them gets lucky."""
         extra = max(self.event.complexity - 1, 0)
-        return min(1.5 * extra, 0.75 + extra / 4, 1.5)
+        return const.MOST_EVENT_PENALTY * min(extra, 0.5 + extra / 6, 1)
 
     @property
-    def hunch(self) -> float:
+    def impossible_odds(self) -> float:
         """Above 0 if the event, however rare, may be impossible on one input."""
-        return self.learned.hunch if self.learned and self.fewer == 0 else 0.0
+        return self.learned.impossible_odds if self.learned and self.fewer == 0 else 0.0
 
     @property
     def watched(self) -> list[int]:
@@ -54,40 +54,30 @@ class Estimate:
         return goal.runs_to_refute(self.more, self.fewer, self.each, caution)
 
 
-class Standing(NamedTuple):
-    """The entry of a candidate's best estimate, for this goal and after so many runs."""
-
-    goal: Goal
-    each: int
-    entry: Sequence[float]
-
-
 @dataclass(eq=False)
 class Candidate:
     """A pair, its estimates, and the runs kept for learning better ones."""
 
     recipe: Hashable
     estimates: list[Estimate] = field(default_factory=list)
-    clutter: float = 0.0
+    penalty: float = 0.0
     """Standard errors held against it, so that the plainer of two equal pairs wins."""
     each: int = 0
     """Runs so far on each input."""
     table: Table | None = None
     """The kept runs: those of the first input, then as many of the second."""
     evidence: Evidence | None = None
-    standings: dict[bool, Standing] = field(default_factory=dict)
-    """As last judged, warily or not."""
 
     @property
     def kept(self) -> int:
         return self.table.size // 2 if self.table else 0
 
     @property
-    def hunch(self) -> float:
-        return max(estimate.hunch for estimate in self.estimates)
+    def impossible_odds(self) -> float:
+        return max(estimate.impossible_odds for estimate in self.estimates)
 
     def keep(self, chunks: Sequence[Sequence[Table]]) -> Table:
-        """Add to the kept runs, from chunks with a table for either input. The evidence lapses."""
+        """Add to the kept runs, from chunks with a table for either input."""
         if self.table:
             chunks = [self.table.halves(), *chunks]
         self.table = join([chunk[side] for side in (0, 1) for chunk in chunks])

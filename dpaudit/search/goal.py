@@ -1,4 +1,4 @@
-"""What an event seen in the search promises for the fresh count."""
+"""Forecasts of what a fresh count will make of an event that the search has seen."""
 
 from __future__ import annotations
 

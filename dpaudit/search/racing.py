@@ -13,24 +13,14 @@ from dpaudit.core.seeds import SeedStream
 from dpaudit.events.event import Event
 from dpaudit.outputs.table import Table
 from dpaudit.running.runner import Runner
-from dpaudit.search.appraisal import SMALL_FIELD, adopt, choose
+from dpaudit.search import constants as const
 from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.choosing import adopt, choose
 from dpaudit.search.goal import Goal
 from dpaudit.search.jobs import SearchJob
 from dpaudit.search.learning.events import learn_events
 from dpaudit.search.learning.evidence import Evidence
 from dpaudit.search.proposals.proposer import Proposer
-
-# Memory stays flat: past these, further runs only add to histograms and counts.
-_KEPT_RUNS = 1 << 16
-_KEPT_CELLS = 1 << 19
-_ALL_KEPT_CELLS = 1 << 21
-_FEWEST_KEPT = 128
-_MANY_RUNS = 7_500
-"""So many runs of each candidate, or a small field, repay a search for intricate events."""
-_WIDE_FIELD = 16
-"""In a wider field it takes more runs, since most candidates are soon dropped."""
-_OPTIMISM = 0.5
 
 
 class Racer:
@@ -61,53 +51,55 @@ class Racer:
         estimates = [Estimate(inherited.event, inherited.swapped)] if inherited else []
         if self.given:
             estimates = [Estimate(self.given, False), Estimate(self.given, True)]
-        return Candidate(recipe, estimates, self.proposer.clutter(recipe))
+        return Candidate(recipe, estimates, self.proposer.penalty(recipe))
 
     def halve(
-        self, field: Sequence[Candidate], budget: int, keep: int, goal: Goal, study: int
+        self, field: Sequence[Candidate], budget: int, keep: int, goal: Goal, learn: int
     ) -> list[Candidate]:
         """Spend up to `budget` runs in a few rungs, dropping the worst after each, to `keep`."""
         field = list(field)
-        rungs = min(3, max(1, math.ceil(math.log2(max(len(field) / keep, 1)))))
+        rungs = min(const.RUNGS, max(1, math.ceil(math.log2(max(len(field) / keep, 1)))))
         stop = self.runner.left - budget
         for to_go in range(rungs, 0, -1):
-            self.advance(field, level(field, (self.runner.left - stop) // to_go), goal, study)
+            self.advance(field, level(field, (self.runner.left - stop) // to_go), goal, learn)
             count = max(keep, round(len(field) * (keep / len(field)) ** (1 / to_go)))
             field = self.survivors(field, count, goal)
         return field
 
     def survivors(self, field: Sequence[Candidate], count: int, goal: Goal) -> list[Candidate]:
-        """The best of the field, and a few with a hunch. The others give up their kept runs."""
-        # Listed pairs are what they are; generated ones come in many guises.
+        """The best of the field, and a few whose event may be impossible on one input."""
+        # Generated pairs often repeat one leak, so places are kept for different ones.
         kinds = 2 + count // 3 if self.proposer.has_variations else 0
-        chosen = choose(field, count, goal, self.tried.values(), _OPTIMISM, kinds)
-        dropped = sorted((c for c in field if c not in chosen), key=lambda c: -c.hunch)
-        spared = [candidate for candidate in dropped[: 1 + count // 4] if candidate.hunch > 0]
+        chosen = choose(field, count, goal, self.tried.values(), const.OPTIMISM, kinds)
+        dropped = sorted((c for c in field if c not in chosen), key=lambda c: -c.impossible_odds)
+        spared = [
+            candidate for candidate in dropped[: 1 + count // 4] if candidate.impossible_odds > 0
+        ]
         for candidate in dropped[len(spared) :]:
             candidate.release()
         return chosen + spared
 
-    def advance(self, field: Sequence[Candidate], each: int, goal: Goal, study: int) -> None:
+    def advance(self, field: Sequence[Candidate], each: int, goal: Goal, learn: int) -> None:
         """Bring every candidate to `each` runs of either input.
 
         Learning costs far more a run than counting does, so events are learned from at most
-        `study` of a candidate's runs, and only counted on the rest.
+        `learn` of a candidate's runs, and only counted on the rest.
         """
-        studying = {}
+        learning = {}
         for candidate in field if not self.given else ():
-            studied = candidate.evidence.each if candidate.evidence else 0
-            more = min(each - candidate.each, study - studied)
-            if more > studied // 4:
-                studying[candidate] = more
-        self._learn(studying, len(field), goal)
+            read = candidate.evidence.each if candidate.evidence else 0
+            more = min(each - candidate.each, learn - read)
+            if more > read // 4:
+                learning[candidate] = more
+        self._learn(learning, len(field), goal)
         rest = {candidate: each - candidate.each for candidate in field if candidate.each < each}
         for _ in self._run(rest, keep=False, with_grids=False):
             pass
 
     def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
         work = min(wanted.values(), default=0) * self.runner.effort
-        enough = _MANY_RUNS * max(1, field_size / _WIDE_FIELD)
-        thorough = field_size <= SMALL_FIELD or work >= enough
+        enough = const.THOROUGH_RUNS * max(1, field_size / const.WIDE_FIELD)
+        thorough = field_size <= const.SMALL_FIELD or work >= enough
         keeping, streaming = {}, {}
         for candidate, runs in wanted.items():
             room = self._capacity(candidate, field_size) - candidate.kept
@@ -122,19 +114,19 @@ class Racer:
             suspect = self.proposer.suspect(candidate.recipe)
             candidate.evidence = Evidence(table, thorough, self._float_bits, suspect)
             if candidate in streaming:
-                candidate.evidence.rest()
+                candidate.evidence.free_bins()
             else:
-                _study(candidate, goal, thorough)
+                _update_events(candidate, goal, thorough)
         for candidate, _ in self._run(streaming, keep=False, with_grids=True):
-            _study(candidate, goal, thorough)
+            _update_events(candidate, goal, thorough)
 
     def _capacity(self, candidate: Candidate, field_size: int) -> int:
         """How many runs of each input a candidate may keep."""
         width = max(len(candidate.table.parts), 1) if candidate.table else self.runner.width
-        cells = min(_KEPT_CELLS, _ALL_KEPT_CELLS // (2 * field_size))
+        cells = min(const.KEPT_CELLS, const.ALL_KEPT_CELLS // (2 * field_size))
         if self._keeps_reals:  # they take more room than small whole numbers
-            cells = min(3 * _KEPT_CELLS // 4, _ALL_KEPT_CELLS // (4 * field_size))
-        return max(_FEWEST_KEPT, min(_KEPT_RUNS, cells // min(width, 1024)))
+            cells = min(3 * const.KEPT_CELLS // 4, const.ALL_KEPT_CELLS // (4 * field_size))
+        return max(const.FEWEST_KEPT_RUNS, min(const.KEPT_RUNS, cells // min(width, 1024)))
 
     def _run(
         self, wanted: dict[Candidate, int], keep: bool, with_grids: bool
@@ -176,10 +168,10 @@ class Racer:
                 kept = []
 
 
-def _study(candidate: Candidate, goal: Goal, thorough: bool) -> None:
+def _update_events(candidate: Candidate, goal: Goal, thorough: bool) -> None:
     assert candidate.evidence is not None
     adopt(candidate, learn_events(candidate.evidence, goal, thorough), goal)
-    candidate.evidence.rest()
+    candidate.evidence.free_bins()
 
 
 def level(field: Sequence[Candidate], budget: int) -> int:

@@ -5,16 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 
-from dpaudit.search.appraisal import best_estimate
+from dpaudit.search import constants as const
 from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.choosing import best_estimate
 from dpaudit.search.goal import Goal
 from dpaudit.search.learning.evidence import LearnedEvent
 from dpaudit.search.racing import Racer
-
-_SAME = 3.0
-"""Rates within this many standard errors are taken to be the same."""
-_QUICK_COUNT = 3000
-_COMPARABLE_HITS = 100
 
 Seen = Estimate | LearnedEvent
 
@@ -35,13 +31,15 @@ def shrink(
 ) -> tuple[Candidate, Estimate]:
     """The plainest pair and event found within `budget` runs that still break the claim.
 
-    With `keep_strength` they must also promise as high a bound as the originals.
+    With `keep_strength` they must also be forecast as high a bound as the originals.
     """
     runner, original = racer.runner, estimate
     proposer, stop = racer.proposer, runner.left - budget
     needed = original.runs_to_refute(goal, 0.0)
     # To tell that a pair is as strong takes enough hits to compare the rates.
-    comparable = _COMPARABLE_HITS * estimate.each / max(estimate.more, 1) if keep_strength else 0
+    comparable = (
+        const.COMPARABLE_HITS * estimate.each / max(estimate.more, 1) if keep_strength else 0
+    )
     each = int(min(max(comparable, needed / 5, 100), budget / 6))
 
     def is_good(seen: Seen, caution: float) -> bool:
@@ -50,7 +48,7 @@ def shrink(
         if _is_as_strong(seen, original, goal):
             return goal.runs_to_refute(seen.more, seen.fewer, seen.each, 0.0) < math.inf
         runs = goal.runs_to_refute(seen.more, seen.fewer, seen.each, caution)
-        return not keep_strength and runs <= max(3 * needed, _QUICK_COUNT)
+        return not keep_strength and runs <= max(3 * needed, const.QUICK_COUNT)
 
     failed: set[Hashable] = set()
     while True:
@@ -65,11 +63,11 @@ def shrink(
         )
         # A subject need not accept fewer rounds than it was said to have.
         with runner.tolerating_refusal(report_exceptions=False):
-            racer.advance([trial], each, goal, study=each)
+            racer.advance([trial], each, goal, learn=each)
             if any(
                 is_good(seen, 0.0) for new in trial.estimates for seen in (new, new.learned) if seen
             ):
-                racer.advance([trial], 3 * each, goal, study=0)
+                racer.advance([trial], 3 * each, goal, learn=0)
                 if good := [new for new in trial.estimates if is_good(new, 1.0)]:
                     candidate, estimate = trial, best_estimate(good, goal)
 
@@ -85,7 +83,9 @@ def _is_as_strong(new: Seen, old: Estimate, goal: Goal) -> bool:
         return difference / math.sqrt(pooled * (1 / new.each + 1 / old.each))
 
     more, fewer = gain(new.more, old.more), gain(new.fewer, old.fewer)
-    if more > -_SAME and fewer < (_SAME if more < _SAME else 0):
+    if more > -const.SAME_RATE_MARGIN and fewer < (
+        const.SAME_RATE_MARGIN if more < const.SAME_RATE_MARGIN else 0
+    ):
         return True
     now, before = (goal.forecast(s.more, s.fewer, s.each, k) for s, k in ((new, 2.0), (old, 0.0)))
     return bool(now >= before)

@@ -8,19 +8,12 @@ from itertools import islice, zip_longest
 
 from numpy.random import Generator
 
-from dpaudit.search.appraisal import best_estimate, choose, contenders, look_alike, promises
+from dpaudit.search import constants as const
 from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.choosing import best_estimate, choose, contenders, look_alike
+from dpaudit.search.estimate_table import of_candidates
 from dpaudit.search.goal import Goal
 from dpaudit.search.racing import Racer, level
-
-_LEADERS = 5
-_MOST_PROPOSALS, _MOST_VARIATIONS = 500, 100
-_EXPLORING, _SETTLING = 0.33, 0.25
-_TIE_BREAKS = 3
-_SOUNDED = 3
-"""This many of the first proposals get many runs, in case no leak shows in few."""
-_STUDIED_RUNS = 3000
-"""A pair's events are learned from about this many runs of each input; a finalist's from more."""
 
 
 class Search:
@@ -33,60 +26,64 @@ class Search:
         self._rng = rng
         self._leaders: list[Candidate] = []
         # A small epsilon, or an event that is bound to be rare, takes more runs of a pair to show.
-        self._faintness = self._proposer.faintness / min(max(epsilon or 1, 0.1), 1) ** 2
-        # Our own work is kept in proportion to the subject's: a costly one has each run studied.
-        effort = self._runner.effort
-        self._study = int(max(_STUDIED_RUNS * self._faintness * effort, self._runner.left / 1500))
+        self._difficulty = self._proposer.difficulty / min(max(epsilon or 1, 0.1), 1) ** 2
+        # How many runs events are learned from. For a costly subject it is all of them.
+        runs = const.LEARNING_RUNS * self._difficulty * self._runner.effort
+        self._learn = int(max(runs, self._runner.left / const.LEARNING_DIVISOR))
 
     def stage(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Estimate]:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
-        runner, faintness = self._runner, self._faintness
+        runner, difficulty = self._runner, self._difficulty
         stop = runner.left - budget
-        # Past some point, measuring each pair better gains as much as trying more of them.
-        per_pair = max(self._proposer.runs_per_pair, 6.5 * math.sqrt(budget)) / runner.effort
-        passes = sum(budget > least * faintness**0.6 for least in (12_000, 100_000, 600_000))
+        per_pair = max(self._proposer.runs_per_pair, const.RUNS_PER_PAIR_PER_ROOT * budget**0.5)
+        per_pair /= runner.effort
+        passes = sum(budget > least * difficulty**0.6 for least in const.PASS_SIZES)
         passes *= self._proposer.has_variations
 
-        exploring = int(budget * (_EXPLORING if passes else 0.5))
+        exploring = int(budget * (const.EXPLORING_SHARE if passes else 0.5))
         # A small space is soon explored, and the fresh count has more use for the runs.
-        enough = 4000 * self._proposer.breadth * faintness * runner.effort**2
+        enough = const.EXPLORED_RUNS * self._proposer.breadth * difficulty * runner.effort**2
         if passes and (saved := int(min(exploring - enough, exploring / 2))) > 0:
             exploring, stop = exploring - saved, stop + saved
-        if faintness > 2 and self._proposer.breadth > 12:
+        if difficulty > 2 and self._proposer.breadth > 12:
             # A gross leak shows in few runs whatever epsilon is claimed, so look widely too.
             self._explore(exploring // 4, 1.0, per_pair, goal)
             exploring -= exploring // 4
-        self._explore(exploring, faintness, per_pair, goal)
+        self._explore(exploring, difficulty, per_pair, goal)
         runner.require_some_output()
 
         varied: set[Hashable] = set()
         for to_go in range(passes, 0, -1):
-            allowance = int(runner.left - stop - budget * _SETTLING) // to_go
-            runs_each = max(2400 * faintness**0.75, per_pair)
-            count = min(_MOST_VARIATIONS, max(8, int(allowance / runs_each)))
+            allowance = int(runner.left - stop - budget * const.SETTLING_SHARE) // to_go
+            runs_each = max(const.VARIATION_RUNS * difficulty**0.75, per_pair)
+            count = min(
+                const.MOST_VARIATIONS, max(const.FEWEST_VARIATIONS, int(allowance / runs_each))
+            )
             if field := list(islice(self._variations(goal, varied), count)):
                 self._race(field, allowance, goal)
         return self._settle(runner.left - stop, spare, goal)
 
-    def _explore(self, budget: int, faintness: float, per_pair: float, goal: Goal) -> None:
+    def _explore(self, budget: int, difficulty: float, per_pair: float, goal: Goal) -> None:
         rung, breadth = budget // 3, self._proposer.breadth
         wanted = min(math.isqrt(budget) / 2, 8 * breadth + 40, 20 + budget / per_pair)
-        wanted = min(wanted, _MOST_PROPOSALS, rung / (60 * faintness))
+        wanted = min(wanted, const.MOST_PROPOSALS, rung / (const.RANK_RUNS * difficulty))
         # Touching every place once matters more than measuring each well.
-        covering = min(2 * breadth, rung / (120 * faintness), 8 * _MOST_PROPOSALS)
+        covering = min(
+            2 * breadth, rung / (const.TOUCH_RUNS * difficulty), 8 * const.MOST_PROPOSALS
+        )
         count = int(max(wanted, covering, min(8 if breadth > 12 else 12, rung // 8), 1))
         proposals = _distinct(islice(self._proposer.recipes(self._rng), 8 * count))
         field = [self._racer.enter(recipe) for recipe in islice(proposals, count)] or self._leaders
         stop = self._runner.left - budget
-        if len(field) > 10 * _SOUNDED:
-            sounded = field[:_SOUNDED]
-            self._racer.advance(sounded, level(sounded, budget // 8), goal, self._study)
+        if len(field) > 10 * const.DEEP_PROPOSALS:
+            deep = field[: const.DEEP_PROPOSALS]
+            self._racer.advance(deep, level(deep, budget // const.DEEP_DIVISOR), goal, self._learn)
         self._race(field, self._runner.left - stop, goal)
 
     def _race(self, field: list[Candidate], budget: int, goal: Goal) -> None:
-        finalists = self._racer.halve(field, budget, 3, goal, self._study)
+        finalists = self._racer.halve(field, budget, const.FINALISTS, goal, self._learn)
         merged = list(dict.fromkeys([*self._leaders, *finalists]))
-        self._leaders = self._racer.survivors(merged, _LEADERS, goal)
+        self._leaders = self._racer.survivors(merged, const.LEADERS, goal)
 
     def _variations(self, goal: Goal, varied: set[Hashable]) -> Iterator[Candidate]:
         parents = self._parents(goal)
@@ -108,23 +105,25 @@ class Search:
         """The best pair, the one with most room for change among those that leak, the runner-up."""
         tried = list(self._racer.tried.values())
         best = choose(self._leaders, 2, goal, tried, optimism=0.0, kinds=2)
-        values = promises(tried, goal)
-        leaking = [c for c, value in zip(tried, values, strict=True) if value > 0.3 * values.max()]
+        rows = of_candidates(tried, goal, cautious=True)
+        values = rows.forecast(rows.noise_caution())
+        least = const.LEAKING_SHARE * values.max()
+        leaking = [c for c, value in zip(tried, values, strict=True) if value > least]
         roomiest = max([best[0], *leaking], key=lambda c: self._proposer.room(c.recipe))
         return list(dict.fromkeys([best[0], roomiest, *best[1:]]))
 
     def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Estimate]:
         racer, tried = self._racer, self._racer.tried.values()
         stop = self._runner.left - budget
-        last = racer.halve(self._leaders, budget // 4, 3, goal, self._study)
-        # The last runs only count, so that the events learned last get a fair measure too.
-        for share, study in ((0.5, 12 * self._study), (1, 0)):
-            last = contenders(last, goal, tried, errors_behind=1.5)
-            racer.advance(last, level(last, int((self._runner.left - stop) * share)), goal, study)
-        for _ in range(_TIE_BREAKS):
-            last = contenders(last, goal, tried, errors_behind=1.25)
+        last = racer.halve(self._leaders, budget // 4, const.FINALISTS, goal, self._learn)
+        # The last runs only count, so that the events learned last are measured without bias.
+        for share, learn in ((0.5, const.FINALIST_LEARNING * self._learn), (1, 0)):
+            last = contenders(last, goal, tried, const.FINALIST_MARGIN)
+            racer.advance(last, level(last, int((self._runner.left - stop) * share)), goal, learn)
+        for _ in range(const.TIE_BREAKS):
+            last = contenders(last, goal, tried, const.TIE_MARGIN)
             if not look_alike(last, goal):
-                racer.advance(last, level(last, spare // _TIE_BREAKS), goal, study=0)
+                racer.advance(last, level(last, spare // const.TIE_BREAKS), goal, learn=0)
         (winner,) = choose(last, 1, goal, tried, optimism=0.0)
         return winner, best_estimate(winner.estimates, goal)
 

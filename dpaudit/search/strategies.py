@@ -11,15 +11,13 @@ from dpaudit.claims.approximate import DeltaAim
 from dpaudit.claims.claim import Claim
 from dpaudit.core.alpha import Purpose
 from dpaudit.core.protocols import Feedback, Proposal, Proposals
-from dpaudit.search.appraisal import rivals_of
+from dpaudit.search import constants as const
 from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.choosing import rivals_of
 from dpaudit.search.goal import Goal
 from dpaudit.search.racing import Racer
 from dpaudit.search.shrinking import can_shrink, shrink
 from dpaudit.search.stages import Search
-
-_CAUTION = 1.25
-"""A short count is made only if it promises to refute even with so many standard errors less."""
 
 
 class _Strategy:
@@ -33,11 +31,12 @@ class _Strategy:
 
     def _search_runs(self) -> int:
         samples = self._runner.left
-        # Of a vast budget a smaller share finds all there is; so too where there is less to find.
-        share = 0.4 * min(1, (4e6 / samples) ** 0.1)
+        share = const.SEARCH_SHARE * min(
+            1, (const.VAST_BUDGET / samples) ** const.VAST_BUDGET_DECAY
+        )
         if self._racer.proposer.breadth == 1:
-            share *= 0.1 if self._racer.given else 0.5
-        return max(int(samples * share), 24)
+            share *= const.ONE_PAIR_AND_EVENT_SHARE if self._racer.given else const.ONE_PAIR_SHARE
+        return max(int(samples * share), const.FEWEST_SEARCH_RUNS)
 
     def _last_stage(self, budget: int, spare_divisor: int) -> tuple[Candidate, Estimate, Goal]:
         """A stage that seeks the best bound from all the runs that it leaves."""
@@ -55,13 +54,13 @@ class _Strategy:
         estimate: Estimate,
         most: int,
         purpose: Purpose,
-        caution: float = _CAUTION,
+        caution: float = const.SHORT_COUNT_CAUTION,
     ) -> Generator[Proposal, Feedback, Feedback | None]:
         """A refutation from at most `most` runs. It is not tried unless it is expected."""
         goal = Goal(self._claim, self._alpha_left * purpose.value / 4, most)
         if not self._seeks_refutation or estimate.runs_to_refute(goal, caution) > most:
             return None
-        first_look = math.ceil(1.25 * estimate.runs_to_refute(goal, 0.0))
+        first_look = math.ceil(const.FIRST_LOOK_EXCESS * estimate.runs_to_refute(goal, 0.0))
         feedback = yield candidate.proposal(
             estimate, purpose, first_look=first_look, most_runs=most
         )
@@ -77,17 +76,14 @@ class _Strategy:
 class BestBound(_Strategy):
     """Spends every run, to make the bound as high as it can be."""
 
-    _GATE_DIVISOR, _SHRINKING_DIVISOR = 25, 12
-    """The gate, and then shrinking, may take one in so many of the runs that are left."""
-
     def proposals(self, alpha_left: float) -> Proposals:
         self._alpha_left, runner = alpha_left, self._runner
         candidate, estimate, goal = self._last_stage(self._search_runs(), spare_divisor=4)
-        most = min(4 * goal.runs, runner.left // self._GATE_DIVISOR)
+        most = min(4 * goal.runs, runner.left // const.GATE_DIVISOR)
         if can_shrink(self._racer, candidate, estimate) and (
             yield from self._short_count(candidate, estimate, most, Purpose.GATE)
         ):
-            budget = runner.left // self._SHRINKING_DIVISOR
+            budget = runner.left // const.SHRINKING_DIVISOR
             goal = self._goal_for(runner.left - budget)
             candidate, estimate = shrink(
                 self._racer, candidate, estimate, goal, budget, keep_strength=True
@@ -97,8 +93,6 @@ class BestBound(_Strategy):
 
 class FirstRefutation(_Strategy):
     """Searches in stages that triple, and stops once a short count has refuted the claim."""
-
-    _FIRST_STAGE = 3000
 
     def proposals(self, alpha_left: float) -> Proposals:
         self._alpha_left = alpha_left
@@ -113,12 +107,12 @@ class FirstRefutation(_Strategy):
     def _stages(self) -> Iterator[tuple[Candidate, Estimate, int]]:
         """What each stage finds, and the most runs that a count of it may take."""
         runner = self._runner
-        total, planned = self._search_runs(), self._FIRST_STAGE
-        while total > 3 * planned:
+        total, planned = self._search_runs(), const.FIRST_STAGE
+        while total > const.STAGE_GROWTH * planned:
             budget = min(planned, runner.left // 2)
-            goal = self._goal_for(4 * budget)
+            goal = self._goal_for(const.COUNT_PER_STAGE * budget)
             yield *self._search.stage(budget, 0, goal), min(4 * goal.runs, runner.left // 4)
-            total, planned = total - planned, 3 * planned
+            total, planned = total - planned, const.STAGE_GROWTH * planned
         # Few runs go to breaking ties, since only the verdict counts and not the best bound.
         candidate, estimate, goal = self._last_stage(total, spare_divisor=8)
         yield candidate, estimate, min(4 * goal.runs, runner.left // 8)

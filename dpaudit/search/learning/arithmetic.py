@@ -9,12 +9,10 @@ import numpy as np
 
 from dpaudit.events.features import Distance, Extreme, Feature, Linear, Product, Tally
 from dpaudit.outputs.parts import Column, Part
-from dpaudit.search.learning.counting import CLEAR, pairs_below
+from dpaudit.search import constants as const
 
-_MAX_JOINT = 48
 _HUGE = 1e100
 """Past this, squares and rounding may overflow."""
-_MEDIAN_CELLS, _DISTANCE_CELLS = 1 << 11, 1 << 17
 
 
 def features(
@@ -37,7 +35,7 @@ def features(
 
 
 def _around_the_middle(parts: tuple[Part, ...], columns: Column, pools: bool) -> Iterator[Feature]:
-    sample = columns[:, :: max(1, min(columns.size // _MEDIAN_CELLS, columns.shape[1] // 16))]
+    sample = columns[:, :: max(1, min(columns.size // const.MEDIAN_CELLS, columns.shape[1] // 16))]
     finite = np.sort(sample[np.isfinite(sample)])
     if not len(finite):
         return
@@ -45,8 +43,10 @@ def _around_the_middle(parts: tuple[Part, ...], columns: Column, pools: bool) ->
     middle = _short(median, (high - low) / 2)
     if pools:
         yield Tally(parts, middle, None)
-    distances = columns.reshape(len(parts), 2, -1)[:, :, : _DISTANCE_CELLS // len(parts)] - middle
-    if _differ(np.abs(distances, out=distances).sum(axis=0)) > CLEAR:
+    distances = (
+        columns.reshape(len(parts), 2, -1)[:, :, : const.DISTANCE_CELLS // len(parts)] - middle
+    )
+    if _differ(np.abs(distances, out=distances).sum(axis=0)) > const.CLEAR_FEATURE:
         yield Distance(parts, middle)
 
 
@@ -64,8 +64,10 @@ class _Moments:
         scale = np.sqrt(np.vecdot(numbers, numbers) / runs)
         shift = np.subtract(*sums.T) / (runs * scale)
         rows = [row for row, spread in enumerate(scale.tolist()) if 0 < spread < math.inf]
-        if len(rows) > _MAX_JOINT:
-            rows = sorted(rows[i] for i in np.argsort(-np.abs(shift[rows]))[:_MAX_JOINT])
+        if len(rows) > const.MOST_JOINT_PARTS:
+            rows = sorted(
+                rows[i] for i in np.argsort(-np.abs(shift[rows]))[: const.MOST_JOINT_PARTS]
+            )
         if len(rows) < len(parts):
             parts = tuple(parts[row] for row in rows)
             numbers, centres, shift, scale = numbers[rows], centres[rows], shift[rows], scale[rows]
@@ -83,17 +85,23 @@ class _Moments:
         error = 1 / math.sqrt(self.runs)
         shifts: list[float] = np.abs(self.shift).tolist()
         runner_up, top = sorted([0.0, 0.0, *shifts])[-2:]
-        if top < 2 * CLEAR * error or runner_up > 2.5 * error:
+        if top < 2 * const.CLEAR_FEATURE * error or runner_up > 2.5 * error:
             return False
-        shared = np.abs(self.correlation[pairs_below(len(self.parts))]) > CLEAR * error
+        shared = (
+            np.abs(self.correlation[np.triu_indices(len(self.parts), 1)])
+            > const.CLEAR_FEATURE * error
+        )
         return not shared.any()
 
     def product(self) -> Iterator[Feature]:
         """The product of two parts whose correlation depends on the input."""
-        ones, others = pairs_below(len(self.parts))
+        ones, others = np.triu_indices(len(self.parts), 1)
         gaps = np.abs(self.correlation_gap[ones, others])
         one, other = ones[most := gaps.argmax()], others[most]
-        if _differ((self.numbers[one] * self.numbers[other]).reshape(2, -1)) > CLEAR + 1:
+        if (
+            _differ((self.numbers[one] * self.numbers[other]).reshape(2, -1))
+            > const.CLEAR_FEATURE + 1
+        ):
             x, y = (_short(self.centres[row], 10 * self.scale[row]) for row in (one, other))
             yield Product((self.parts[one], self.parts[other]), (x, y))
 
@@ -119,7 +127,7 @@ class _Moments:
         weights = inverse @ shift
         unexplained = max(1 - float(weights @ shift), 1e-12)
         t_values = np.abs(weights) * np.sqrt(self.runs / (unexplained * inverse.diagonal()))
-        # Where many parts each lean a little, most small weights are real too.
+        # Where many parts each differ a little, most small weights are real too.
         crowded = np.count_nonzero(t_values > 2) > len(parts) / 3
         needed = (t_values > (1 if crowded else 2.5)).nonzero()[0]
         if len(needed) < 2:

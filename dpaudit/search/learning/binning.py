@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -12,11 +11,8 @@ import numpy as np
 from dpaudit.events.features import Feature, Pattern
 from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
+from dpaudit.search import constants as const
 from dpaudit.search.learning.grids import Grid, Levels, Quantiles, Vocabulary, is_coded, is_nominal
-
-_MAX_LEVELS = 128
-_MAX_VOCABULARY = 4096
-_FEWEST_SORTED, _QUICKLY_SORTED, _THOROUGHLY_SORTED = 1000, 1 << 13, 1 << 18
 
 
 class _Range(NamedTuple):
@@ -58,7 +54,7 @@ class _Block:
         others: list[int] = []
         for found in self._varying():
             if self._is_whole(found):
-                (few if found.high - found.low < 16 else many).append(found)
+                (few if found.high - found.low < const.FEW_LEVELS else many).append(found)
             else:
                 others.append(found.row)
         for ranges in filter(None, (few, many)):
@@ -81,7 +77,7 @@ class _Block:
         row, low, high = found
         if self.values.dtype.itemsize == 1:
             return high - low < 254
-        if not (high - low < _MAX_LEVELS and low % 1 == 0) or is_coded(self.features[row]):
+        if not (high - low < const.MOST_LEVELS and low % 1 == 0) or is_coded(self.features[row]):
             return False
         return not (self.values[row] > np.floor(self.values[row])).any()
 
@@ -89,8 +85,8 @@ class _Block:
         self, rows: list[int], table: Table, thorough: bool
     ) -> Iterator[tuple[Grid, Column]]:
         # Sorting is the dearest step, and a sample places the edges nearly as well.
-        cells = _THOROUGHLY_SORTED if thorough else _QUICKLY_SORTED
-        step = max(1, table.size // max(_FEWEST_SORTED, cells // len(rows)))
+        cells = const.THOROUGHLY_SORTED if thorough else const.QUICKLY_SORTED
+        step = max(1, table.size // max(const.FEWEST_SORTED, cells // len(rows)))
         ordered = [row for row in rows if not is_nominal(self.features[row])]
         repeating = {row for row in rows if is_nominal(self.features[row])}
         if ordered:
@@ -108,11 +104,9 @@ class _Block:
         return [self.features[row] for row in rows]
 
     def _coded(self, grid: Grid, rows: list[int]) -> tuple[Grid, Column]:
-        is_run = rows[-1] - rows[0] == len(rows) - 1
-        return grid, grid.encode(self.values[slice(rows[0], rows[-1] + 1) if is_run else rows])
+        return grid, grid.encode(self.values[rows])
 
 
-@lru_cache(maxsize=64)
 def _shares(size_bits: int, fine: bool) -> Column:
     tail = 2.0 ** -np.arange(2, min(max(size_bits - 2, 3), 14), 0.5 if fine else 1.5)
     body = [0.32, 0.38, 0.44] if fine else [0.38]
@@ -159,9 +153,9 @@ def _to_digits(edges: Column, grains: Column) -> Column:
 def _vocabulary(feature: Feature, values: Column, table: Table) -> Iterator[tuple[Grid, Column]]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     # Among a few symbols even one seen once is worth a bin; among many, only those that recur.
-    least = 1 if is_coded(feature) and len(distinct) <= 16 else 3
+    least = 1 if is_coded(feature) and len(distinct) <= const.FEW_LEVELS else 3
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= least)]
-    words = distinct[np.sort(commonest[:_MAX_VOCABULARY])].astype(np.float64)
+    words = distinct[np.sort(commonest[: const.MOST_WORDS])].astype(np.float64)
     if len(words) or is_nominal(feature):
         labels = table.labels if is_coded(feature) else None
         grid = Vocabulary([feature], len(words) + 2, words, labels)

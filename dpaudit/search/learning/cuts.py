@@ -5,17 +5,14 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from dpaudit.outputs.parts import Column, Part
+from dpaudit.search import constants as const
 from dpaudit.search.learning.grids import Grid, Levels, Quantiles, Vocabulary
-
-_FEW_SYMBOLS = 16
-_CACHED_BINS = 1024
 
 
 class Shape(IntEnum):
@@ -38,7 +35,7 @@ class Mark(IntEnum):
     """One of a few outcomes such as None, an exception, or a set of keys."""
 
 
-_PLAINNESS = np.array([0, 1, -0.5, 2], dtype=np.float32)
+_TIE_BREAKS = np.array([0, 1, -0.5, 2], dtype=np.float32)
 """Of each mark. That a part is no number is the vaguest thing to say."""
 
 
@@ -69,7 +66,7 @@ class _Axis(NamedTuple):
 class Cuts:
     """The bins of all features, end to end. Cuts are numbered by shape, then by place there."""
 
-    def __init__(self, axes: tuple[_Axis, ...]) -> None:
+    def __init__(self, axes: Sequence[_Axis]) -> None:
         self.starts = [0, *accumulate(axis.n_bins for axis in axes)]
         """Each feature's first place, and the number of places."""
         self.n_places = self.starts[-1]
@@ -97,15 +94,15 @@ class Cuts:
             if axis.grid_type is Vocabulary:
                 others = start + axis.n_bins - 2
                 self._usable[:, others] = False
-                if axis.is_symbol and others - start <= _FEW_SYMBOLS:
+                if axis.is_symbol and others - start <= const.FEW_LEVELS:
                     marks[Shape.IS, start:others] = Mark.SYMBOL
             if axis.suspect_bin is not None:
                 marks[Shape.IS, start + axis.suspect_bin] = Mark.SUSPECT
         self.marks = marks.ravel()
         ranks = [axis.is_part - place / (2 * len(axes)) for place, axis in enumerate(axes)]
-        plainness = _PLAINNESS.take(marks) + np.array(ranks, np.float32).repeat(sizes)
-        self.plainness = 1e-9 * plainness.ravel()
-        """A trifle to add to a promise: of cuts that hold the same runs, it picks the plainest."""
+        tie_break = _TIE_BREAKS.take(marks) + np.array(ranks, np.float32).repeat(sizes)
+        self.tie_break = 1e-9 * tie_break.ravel()
+        """Added to a forecast, so that of cuts that hold the same runs the simplest wins."""
 
     def __getitem__(self, number: int) -> Cut:
         shape, place = divmod(int(number), self.n_places)
@@ -121,8 +118,7 @@ class Cuts:
         # Every feature counts every run, so the running sum passes a multiple of them at each.
         runs = up_to[:, self.starts[1] - 1, None].copy()
         np.subtract(runs, equal, out=unequal)
-        if len(self.firsts) > 1:
-            up_to -= self._axis_of_place * runs
+        up_to -= self._axis_of_place * runs
         np.add(unequal.take(self._last_of_place, axis=1) - up_to, equal, out=from_)
         # A cut at an empty bin only repeats its neighbour.
         is_cut = self._usable & np.logical_or(*histogram)
@@ -130,14 +126,9 @@ class Cuts:
         return by_input.reshape(2, -1)
 
 
-_cached_cuts = lru_cache(maxsize=32)(Cuts)
-
-
 def cuts_of(grids: Sequence[Grid], suspect: tuple[int, int] | None) -> Cuts:
     """The cuts of these grids. `suspect` is a changed round, and the action that it singles out."""
-    axes = tuple(_axis(grid, row, suspect) for grid in grids for row in range(len(grid.features)))
-    is_small = sum(axis.n_bins for axis in axes) <= _CACHED_BINS
-    return _cached_cuts(axes) if is_small else Cuts(axes)
+    return Cuts([_axis(grid, row, suspect) for grid in grids for row in range(len(grid.features))])
 
 
 def _axis(grid: Grid, row: int, suspect: tuple[int, int] | None) -> _Axis:

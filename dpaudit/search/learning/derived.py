@@ -7,11 +7,8 @@ import numpy as np
 from dpaudit.events.features import Feature, Pattern
 from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
+from dpaudit.search import constants as const
 from dpaudit.search.learning import arithmetic, discrete
-
-_MAX_PATTERN = 32
-_MAX_REMAINDERS, _MAX_GRAINS = 8, 48
-_SAMPLED_RUNS = 2048
 
 
 def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]:
@@ -19,7 +16,7 @@ def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]
     parts, is_float = table.parts, table.columns.dtype.kind == "f"
     whole = list(range(len(parts)))
     if is_float:
-        sample = table.columns[:, :: max(1, table.size // _SAMPLED_RUNS)]
+        sample = table.columns[:, :: max(1, table.size // const.SAMPLED_RUNS)]
         whole = np.flatnonzero(~(sample > np.floor(sample)).any(axis=1)).tolist()
     levels = [row for row in whole if parts[row].aspect in ("value", "action")]
     numbers = [row for row, part in enumerate(parts) if part.aspect == "value"]
@@ -30,15 +27,15 @@ def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]
         features += discrete.agreement(*_select(table, levels))
     if is_float:
         wide = [row for row in whole if parts[row].aspect in ("value", "last digits")]
-        features += discrete.remainders(*_select(table, wide[:_MAX_REMAINDERS]))
+        features += discrete.remainders(*_select(table, wide[: const.MOST_REMAINDERS]))
     if len(numbers) > 1:
         with np.errstate(all="ignore"):
             are_whole = set(numbers) <= set(whole)
             features += arithmetic.features(*_select(table, numbers), are_whole, thorough)
-    if 1 < len(whole) <= _MAX_PATTERN and (thorough or not table.spans):
+    if 1 < len(whole) <= const.MOST_PATTERN_PARTS and (thorough or not table.spans):
         features.append(Pattern(tuple(parts[row] for row in whole)))
     if float_bits:
-        features += [Part(parts[row].path, "grain") for row in numbers[:_MAX_GRAINS]]
+        features += [Part(parts[row].path, "grain") for row in numbers[: const.MOST_GRAINS]]
     return features
 
 

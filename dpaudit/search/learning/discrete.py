@@ -8,11 +8,7 @@ import numpy as np
 
 from dpaudit.events.features import Feature, Remainder, Switches, Tally, count_flags
 from dpaudit.outputs.parts import Column, Part
-from dpaudit.search.learning.counting import CLEAR, count_places, pairs_below
-
-_MAX_WINDOW_ENDS = 48
-_REMAINDER_RUNS = 2048
-_AGREEMENT_CELLS = 1 << 20
+from dpaudit.search import constants as const
 
 
 def windows(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
@@ -32,28 +28,30 @@ def windows(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
 
 def agreement(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
     """Whether two parts agree, for the two of which that depends most on the input."""
-    runs = min(columns.shape[1] // 2, _AGREEMENT_CELLS // len(parts) ** 2)
+    runs = min(columns.shape[1] // 2, const.AGREEMENT_CELLS // len(parts) ** 2)
     if len(parts) > 2 and runs >= 32:
-        ones, others = pairs_below(len(parts))
+        ones, others = np.triu_indices(len(parts), 1)
         sides = columns.reshape(len(parts), 2, -1)[:, :, :runs]
         first, second = count_flags(sides[ones] == sides[others], axis=2).T.astype(np.float64)
         both = first + second
         strength = np.abs(first - second) / np.sqrt(both * (1 - both / (2 * runs)) + 1)
-        if strength[best := strength.argmax()] > CLEAR:
+        if strength[best := strength.argmax()] > const.CLEAR_FEATURE:
             yield Switches((parts[ones[best]], parts[others[best]]))
 
 
 def remainders(parts: tuple[Part, ...], columns: Column) -> Iterator[Feature]:
     """Remainders of widely spread whole numbers, where they clearly depend on the input."""
     half = columns.shape[1] // 2
-    runs = min(half, _REMAINDER_RUNS)
+    runs = min(half, const.SAMPLED_RUNS)
     for part, column in zip(parts, columns, strict=True):
         sides = np.array([column[:runs], column[half : half + runs]])
         if np.abs(sides).max() < 2**53 and np.ptp(sides) > 32:
-            for divisor in (2, 3, 5, 4, 10, 16):
+            for divisor in const.DIVISORS:
                 residues = sides.astype(np.int64) % divisor
                 first, second = (np.bincount(side, minlength=divisor) for side in residues)
-                if (np.abs(first - second) > CLEAR * np.sqrt(first + second + 1)).any():
+                if (
+                    np.abs(first - second) > const.CLEAR_FEATURE * np.sqrt(first + second + 1)
+                ).any():
                     yield Remainder(part, divisor)
                     break
 
@@ -65,7 +63,7 @@ def _telling_values(columns: Column) -> list[int]:
     if columns.dtype != np.uint8:
         low = int(np.clip(np.nan_to_num(np.fmin.reduce(columns[:, :64], axis=None)), -8, 0))
         sides = np.fmin(np.maximum(np.subtract(sides, low, dtype=float), 0), 255).astype(np.uint8)
-    first, second = (count_places(sides[:, side], 256)[:255] for side in (0, 1))
+    first, second = (np.bincount(sides[:, side].ravel(), minlength=256)[:255] for side in (0, 1))
     both = first + second
     strength = np.abs(first - second) / np.sqrt(both + 1.0)
     best = (-strength).argsort(kind="stable")[: 1 + (np.count_nonzero(both) > 2)]
@@ -83,7 +81,8 @@ def _best_windows(counts: Column) -> Iterator[slice]:
     np.cumsum([first - second, first + second], axis=2, out=sums[:, :, 1:-1])
     before = sums[:, :, :-1].copy()
     before[:, -1] = sums[:, -1, 1:]
-    starts, stops = pairs_below(n_parts + 1, 2) if n_parts < _MAX_WINDOW_ENDS else _ends(sums[0])
+    is_short = n_parts < const.MOST_WINDOW_ENDS
+    starts, stops = np.triu_indices(n_parts + 1, 2) if is_short else _ends(sums[0])
     gap, total = sums.take(stops, axis=2) - before.take(starts, axis=2)
     for best in (gap * gap / (total + 1.0)).argmax(axis=1).tolist():
         yield slice(starts[best], stops[best])
@@ -93,8 +92,8 @@ def _ends(gaps: Column) -> tuple[Column, Column]:
     """Windows between a spread of places, and those where a running sum in `gaps` bends most."""
     last = gaps.shape[1] - 2
     bends = np.abs(np.diff(np.diff(gaps[:, :-1], axis=1), axis=1, prepend=0, append=0))
-    sharpest = np.argsort(-bends, axis=1)[:, : _MAX_WINDOW_ENDS // 3]
+    sharpest = np.argsort(-bends, axis=1)[:, : const.MOST_WINDOW_ENDS // 3]
     sharpest[-1] = np.maximum(sharpest[-1] - 1, 0)
-    ends = np.union1d(sharpest, [*range(0, last, last // (_MAX_WINDOW_ENDS // 2)), last])
+    ends = np.union1d(sharpest, [*range(0, last, last // (const.MOST_WINDOW_ENDS // 2)), last])
     starts, stops = (ends[places] for places in np.triu_indices(len(ends), 1))
     return starts[stops - starts > 1], stops[stops - starts > 1]

@@ -10,18 +10,13 @@ import numpy as np
 from dpaudit.events.event import AllOf, Among, Condition, Event, Interval, all_of
 from dpaudit.events.features import Tally, is_learned
 from dpaudit.outputs.parts import Column
+from dpaudit.search import constants as const
 from dpaudit.search.goal import Goal
 from dpaudit.search.learning.cuts import Cut, Mark, Shape
 from dpaudit.search.learning.evidence import Evidence, LearnedEvent
 from dpaudit.search.learning.grids import Quantiles
 from dpaudit.search.learning.scores import learn_scores
 from dpaudit.search.learning.subsets import Subsets, uneven_features
-
-_CLEAR_GAIN = 3.3
-"""Standard errors by which a further condition must raise the ratio."""
-_MAX_CONDITIONS = 8
-_BOLD = 1.0
-"""The caution with which rarer events are picked, to be judged by later runs."""
 
 
 def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[LearnedEvent]:
@@ -30,17 +25,21 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Learned
         return [LearnedEvent(AllOf(()), False, evidence.each, evidence.each, evidence.each, 0.0)]
     singles = _Singles(evidence, goal, hits)
     picks, chance = singles.picks(thorough), singles.chance
-    findings = [singles.finding(pick) for pick in picks]
+    events = [singles.learned(pick) for pick in picks]
 
     clearest = int(singles.strength.argmax())
     has_several = len(evidence.axes) > 1
     if singles.strength[clearest] > chance - 1 and has_several:
         for start in dict.fromkeys([clearest, *picks] if thorough else [clearest]):
             cut, swapped = singles.cut(start), singles.is_swapped(start)
-            findings += _conjunctions(evidence, goal, cut, swapped, chance)
+            events += _conjunctions(evidence, goal, cut, swapped, chance)
 
-    to_beat = float(singles.promise.max())
-    cautions = (chance, _BOLD) if thorough and evidence.each > 10_000 else (chance,)
+    to_beat = float(singles.forecast.max())
+    cautions = (
+        (chance, const.RARE_EVENT_CAUTION)
+        if thorough and evidence.each > const.RARE_EVENT_RUNS
+        else (chance,)
+    )
     subsets = Subsets(evidence, goal, chance, cautions)
     for axis in uneven_features(evidence, 2 if thorough else 1):
         grid, row = evidence.axes[axis]
@@ -48,18 +47,17 @@ def learn_events(evidence: Evidence, goal: Goal, thorough: bool) -> list[Learned
         least = to_beat if grid.is_ordered(row) or not thorough else -math.inf
         is_real = isinstance(grid, Quantiles)
         if thorough or is_real:  # of few values, the best set is as good as any range
-            findings += subsets.best_range(axis, least)
+            events += subsets.best_range(axis, least)
         if not is_real:
-            findings += subsets.best_set(axis, least)
+            events += subsets.best_set(axis, least)
 
     # A set of one feature's values already says all that a score on them could.
     may_score = has_several or isinstance(evidence.grids[0], Quantiles)
-    if thorough and evidence.each > 500 and may_score:
-        findings += [gap for gap in evidence.gaps if gap.more * _odds(goal) > gap.bias**2 / 2]
-        findings += learn_scores(
-            evidence, goal, singles.numbers[singles.strength > 1.5], hits, chance
-        )
-    return [_discounted(finding) for finding in findings]
+    if thorough and evidence.each > const.SCORE_RUNS and may_score:
+        events += [gap for gap in evidence.gaps if gap.more * _odds(goal) > gap.bias**2 / 2]
+        telling = singles.numbers[singles.strength > const.SCORE_CUT_STRENGTH]
+        events += learn_scores(evidence, goal, telling, hits, chance)
+    return [_discounted(learned) for learned in events]
 
 
 class _Singles:
@@ -77,7 +75,7 @@ class _Singles:
         self._marks = evidence.cuts.marks.take(self.numbers)
         suspects = self._marks == Mark.SUSPECT.value
         self._bias = np.where(suspects, _chance(int(np.count_nonzero(suspects))), self.chance)
-        self.promise = goal.forecast(self.more, self.fewer, evidence.each, self._bias)
+        self.forecast = goal.forecast(self.more, self.fewer, evidence.each, self._bias)
 
     def cut(self, entry: int) -> Cut:
         return self._evidence.cuts[self.numbers[entry]]
@@ -88,22 +86,24 @@ class _Singles:
     def picks(self, thorough: bool) -> list[int]:
         """The best entry, its rivals if `thorough`, and one that an input may never meet."""
         evidence = self._evidence
-        plainness = evidence.cuts.plainness.take(self.numbers)
-        promise = self.promise + plainness
-        picks = [int(promise.argmax())]
+        tie_break = evidence.cuts.tie_break.take(self.numbers)
+        forecast = self.forecast + tie_break
+        picks = [int(forecast.argmax())]
         if thorough:
-            bold = self._goal.forecast(self.more, self.fewer, evidence.each, _BOLD)
-            picks.append(int((bold + plainness).argmax()))
+            rare = self._goal.forecast(
+                self.more, self.fewer, evidence.each, const.RARE_EVENT_CAUTION
+            )
+            picks.append(int((rare + tie_break).argmax()))
             swapped = self._second > self._first
             for side in (~swapped, swapped):
-                picks.append(int(np.where(side, promise, -np.inf).argmax()))
+                picks.append(int(np.where(side, forecast, -np.inf).argmax()))
                 picks += self._further_out(picks[-1])
         if len(unmet := (self.fewer == 0).nonzero()[0]):
-            hunches = self._hunches(unmet)
-            picks += [int(unmet[hunches.argmax()])] if hunches.max() > 0 else []
+            odds = self._impossible_odds(unmet)
+            picks += [int(unmet[odds.argmax()])] if odds.max() > 0 else []
         return list(dict.fromkeys(picks))
 
-    def finding(self, entry: int) -> LearnedEvent:
+    def learned(self, entry: int) -> LearnedEvent:
         more, fewer = int(self.more[entry]), int(self.fewer[entry])
         return LearnedEvent(
             _plainest(self._evidence.condition(self.cut(entry))),
@@ -112,17 +112,15 @@ class _Singles:
             fewer,
             self._evidence.each,
             float(self._bias[entry]),
-            0.0 if fewer else float(self._hunches(np.array([entry]))[0]),
+            0.0 if fewer else float(self._impossible_odds(np.array([entry]))[0]),
         )
 
-    def _hunches(self, unmet: Column) -> Column:
+    def _impossible_odds(self, unmet: Column) -> Column:
         """Log-odds that cuts which one input never met are impossible there."""
         by_mark = [self.chance**2 / 3] * len(Mark)
         by_mark[Mark.NO_NUMBER], by_mark[Mark.SYMBOL] = 0.01, 0.0
-        hunches: Column = self.more[unmet] * _odds(self._goal) - np.take(
-            by_mark, self._marks[unmet]
-        )
-        return hunches
+        prior = np.take(by_mark, self._marks[unmet])
+        return np.asarray(self.more[unmet] * _odds(self._goal) - prior)
 
     def _further_out(self, entry: int) -> list[int]:
         """Rarer tails of the same feature, where the ratio is often higher than yet shows."""
@@ -134,7 +132,7 @@ class _Singles:
         start, stop = self.numbers.searchsorted([first, first + n_bins]).tolist()
         hits = self.more[start:stop] + self.fewer[start:stop]
         rarity = np.log(hits[entry - start] / hits)
-        return [start + int(np.abs(rarity - wanted).argmin()) for wanted in (0.9, 1.9)]
+        return [start + int(np.abs(rarity - wanted).argmin()) for wanted in const.RARER_TAILS]
 
 
 def _chance(count: int) -> float:
@@ -147,16 +145,18 @@ def _odds(goal: Goal) -> float:
     return math.log1p(math.exp(-min(goal.claim.typical_loss, 3)))
 
 
-def _discounted(finding: LearnedEvent) -> LearnedEvent:
-    """An event far beyond chance had few true rivals, so choosing it flattered it less."""
-    strength = (finding.more - finding.fewer) / math.sqrt(finding.more + finding.fewer + 1)
-    relief = max(0.0, strength - finding.bias - 1) / 2
-    event = finding.event
+def _discounted(learned: LearnedEvent) -> LearnedEvent:
+    """An event far beyond chance had few true rivals, so its choice biased it less."""
+    strength = (learned.more - learned.fewer) / math.sqrt(learned.more + learned.fewer + 1)
+    relief = max(0.0, strength - learned.bias - 1) / 2
+    event = learned.event
     is_tail = isinstance(event, Interval) and None in (event.low, event.high)
     is_value = isinstance(event, Among) and len(event.values) == 1
     is_plain = (is_tail or is_value) and not is_learned(event.features[0])
-    bias = max(finding.bias - relief, finding.bias / 2)
-    return finding._replace(bias=bias, is_beyond_doubt=is_plain and strength > finding.bias + 1.5)
+    bias = max(learned.bias - relief, learned.bias / 2)
+    return learned._replace(
+        bias=bias, is_clear=is_plain and strength > learned.bias + const.CLEAR_EVENT
+    )
 
 
 def _conjunctions(
@@ -164,7 +164,7 @@ def _conjunctions(
 ) -> Iterator[LearnedEvent]:
     """Add one condition after another, while each clearly raises the ratio."""
     chosen, inside = [start], evidence.holds(start)
-    while len(chosen) < _MAX_CONDITIONS:
+    while len(chosen) < const.MOST_CONDITIONS:
         split = evidence.split(inside)
         all_more, all_fewer = split[swapped], split[not swapped]
         if all_fewer == 0 or all_more == 0:
@@ -172,12 +172,14 @@ def _conjunctions(
         more, fewer = evidence.cut_hits(inside)[:: -1 if swapped else 1]
         total, hits = all_more + all_fewer, more + fewer
         share = all_more / total
-        spread = np.sqrt(hits * (total - hits) * (_CLEAR_GAIN**2 * share * (1 - share) / total))
+        spread = np.sqrt(
+            hits * (total - hits) * (const.CLEAR_CONDITION**2 * share * (1 - share) / total)
+        )
         clear = (more - hits * share > spread + 0.5).nonzero()[0]
         if not len(clear):
             return
-        promise = goal.forecast(more[clear], fewer[clear], evidence.kept, chance)
-        best = clear[(promise + evidence.cuts.plainness[clear]).argmax()]
+        forecast = goal.forecast(more[clear], fewer[clear], evidence.kept, chance)
+        best = clear[(forecast + evidence.cuts.tie_break[clear]).argmax()]
         chosen.append(evidence.cuts[best])
         inside = inside & evidence.holds(chosen[-1])
         event = all_of([evidence.condition(cut) for cut in chosen])

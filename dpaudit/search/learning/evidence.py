@@ -12,8 +12,8 @@ from dpaudit.events.event import Condition, Event, Interval
 from dpaudit.events.features import Feature, Remainder
 from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
+from dpaudit.search import constants as const
 from dpaudit.search.learning.binning import fit_grids
-from dpaudit.search.learning.counting import count_places
 from dpaudit.search.learning.cuts import Cut, Shape, cuts_of
 from dpaudit.search.learning.derived import features_of
 from dpaudit.search.learning.grids import Grid, Levels, Quantiles
@@ -29,11 +29,11 @@ class LearnedEvent(NamedTuple):
     fewer: int
     each: int
     bias: float
-    """By how many standard errors having been chosen may flatter it."""
-    hunch: float = 0.0
+    """By how many standard errors its hits may overstate it, since it was chosen for them."""
+    impossible_odds: float = 0.0
     """Log-odds, if above 0, that it never happens on the other input, rather than by chance."""
-    is_beyond_doubt: bool = False
-    """Whether it is so plain, and so far beyond chance, that its choice hardly flattered it."""
+    is_clear: bool = False
+    """Whether it is so simple, and so far beyond chance, that its choice hardly biased it."""
 
 
 class Evidence:
@@ -60,7 +60,7 @@ class Evidence:
         self.histogram += histogram
         self.each += each
 
-    def rest(self) -> None:
+    def free_bins(self) -> None:
         """Free the bins of the kept runs, which are found again when needed."""
         self._held = None
 
@@ -104,7 +104,7 @@ class Evidence:
             if isinstance(grid, Levels) and isinstance(grid.features[row], Part | Remainder):
                 seen = self.numbers_seen(cut.axis).tolist()
                 covered = [b for b in seen if (b <= bin_ if shape == Shape.UP_TO else b >= bin_)]
-                if len(seen) <= 16 and len(covered) == 1:
+                if len(seen) <= const.FEW_LEVELS and len(covered) == 1:
                     return grid.among(row, covered)
             return grid.span(row, *((None, bin_) if shape == Shape.UP_TO else (bin_, None)))
         if isinstance(grid, Quantiles) and bin_ < grid.n_bins - 1:
@@ -128,7 +128,7 @@ class Evidence:
 
     def _count(self, places: Column, middle: int) -> Column:
         sides = places[:, :middle], places[:, middle:]
-        return np.array([count_places(side, self.cuts.n_places) for side in sides])
+        return np.array([np.bincount(side.ravel(), minlength=self.cuts.n_places) for side in sides])
 
 
 def _gaps(grids: Sequence[Grid], table: Table) -> Iterator[LearnedEvent]:

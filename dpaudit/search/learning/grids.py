@@ -13,7 +13,6 @@ from dpaudit.events import wording
 from dpaudit.events.event import Among, Condition, Interval
 from dpaudit.events.features import Feature, Pattern
 from dpaudit.outputs.parts import Column, Outputs, Part
-from dpaudit.search.learning.counting import BLOCK_CELLS, count_places
 
 
 @dataclass(eq=False)
@@ -48,7 +47,8 @@ class Grid(ABC):
 
     def histogram(self, outputs: Outputs) -> Column:
         """The runs in each bin, one feature after another."""
-        return np.concatenate([count_places(row, self.n_bins) for row in self.bins_of(outputs)])
+        rows = self.bins_of(outputs)
+        return np.concatenate([np.bincount(row, minlength=self.n_bins) for row in rows])
 
 
 @dataclass(eq=False)
@@ -59,10 +59,7 @@ class Levels(Grid):
 
     def encode(self, values: Column) -> Column:
         top = self.n_bins - 2
-        if values.dtype == np.uint8 and not self.lowest.any():
-            return np.minimum(values, top) if values.max() > top else values
-        whole = values.dtype.itemsize <= 2
-        levels: Column = values - self.lowest.astype(np.int32 if whole else np.float64)[:, None]
+        levels = values - self.lowest[:, None]
         return np.asarray(np.fmin(levels.clip(0, top), top + 1), dtype=np.uint8)
 
     def span(self, row: int, first: int | None, last: int | None) -> Condition:
@@ -80,15 +77,9 @@ class Quantiles(Grid):
     edges: Column
 
     def encode(self, values: Column) -> Column:
-        codes = np.empty(values.shape, dtype=np.uint8)
-        # One comparison an edge, in blocks that stay in cache, beats a binary search severalfold.
-        step = max(1, BLOCK_CELLS // len(values))
-        for start in range(0, values.shape[1], step):
-            block = np.ascontiguousarray(values[:, start : start + step])
-            total = np.isnan(block).view(np.uint8) * np.uint8(self.n_bins - 1)
-            for edge in self.edges.T[:, :, None]:
-                total += (block >= edge).view(np.uint8)
-            codes[:, start : start + step] = total
+        codes: Column = np.isnan(values) * np.uint8(self.n_bins - 1)
+        for edge in self.edges.T[:, :, None]:
+            codes += values >= edge
         return codes
 
     def span(self, row: int, first: int | None, last: int | None) -> Condition:
@@ -110,14 +101,9 @@ class Vocabulary(Grid):
     """For a pattern: the values of its parts behind each word."""
 
     def encode(self, values: Column) -> Column:
-        if len(self.words) <= 4:
-            codes = np.full(values.shape, len(self.words), dtype=np.uint8)
-            for code, word in enumerate(self.words):
-                codes -= (values == word).view(np.uint8) * np.uint8(len(self.words) - code)
-        else:
-            places = self.words.searchsorted(values)
-            known = self.words.take(places, mode="clip") == values
-            codes = np.where(known, places, len(self.words)).astype(np.uint16)
+        places = self.words.searchsorted(values)
+        known = np.append(self.words, np.nan)[places] == values
+        codes = np.where(known, places, len(self.words)).astype(np.uint16)
         return codes + np.isnan(values).view(np.uint8)
 
     def span(self, row: int, first: int | None, last: int | None) -> Condition:

@@ -15,36 +15,28 @@ import numpy as np
 from dpaudit.events.event import Scored, all_of
 from dpaudit.events.features import is_learned
 from dpaudit.outputs.parts import Column
+from dpaudit.search import constants as const
 from dpaudit.search.goal import Goal
 from dpaudit.search.learning.cuts import Cut
 from dpaudit.search.learning.evidence import Evidence, LearnedEvent
-
-_POOL = 160
-_POOL_PER_FEATURE = 10
-_COVARIANCE_RUNS = 12_288
-_MAX_TERMS = 32
-_CLEAR_TERM = 3.0
-_TOP_WEIGHT = 20
 
 
 def learn_scores(
     evidence: Evidence, goal: Goal, telling: Column, hits: Column, chance: float
 ) -> Iterator[LearnedEvent]:
     """Tails of a score on the cuts numbered `telling`, and its main terms as a conjunction."""
-    cuts, lean = _pool(evidence, telling, hits)
+    cuts, shift = _pool(evidence, telling, hits)
     if len(cuts) < 2:
         return
     # Runs come in no order, so those where the two inputs meet are a fair sample of both.
-    some = slice(
-        max(evidence.kept - _COVARIANCE_RUNS // 2, 0), evidence.kept + _COVARIANCE_RUNS // 2
-    )
-    chosen, fitted = _fit_forward(
-        _Design(np.array([evidence.holds(cut, some) for cut in cuts])), lean, 2 * evidence.each
-    )
+    half = const.COVARIANCE_RUNS // 2
+    some = slice(max(evidence.kept - half, 0), evidence.kept + half)
+    holds = np.array([evidence.holds(cut, some) for cut in cuts])
+    chosen, fitted = _fit_forward(holds, shift, 2 * evidence.each)
     # Steps that all rise on one feature would only restate its tails.
     if len({(cuts[i].axis, weight > 0) for i, weight in zip(chosen, fitted, strict=True)}) < 2:
         return
-    unit = np.abs(fitted).max() / _TOP_WEIGHT
+    unit = np.abs(fitted).max() / const.TOP_WEIGHT
     weights = np.round(fitted / unit).astype(int).tolist()
     terms = [(weight, cuts[i]) for weight, i in zip(weights, chosen, strict=True) if weight]
     terms.sort(key=lambda term: -abs(term[0]))
@@ -59,55 +51,44 @@ def _pool(evidence: Evidence, telling: Column, hits: Column) -> tuple[list[Cut],
     first, second = hits[:, telling] / evidence.each
     rate = (first + second) / 2
     strength = np.abs(first - second) / np.sqrt(rate * (1 - rate) + 1e-12)
-    strength[np.minimum(rate, 1 - rate) < 0.002] = 0
-    order = np.argsort(-strength)[: min(np.count_nonzero(strength), 4 * _POOL)]
+    strength[np.minimum(rate, 1 - rate) < const.SCORE_CUT_RATE] = 0
+    order = np.argsort(-strength)[: min(np.count_nonzero(strength), 4 * const.SCORE_POOL)]
     axes = evidence.cuts.firsts.searchsorted(telling[order] % evidence.cuts.n_places, "right") - 1
-    room = [_POOL_PER_FEATURE * (not is_learned(grid.features[row])) for grid, row in evidence.axes]
+    room = [
+        const.SCORE_POOL_PER_FEATURE * (not is_learned(grid.features[row]))
+        for grid, row in evidence.axes
+    ]
     places: list[int] = []
     for place, axis in zip(order.tolist(), axes.tolist(), strict=True):
-        if room[axis] and len(places) < _POOL:
+        if room[axis] and len(places) < const.SCORE_POOL:
             room[axis] -= 1
             places.append(place)
     cuts = [evidence.cuts[number] for number in telling[places].tolist()]
     return cuts, (first - second)[places] / 2
 
 
-class _Design:
-    """Which runs meet which cuts, a bit each. A fit needs few rows of their covariance."""
-
-    def __init__(self, holds: Column) -> None:
-        self.runs = holds.shape[1]
-        self._bits = np.packbits(holds, axis=1)
-        self._rates = np.bitwise_count(self._bits).sum(axis=1, dtype=np.int32) / self.runs
-        self.variances = self._rates * (1 - self._rates) + 2 / self.runs
-
-    def covariances(self, cut: int) -> Column:
-        """Of one cut with all; its own has a small ridge."""
-        both = np.bitwise_count(self._bits & self._bits[cut]).sum(axis=1, dtype=np.int32)
-        row: Column = both / self.runs - self._rates * self._rates[cut]
-        row[cut] = self.variances[cut]
-        return row
-
-
-def _fit_forward(design: _Design, lean: Column, runs: int) -> tuple[list[int], Column]:
+def _fit_forward(holds: Column, shift: Column, runs: int) -> tuple[list[int], Column]:
     """Add the term that explains most, while it is clear; gives the terms and their weights."""
-    left, unexplained, explained = design.variances.copy(), lean.copy(), 0.0
+    rates, kept = holds.mean(axis=1), holds.shape[1]
+    variances = rates * (1 - rates) + 2 / kept  # with a small ridge
+    left, unexplained, explained = variances.copy(), shift.copy(), 0.0
     chosen: list[int] = []
-    covariances, factors = np.zeros((2, _MAX_TERMS, len(lean)))
-    for term in range(_MAX_TERMS):
-        gain = unexplained**2 / np.maximum(left, 1 / design.runs)
+    covariances, factors = np.zeros((2, const.MOST_TERMS, len(shift)))
+    for term in range(const.MOST_TERMS):
+        gain = unexplained**2 / np.maximum(left, 1 / kept)
         best = int(gain.argmax())
-        if gain[best] < _CLEAR_TERM**2 * (1 / runs + explained / design.runs):
+        if gain[best] < const.CLEAR_TERM**2 * (1 / runs + explained / kept):
             break
         chosen.append(best)
         explained += gain[best]
         # One step of a Cholesky factorisation, in the order of choice.
-        covariances[term] = design.covariances(best)
+        covariances[term] = holds[:, holds[best]].sum(axis=1) / kept - rates * rates[best]
+        covariances[term, best] = variances[best]
         spread = math.sqrt(left[best])
         factors[term] = (covariances[term] - factors[:term, best] @ factors[:term]) / spread
         unexplained -= factors[term] * (unexplained[best] / spread)
         left -= factors[term] ** 2
-    return chosen, np.linalg.solve(covariances[: len(chosen), chosen], lean[chosen])
+    return chosen, np.linalg.solve(covariances[: len(chosen), chosen], shift[chosen])
 
 
 def _tails(
@@ -128,15 +109,14 @@ def _tails(
         more, fewer = counts[:: -1 if swapped else 1, order].cumsum(axis=1)
         seen = int(goal.forecast(more, fewer, evidence.kept, bias / 2).argmax())
         # Where the inputs are hard to tell apart, the fit predicts a tail better than its count.
-        lean = np.abs(order + lowest - score.mean()) * unit
+        shift = np.abs(order + lowest - score.mean()) * unit
         tail = more + fewer
-        gap = (counts[:, order].sum(axis=0) * lean).cumsum()
+        gap = (counts[:, order].sum(axis=0) * shift).cumsum()
         picks = [seen]
-        if lean[0] < 0.9:
+        if shift[0] < 0.9:
             best = goal.forecast((tail + gap) / 2, (tail - gap) / 2, evidence.kept, 0.0).argmax()
-            picks += (
-                tail.searchsorted(tail[best] * np.array([1, 4])).clip(0, len(tail) - 1).tolist()
-            )
+            ends = tail.searchsorted(tail[best] * np.array([1, 4]))
+            picks += ends.clip(0, len(tail) - 1).tolist()
         for pick in dict.fromkeys(picks):
             end = float(order[pick] + lowest)
             event = Scored(conditions, *((None, end) if swapped else (end, None)))
@@ -149,7 +129,7 @@ def _main_terms(
     evidence: Evidence, terms: list[tuple[int, Cut]], bias: float
 ) -> Iterator[LearnedEvent]:
     """The top of the score, as an event that a sentence can say."""
-    main = [(weight, cut) for weight, cut in terms if abs(weight) >= _TOP_WEIGHT / 3]
+    main = [(weight, cut) for weight, cut in terms if abs(weight) >= const.TOP_WEIGHT / 3]
     for swapped in (False, True):
         cuts = [cut if (weight < 0) == swapped else cut.negated() for weight, cut in main]
         hits = evidence.split(np.logical_and.reduce([evidence.holds(cut) for cut in cuts]))

@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 
 from numpy.random import Generator
 
+from dpaudit.search import constants as const
+
 Recipe = TypeVar("Recipe", bound=Hashable)
 
 
@@ -30,7 +32,7 @@ class Proposer(ABC, Generic[Recipe]):
     def variations(
         self, recipe: Recipe, watched: Sequence[int], rng: Generator
     ) -> Iterator[Recipe]:
-        """Recipes close to a promising one, whose event reads the positions `watched`."""
+        """Recipes close to one that leaks, whose event reads the positions `watched`."""
         return iter(())
 
     def simplifications(
@@ -44,21 +46,21 @@ class Proposer(ABC, Generic[Recipe]):
         return True
 
     @property
-    def faintness(self) -> float:
+    def difficulty(self) -> float:
         """How many times the usual runs it takes to see a pair's leak."""
         return 1.0
 
     @property
     def runs_per_pair(self) -> int:
         """For a cheap subject, one more pair is worth trying for this many runs."""
-        return 15_000
+        return const.RUNS_PER_PAIR
 
     def can_show(self, recipe: Recipe, watched: Sequence[int]) -> bool:
         """Whether the outputs on this pair have the positions `watched`."""
         return True
 
-    def clutter(self, recipe: Recipe) -> float:
-        """From 0 for the plainest pairs, to about 1."""
+    def penalty(self, recipe: Recipe) -> float:
+        """Standard errors held against the pair, from 0 to about 1, so that the simpler wins."""
         return 0.0
 
     def room(self, recipe: Recipe) -> int:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from dpaudit.claims import claim_of
 from dpaudit.events.event import Interval
 from dpaudit.outputs.parts import Part
-from dpaudit.search.appraisal import choose
 from dpaudit.search.candidates import Candidate, Estimate
+from dpaudit.search.choosing import choose
 from dpaudit.search.goal import Goal
 
 GOAL = Goal(claim_of(1.0), alpha=0.05, runs=10**6)

@@ -1,0 +1,77 @@
+"""The numbers that tune the search. They change its power and cost, and never a bound's validity.
+
+A caution, a penalty or a margin is in standard errors. Runs "each" are runs of either input.
+"""
+
+# The search's share of the runs. A smaller share of a vast budget, or of one pair, finds as much.
+SEARCH_SHARE, VAST_BUDGET, VAST_BUDGET_DECAY, FEWEST_SEARCH_RUNS = 0.4, 4e6, 0.1, 24
+ONE_PAIR_SHARE, ONE_PAIR_AND_EVENT_SHARE = 0.5, 0.1
+# Stages grow, so that stopping early wastes a bounded share. A count may outlast its stage.
+FIRST_STAGE, STAGE_GROWTH, COUNT_PER_STAGE = 3000, 3, 4
+# A short count spends alpha, so it is made only if it is likely to refute.
+SHORT_COUNT_CAUTION, FIRST_LOOK_EXCESS = 1.25, 1.25
+# When the best bound is sought, these take at most one in so many of the runs that are left.
+GATE_DIVISOR, SHRINKING_DIVISOR = 25, 12
+
+# A stage explores, makes one pass of local variations for each size that it passes, then settles.
+EXPLORING_SHARE, SETTLING_SHARE, PASS_SIZES = 0.33, 0.25, (12_000, 100_000, 600_000)
+MOST_PROPOSALS, MOST_VARIATIONS, FEWEST_VARIATIONS, LEADERS, FINALISTS = 500, 100, 8, 5, 3
+# The runs that a pair needs: to be touched, ranked, compared with its parent, or fully explored.
+TOUCH_RUNS, RANK_RUNS, VARIATION_RUNS, EXPLORED_RUNS = 120, 60, 2400, 4000
+# Past some point, measuring each pair better gains as much as trying more of them.
+RUNS_PER_PAIR, RUNS_PER_LOSS_PAIR, RUNS_PER_PAIR_PER_ROOT = 15_000, 4_000, 6.5
+# The first proposals get many runs, in case no leak shows in few.
+DEEP_PROPOSALS, DEEP_DIVISOR = 3, 8
+# A pair is varied further only if its forecast reaches this share of the best.
+LEAKING_SHARE = 0.3
+# Finalists within these margins of the best go on, to a last rung and to tie-breaks.
+FINALIST_MARGIN, TIE_MARGIN, TIE_BREAKS = 1.5, 1.25, 3
+
+# Learning costs far more than counting, so it reads only so many runs each; more for finalists.
+LEARNING_RUNS, LEARNING_DIVISOR, FINALIST_LEARNING = 3000, 1500, 12
+# Intricate events are sought only in a small field, or with many runs for a field of its width.
+SMALL_FIELD, THOROUGH_RUNS, WIDE_FIELD = 8, 7_500, 16
+# Memory stays flat: past these, further runs only add to histograms and counts.
+KEPT_RUNS, FEWEST_KEPT_RUNS, KEPT_CELLS, ALL_KEPT_CELLS = 1 << 16, 128, 1 << 19, 1 << 21
+# A race gives a noisy pair the benefit of the doubt, since dropping a winner cannot be undone.
+RUNGS, OPTIMISM, MOST_ESTIMATES = 3, 0.5, 12
+# Pairs with equal rates are often one leak, so they pool runs; distinct ones keep a place each.
+SIMILAR_MARGIN, DISTINCT_MARGIN, IN_REACH_MARGIN = 2.5, 3, 2.5
+POOLING_HITS, MOST_POOLED, POOLING_FIELD = 100, 2, 100
+# Of many noisy estimates one is lucky. Caution grows where noise outweighs the usual gain.
+USUAL_GAIN, SLIGHT_CAUTION, COUNTING_CAUTION, MOST_NOISE_CAUTION = 0.15, 0.25, 2.0, 2.0
+# The simpler of two equal events or pairs wins. In a wide field it is too soon to tell.
+MOST_EVENT_PENALTY, PENALISED_FIELD = 1.5, 24
+FILL_PENALTY, NEARBY_PENALTY, ROUND_PENALTY, LATE_ROUND_PENALTY = 0.4, 0.08, 0.03, 0.2
+# Rarer events that look better, and a common one as a fallback, share the last count's alpha.
+RIVAL_CAUTIONS, FALLBACK_CAUTION, RIVAL_RARITY, FAR_RARITY = (1.0, 0.25), 5.0, 1.7, 12
+RIVAL_WEIGHT, RARER_WEIGHT, FALLBACK_WEIGHT = 0.75, 0.5, 0.2
+# A gain below these shares, of the bound or of its excess over the claim, buys no complexity.
+SLIGHT_GAIN, SLIGHT_EXCESS = 0.01, 0.25
+# A smaller witness must have the same rates, on enough hits to tell, or still refute quickly.
+SAME_RATE_MARGIN, COMPARABLE_HITS, QUICK_COUNT = 3.0, 100, 3000
+
+# A derived feature, a further condition or a score's term must stand clear of chance.
+CLEAR_FEATURE, CLEAR_CONDITION, CLEAR_TERM, CLEAR_EVENT = 3.5, 3.3, 3.0, 1.5
+# With many runs, rarer tails are picked too, at these log-rarities, to be judged by later runs.
+RARE_EVENT_CAUTION, RARE_EVENT_RUNS, RARER_TAILS = 1.0, 10_000, (0.9, 1.9)
+# Limits on an event, which must stay readable and quick to count.
+MOST_CONDITIONS, MOST_TERMS, TOP_WEIGHT = 8, 32, 20
+# A score needs some runs, and is fitted on a pool of cuts that differ and are not too rare.
+SCORE_RUNS, SCORE_CUT_STRENGTH, SCORE_CUT_RATE = 500, 1.5, 0.002
+SCORE_POOL, SCORE_POOL_PER_FEATURE, COVARIANCE_RUNS = 160, 10, 12_288
+# Limits on the parts that a kind of feature reads, and on bins, which keep learning linear.
+MOST_JOINT_PARTS, MOST_PATTERN_PARTS, MOST_REMAINDERS, MOST_GRAINS = 48, 32, 8, 48
+MOST_WINDOW_ENDS, FEW_LEVELS, MOST_LEVELS, MOST_WORDS = 48, 16, 128, 4096
+# A sample of this size picks features and bin edges nearly as well as all the runs.
+SAMPLED_RUNS, MEDIAN_CELLS, DISTANCE_CELLS, AGREEMENT_CELLS = 2048, 1 << 11, 1 << 17, 1 << 20
+FEWEST_SORTED, QUICKLY_SORTED, THOROUGHLY_SORTED = 1000, 1 << 13, 1 << 18
+# Whole numbers may leak through a remainder, as when noise is rounded to a coarser step.
+DIVISORS = (2, 3, 5, 4, 10, 16)
+
+# How many rounds an action trails or leads for. A change moves a lead by up to 2.
+BEHIND_DEPTHS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 128)
+AHEAD_DEPTHS = (*range(1, 22, 2), 2, 4, 25, 31, 41, 63)
+# Most leaks show in early rounds, and read best there. A faint loss finds rescaling by the range.
+FEW_ROUNDS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
+SWEEP_EARLINESS, DRAW_EARLINESS, FAINT_LOSS = 0.8, 2.5, 0.01
