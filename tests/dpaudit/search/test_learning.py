@@ -65,7 +65,7 @@ def test_each_cut_has_the_hits_of_the_condition_that_it_stands_for(name, thoroug
     table = both_inputs(TABLES[name])
     evidence = Evidence(table, thorough, float_bits=False, suspect=(0, 2))
     inside = np.random.default_rng(1).random(table.size) < 0.5
-    evidence.rest()
+    evidence.free_bins()
     for some in (None, inside):
         hits = evidence.cut_hits(some)
         met = np.flatnonzero(hits.any(axis=0))
