@@ -42,7 +42,7 @@ def early_boolean_response() -> Any:
 
 
 @dataclass(frozen=True)
-class Case:
+class LibraryCase:
     release: str
     subject: str
     pair: tuple[Any, Any]
@@ -51,15 +51,15 @@ class Case:
     float_bits: bool = False
 
 
-def _releases(name: str, buggy: str, fixed: str, *audit: Any) -> dict[str, Case]:
+def _releases(name: str, buggy: str, fixed: str, *audit: Any) -> dict[str, LibraryCase]:
     return {
-        f"{name}, {buggy}": Case(f"opendp=={buggy}", *audit, buggy=True),
-        f"{name}, {fixed}": Case(f"opendp=={fixed}", *audit, buggy=False),
+        f"{name}, {buggy}": LibraryCase(f"opendp=={buggy}", *audit, buggy=True),
+        f"{name}, {fixed}": LibraryCase(f"opendp=={fixed}", *audit, buggy=False),
     }
 
 
-def _diffprivlib(subject: str, pair: tuple[Any, Any], **options: bool) -> Case:
-    return Case("diffprivlib==0.6.6", f"{DIFFPRIVLIB}:{subject}", pair, 1.0, **options)
+def _diffprivlib(subject: str, pair: tuple[Any, Any], **options: bool) -> LibraryCase:
+    return LibraryCase("diffprivlib==0.6.6", f"{DIFFPRIVLIB}:{subject}", pair, 1.0, **options)
 
 
 NOISY_MAX = f"{OPENDP}:monotonic_noisy_max", ([2, 0], [3, 0]), 1 / 3
@@ -82,7 +82,7 @@ CASES = {
 }
 
 
-def audit_here(case: Case, samples: int) -> dict[str, Any]:
+def audit_here(case: LibraryCase, samples: int) -> dict[str, Any]:
     package, wanted = case.release.split("==")
     if version(package) != wanted:
         raise SystemExit(f"this row is about {case.release}, but {version(package)} is installed")

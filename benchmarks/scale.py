@@ -18,13 +18,13 @@ DISTRIBUTIONS = {"Bernoulli": dtol.Bernoulli, "constant": dtol.Constant}
 
 
 @dataclass(frozen=True)
-class Size:
+class RunSize:
     horizon: int = 2**22
     n_actions: int = 16
     n_replicas: int = 5000
 
 
-BASE = Size()
+BASE = RunSize()
 WIDE = replace(BASE, n_actions=1000, n_replicas=100)
 CONTRASTS = {
     "T = 2^45 over 2^22": (replace(BASE, horizon=2**45), BASE),
@@ -36,7 +36,7 @@ CONTRASTS = {
 }
 
 
-def simulate(name: str, distribution: str, size: Size) -> None:
+def simulate(name: str, distribution: str, size: RunSize) -> None:
     losses = DISTRIBUTIONS[distribution](dtol.equal_gaps(size.n_actions, 0.01))
     dtol.simulate(build_learner(name, 1.0), losses, size.horizon, n_replicas=size.n_replicas, rng=0)
 
@@ -56,7 +56,7 @@ def cost(run: Callable[[], None]) -> tuple[float, int]:
         tracemalloc.stop()
 
 
-def contrast(name: str, distribution: str, sizes: tuple[Size, Size]) -> str:
+def contrast(name: str, distribution: str, sizes: tuple[RunSize, RunSize]) -> str:
     (seconds, peak), (base_seconds, base_peak) = (
         cost(partial(simulate, name, distribution, size)) for size in sizes
     )

@@ -1,1 +1,1 @@
-"""Claim files: privacy claims written as TOML, checked before any is run, and run as a suite."""
+"""Claim files: privacy claims written as TOML, and checked before any is run."""

@@ -1,7 +1,5 @@
 """From paths to audits that are known to be well formed, before any of them is run."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import os
@@ -11,8 +9,13 @@ from typing import Any
 
 from dpaudit.claim_files.changes import code_files, fingerprint
 from dpaudit.claim_files.relations import REAL_DATA, build_relation
-from dpaudit.claim_files.schema import ClaimFile, parse_claim_file, sweep_hint, sweep_points
-from dpaudit.report.names import file_stem
+from dpaudit.claim_files.schema import (
+    AUDIT_KEYS,
+    ClaimFile,
+    parse_claim_file,
+    sweep_hint,
+    sweep_points,
+)
 from dpaudit.report.schema import ClaimRecord
 from dpaudit.running.plan import Plan
 from dpaudit.storage.values import to_json
@@ -33,8 +36,10 @@ class PlannedAudit:
     record: ClaimRecord
 
     @property
-    def stem(self) -> str:
-        return file_stem(self.name)
+    def keywords(self) -> dict[str, Any]:
+        """The claim, and the other keywords of `audit` that its file sets."""
+        stated = self.claim.model_dump(include=AUDIT_KEYS)
+        return stated | {"alpha": self.alpha, "rng": self.claim.seed}
 
 
 def plan_audits(paths: Sequence[Path]) -> list[PlannedAudit]:
@@ -74,7 +79,7 @@ def _claim_files(paths: Sequence[Path]) -> list[tuple[Path, str]]:
     for path in paths:
         if not path.exists():
             raise ValueError(f"there is no file or folder {path}")
-        found = sorted(_files_below(path), key=_without_suffix) if path.is_dir() else [path]
+        found = _files_below(path) if path.is_dir() else [path]
         if not found:
             raise ValueError(f"{path} holds no claim file (*.toml)")
         files |= {os.path.abspath(file): file for file in found}
@@ -85,15 +90,13 @@ def _claim_files(paths: Sequence[Path]) -> list[tuple[Path, str]]:
     ]
 
 
-def _without_suffix(path: Path) -> Path:
-    return path.with_suffix("")
-
-
-def _files_below(folder: Path) -> Iterator[Path]:
+def _files_below(folder: Path) -> list[Path]:
+    files = []
     for path in folder.rglob("*.[tT][oO][mM][lL]"):
         hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if path.is_file() and not hidden and path.name != "pyproject.toml":
-            yield path
+            files.append(path)
+    return sorted(files, key=lambda path: path.with_suffix(""))
 
 
 def _plan_file(path: Path, default_name: str) -> list[PlannedAudit]:

@@ -1,7 +1,5 @@
 """A neighbour relation from its table: in a claim file, on the command line or in a report."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,6 +9,7 @@ from pydantic import Field
 import dpaudit
 import dtol
 from dpaudit.claim_files.tables import AnyCase, TomlTable, Whole
+from dpaudit.storage.describing import RELATIONS
 from dpaudit.subjects.loading import call_with
 from dtol.references import load_reference
 from dtol.spelling import suggestion
@@ -21,16 +20,7 @@ REAL_DATA = "randhie"
 Notify = Callable[[str], None]
 
 
-class _RelationTable(TomlTable):
-    def build(self, notify: Notify) -> Any:
-        raise NotImplementedError
-
-    def given(self) -> dict[str, Any]:
-        """The keys that the table sets. The others keep the relation's own defaults."""
-        return {key: getattr(self, key) for key in self.model_fields_set}
-
-
-class _LossTable(_RelationTable):
+class _LossTable(TomlTable):
     n_actions: Whole | None = None
     horizon: Whole | None = None
     change: Annotated[Literal["round", "entry", "monotone"], AnyCase] = "round"
@@ -52,33 +42,24 @@ class _LossTable(_RelationTable):
         return dpaudit.LossSequences(n_actions, horizon, change=self.change, around=losses)
 
 
-class _VectorTable(_RelationTable):
+class _VectorTable(TomlTable):
     size: Whole
     norm: Annotated[Literal["l1", "linf"], AnyCase] | None = None
     low: float | None = None
     high: float | None = None
 
-    def build(self, notify: Notify) -> Any:
-        return dpaudit.Vectors(**self.given())
 
-
-class _RecordTable(_RelationTable):
+class _RecordTable(TomlTable):
     values: Annotated[list[Any], Field(strict=False)]
     size: Whole
     change: Annotated[Literal["add-remove", "replace"], AnyCase] | None = None
 
-    def build(self, notify: Notify) -> Any:
-        return dpaudit.Records(**self.given())
 
-
-class _PairTable(_RelationTable):
+class _PairTable(TomlTable):
     pairs: list[Any]
 
-    def build(self, notify: Notify) -> Any:
-        return dpaudit.Pairs(self.pairs)
 
-
-_KINDS: dict[str, type[_RelationTable]] = {
+_KINDS: dict[str, type[TomlTable]] = {
     DEFAULT_KIND: _LossTable,
     "vectors": _VectorTable,
     "records": _RecordTable,
@@ -92,7 +73,12 @@ def build_relation(table: Mapping[str, Any], notify: Notify = lambda _: None) ->
     settings = {key: value for key, value in table.items() if key != "kind"}
     checked = _KINDS[kind].checked(settings, "neighbours.") if kind in _KINDS else None
     try:
-        return checked.build(notify) if checked else _imported(kind, settings)
+        if checked is None:
+            return _imported(kind, settings)
+        if isinstance(checked, _LossTable):
+            return checked.build(notify)
+        # Keys that the table leaves out keep the relation's own defaults.
+        return RELATIONS[kind](**{key: getattr(checked, key) for key in settings})
     except (ValueError, TypeError, OSError) as error:
         raise ValueError(f"neighbours: {error}") from None
 

@@ -1,7 +1,5 @@
 """One claim file, and the points of its sweep."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import tomllib
@@ -14,12 +12,14 @@ from dpaudit.claim_files.relations import keys_of
 from dpaudit.claim_files.tables import TomlTable, Whole
 from dpaudit.report.schema import Expectation
 from dpaudit.storage.documents import check_version
-from dpaudit.storage.values import UnstorableError, to_json
+from dpaudit.storage.values import is_storable
 from dtol.spelling import suggestion
 
 FORMAT_VERSION = 1
 MOST_POINTS = 1000
 _CLAIMED = ("epsilon", "delta")
+AUDIT_KEYS = {*_CLAIMED, "samples", "stop_early", "float_bits"}
+"""The keys that go to `audit` under their own names."""
 _SUBTABLES = ("set", "neighbours")
 
 
@@ -89,10 +89,8 @@ def sweep_points(data: dict[str, Any]) -> list[tuple[dict[str, Any], ClaimFile]]
 def _check_placement(claim: ClaimFile) -> None:
     for table in (*_SUBTABLES, "sweep"):
         for key, value in getattr(claim, table).items():
-            try:
-                to_json(value)
-            except UnstorableError:
-                raise ValueError(f"{table}.{key}: write a date or a time in quotes") from None
+            if not is_storable(value):
+                raise ValueError(f"{table}.{key}: write a date or a time in quotes")
     if ":" not in str(claim.neighbours.get("kind")):
         for key in claim.neighbours.keys() & ClaimFile.model_fields.keys():
             raise ValueError(f"neighbours.{key}: this key belongs above the file's first [table]")

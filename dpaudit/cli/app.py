@@ -20,10 +20,8 @@ from dpaudit.cli.options import (
     Workers,
     literal_settings,
     relation_options,
-    whole_number,
 )
-from dpaudit.cli.terminal import finish, note
-from dtol.cli.conventions import Version
+from dtol.cli.conventions import Version, note
 
 app = typer.Typer(
     add_completion=False,
@@ -64,9 +62,7 @@ def _check(
     relation_keys: RelationKeys = None,
     delta: Annotated[float, Option(help="The claim's delta.")] = 0.0,
     alpha: Annotated[float, Option(help="The most chance of a false accusation.")] = 0.05,
-    samples: Annotated[
-        int, Option(parser=whole_number, metavar="N", help="The most runs, search included.")
-    ] = 1_000_000,
+    samples: Annotated[float, Option(metavar="N", help="The most runs, search included.")] = 1e6,
     stop_early: Annotated[bool, Option("--stop-early", help="Stop at a refutation.")] = False,
     event: Event = None,
     float_bits: Annotated[
@@ -78,34 +74,30 @@ def _check(
     timeout: Timeout = None,
     as_json: AsJson = False,
     out: Out = None,
-) -> None:
+) -> int:
     """Audit one subject against one claim."""
+    from dpaudit.cli.check import OutputOptions, check
+    from dpaudit.cli.workers import WorkerOptions
 
-    def command() -> int:
-        from dpaudit.cli.check import Output, check
-        from dpaudit.cli.machines import Machines
-
-        shorthands = {"n_actions": actions, "horizon": horizon, "losses": losses, "change": change}
-        table: dict[str, Any] = relation_options(neighbours, relation_keys, shorthands)
-        if not neighbours and "losses" not in table and not {"n_actions", "horizon"} <= set(table):
-            raise ValueError("give --actions and --horizon, or --losses, or --neighbours")
-        return check(
-            subject,
-            literal_settings(settings),
-            table,
-            event,
-            Machines(workers, scheduler, timeout),
-            Output(as_json, out),
-            epsilon=epsilon,
-            delta=delta,
-            alpha=alpha,
-            samples=samples,
-            stop_early=stop_early,
-            float_bits=float_bits,
-            rng=seed,
-        )
-
-    finish(command)
+    shorthands = {"n_actions": actions, "horizon": horizon, "losses": losses, "change": change}
+    table: dict[str, Any] = relation_options(neighbours, relation_keys, shorthands)
+    if not neighbours and "losses" not in table and not {"n_actions", "horizon"} <= set(table):
+        raise ValueError("give --actions and --horizon, or --losses, or --neighbours")
+    return check(
+        subject,
+        literal_settings(settings),
+        table,
+        event,
+        WorkerOptions(workers, scheduler, timeout),
+        OutputOptions(as_json, out),
+        epsilon=epsilon,
+        delta=delta,
+        alpha=alpha,
+        samples=samples,
+        stop_early=stop_early,
+        float_bits=float_bits,
+        rng=seed,
+    )
 
 
 @app.command("run")
@@ -118,19 +110,15 @@ def _run(
     workers: Workers = None,
     scheduler: Scheduler = None,
     timeout: Timeout = None,
-) -> None:
+) -> int:
     """Run claim files, and write a report on each.
 
     Exit status: 0 each came out as its file expects, 1 one did not, 2 one has no verdict.
     """
+    from dpaudit.cli.run import run
+    from dpaudit.cli.workers import WorkerOptions
 
-    def command() -> int:
-        from dpaudit.cli.machines import Machines
-        from dpaudit.cli.run import run
-
-        return run(paths, out, resume, Machines(workers, scheduler, timeout))
-
-    finish(command)
+    return run(paths, out, resume, WorkerOptions(workers, scheduler, timeout))
 
 
 @app.command("replay")
@@ -145,40 +133,34 @@ def _replay(
     event: Event = None,
     epsilon: Annotated[float | None, Option(help="The claim; by default the report's.")] = None,
     alpha: Annotated[float | None, Option(help="By default the report's.")] = None,
-    samples: Annotated[
-        int | None, Option(parser=whole_number, metavar="N", help="By default the report's runs.")
-    ] = None,
+    samples: Annotated[float | None, Option(metavar="N", help="By default the report's.")] = None,
     seed: Seed = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     timeout: Timeout = None,
     as_json: AsJson = False,
     out: Out = None,
-) -> None:
+) -> int:
     """Test a report's pair and event on fresh runs of today's code.
 
     This imports and runs the code that the report names.
     """
+    from dpaudit.cli.check import OutputOptions
+    from dpaudit.cli.replay import replay
+    from dpaudit.cli.workers import WorkerOptions
+    from dpaudit.subjects.source import Source
 
-    def command() -> int:
-        from dpaudit.cli.check import Output
-        from dpaudit.cli.machines import Machines
-        from dpaudit.cli.replay import replay
-        from dpaudit.subjects.source import Source
-
-        table = relation_options(neighbours, relation_keys, {})
-        return replay(
-            report,
-            Source(subject, literal_settings(settings), neighbours=table or None, event=event),
-            Machines(workers, scheduler, timeout),
-            Output(as_json, out),
-            epsilon=epsilon,
-            alpha=alpha,
-            samples=samples,
-            rng=seed,
-        )
-
-    finish(command)
+    table = relation_options(neighbours, relation_keys, {})
+    return replay(
+        report,
+        Source(subject, literal_settings(settings), neighbours=table or None, event=event),
+        WorkerOptions(workers, scheduler, timeout),
+        OutputOptions(as_json, out),
+        epsilon=epsilon,
+        alpha=alpha,
+        samples=samples,
+        rng=seed,
+    )
 
 
 @app.command("study")
@@ -189,22 +171,18 @@ def _study(
     workers: Annotated[
         int | None, Option(min=1, metavar="W", help="Local processes; by default all cores.")
     ] = None,
-) -> None:
+) -> int:
     """Run the study of private regret, and write its report."""
+    from dpaudit.study import run_study
+    from dtol.escaping import printable
+    from dtol.parallel import available_cores
 
-    def command() -> int:
-        from dpaudit.study import run_study
-        from dtol.escaping import printable
-        from dtol.parallel import available_cores
-
-        page = run_study(
-            out,
-            seed=seed,
-            quick=quick,
-            workers=workers or available_cores(),
-            progress=note if sys.stderr.isatty() else lambda _: None,
-        )
-        typer.echo(f"Report: {printable(str(page))}")
-        return 0
-
-    finish(command)
+    page = run_study(
+        out,
+        seed=seed,
+        quick=quick,
+        workers=workers or available_cores(),
+        progress=note if sys.stderr.isatty() else lambda _: None,
+    )
+    typer.echo(f"Report: {printable(str(page))}")
+    return 0

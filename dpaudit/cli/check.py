@@ -1,31 +1,29 @@
 """`dpaudit check`: one audit, printed and perhaps kept."""
 
-from __future__ import annotations
-
 import dataclasses
 import tempfile
-from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 import typer
 
 import dpaudit
+from dpaudit import report
 from dpaudit.claim_files.planning import load_event
 from dpaudit.claim_files.relations import build_relation
-from dpaudit.cli.machines import Machines
-from dpaudit.cli.terminal import note, show, stdout_kept_clean
-from dpaudit.report import summary_text
+from dpaudit.cli.terminal import progress_bar, show, stdout_kept_clean
+from dpaudit.cli.workers import WorkerOptions
 from dpaudit.report.names import replay_line
 from dpaudit.report.schema import report_of
 from dpaudit.results import AuditResult
 from dpaudit.storage.describing import relation_table
 from dpaudit.subjects.loading import load_subject, name_subject
 from dpaudit.subjects.source import Source
+from dtol.cli.conventions import note
 
 
 @dataclasses.dataclass(frozen=True)
-class Output:
+class OutputOptions:
     """How the user wants the result."""
 
     as_json: bool
@@ -42,15 +40,13 @@ class Output:
         replay = None
         try:
             if self.folder is not None:
-                from dpaudit.report import write_index, write_report
-
-                replay = replay_line(write_report(result, self.folder, name, source=source))
-                write_index(self.folder)
+                replay = replay_line(report.write_report(result, self.folder, name, source=source))
+                report.write_index(self.folder)
         finally:  # A full disk must not lose the result as well.
             if self.as_json:
                 typer.echo(report_of(result, name, source=source).text(), nl=False)
             else:
-                show(summary_text(result, replay=replay))
+                show(report.summary_text(result, replay=replay))
         return int(result.violated)
 
 
@@ -59,29 +55,32 @@ def check(
     settings: dict[str, Any],
     neighbours: dict[str, Any],
     event: str | None,
-    machines: Machines,
-    output: Output,
-    **claim: Any,
+    where: WorkerOptions,
+    output: OutputOptions,
+    **keywords: Any,
 ) -> int:
-    """Audit one subject. `claim` holds keywords of `audit`."""
-    with stdout_kept_clean(), machines.connect() as executor:
-        source = name_subject(reference, settings, claim["epsilon"])
+    """Audit one subject. `keywords` go to `audit`."""
+    with stdout_kept_clean(), where.connected() as where:
+        source = name_subject(reference, settings, keywords["epsilon"])
         source = dataclasses.replace(source, neighbours=neighbours, event=event)
         output.prepare()
-        result, source = audit_source(source, None, machines, executor, **claim)
+        result, source = audit_source(source, None, where, **keywords)
     return output.deliver(result, result.subject, source)
 
 
 def audit_source(
-    source: Source, title: str | None, machines: Machines, executor: Executor | None, **claim: Any
+    source: Source,
+    title: str | None,
+    where: WorkerOptions,
+    **keywords: Any,
 ) -> tuple[AuditResult, Source]:
     """Audit what `source` names, and return with the result the source that a replay needs."""
     neighbours = build_relation(source.neighbours or {}, note)
     event = load_event(source.event)
-    subject = load_subject(source, claim["epsilon"])
-    title = title or str(subject.name)
-    with machines.keywords(executor, title, subject, neighbours, claim["samples"]) as keywords:
-        result = dpaudit.audit(subject, neighbours, event=event, **claim, **keywords)
+    subject = load_subject(source, keywords["epsilon"])
+    keywords |= where.keywords(subject, neighbours, keywords["samples"])
+    with progress_bar(title or str(subject.name)) as progress:
+        result = dpaudit.audit(subject, neighbours, event=event, progress=progress, **keywords)
     if ":" not in (source.neighbours or {}).get("kind", ""):
         source = dataclasses.replace(source, neighbours=relation_table(neighbours))
     return result, source

@@ -4,9 +4,9 @@ import ast
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import Option
 
-from dtol.cli.conventions import parse_settings, parse_value
+from dtol.cli.conventions import parse_settings
 
 Settings = Annotated[
     list[str] | None,
@@ -40,14 +40,6 @@ Timeout = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the JSON and HTML report here.")]
-
-
-def whole_number(text: str | int) -> int:
-    """A count, which people also write as 1e6."""
-    value = parse_value(str(text))
-    if type(value) is int or (isinstance(value, float) and value.is_integer()):
-        return int(value)
-    raise BadParameter(f"{text!r} is not a whole number")
 
 
 def literal_settings(assignments: list[str] | None) -> dict[str, Any]:

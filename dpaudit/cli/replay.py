@@ -1,7 +1,5 @@
 """`dpaudit replay`: a report's pair and event, on fresh runs of today's code."""
 
-from __future__ import annotations
-
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -10,15 +8,16 @@ import dpaudit
 from dpaudit.auditing import retest
 from dpaudit.claim_files.planning import load_event
 from dpaudit.claim_files.relations import build_relation
-from dpaudit.cli.check import Output
-from dpaudit.cli.machines import Machines
-from dpaudit.cli.terminal import note, stdout_kept_clean
+from dpaudit.cli.check import OutputOptions
+from dpaudit.cli.terminal import progress_bar, stdout_kept_clean
+from dpaudit.cli.workers import WorkerOptions
 from dpaudit.report.schema import Report, read_report
 from dpaudit.report.wording import assignments
 from dpaudit.results import Witness
 from dpaudit.storage.witnesses import is_by_place, witness_from_json
 from dpaudit.subjects.loading import load_subject, name_subject
 from dpaudit.subjects.source import Source
+from dtol.cli.conventions import note
 from dtol.escaping import printable
 from dtol.references import is_file, rebased, split_reference
 
@@ -29,36 +28,23 @@ _MARGIN_AFTER_EARLY_STOP = 5
 def replay(
     path: Path,
     overrides: Source,
-    machines: Machines,
-    output: Output,
-    *,
-    epsilon: float | None,
-    alpha: float | None,
-    samples: int | None,
-    rng: int | None,
+    where: WorkerOptions,
+    output: OutputOptions,
+    **given: Any,
 ) -> int:
     """Test the witness again. What `overrides` and the keywords leave out comes from the report."""
     report = read_report(path)
-    epsilon = report.epsilon if epsilon is None else epsilon
-    if samples is None:
-        samples = report.samples * (_MARGIN_AFTER_EARLY_STOP if report.stopped_early else 1)
-    with stdout_kept_clean(), machines.connect() as executor:
-        source = _source(report, path, overrides, epsilon)
+    samples = report.samples * (_MARGIN_AFTER_EARLY_STOP if report.stopped_early else 1)
+    keywords = {**vars(report.promised), "alpha": report.alpha, "samples": samples}
+    keywords |= {key: value for key, value in given.items() if value is not None}
+    with stdout_kept_clean(), where.connected() as where:
+        source = _source(report, path, overrides, keywords["epsilon"])
         neighbours, witness = _witness(report, path, source)
-        subject = load_subject(source, epsilon)
+        subject = load_subject(source, keywords["epsilon"])
         output.prepare()
-        with machines.keywords(executor, report.name, subject, neighbours, samples) as keywords:
-            result = retest(
-                subject,
-                neighbours,
-                witness,
-                epsilon,
-                delta=report.delta,
-                alpha=report.alpha if alpha is None else alpha,
-                samples=samples,
-                rng=rng,
-                **keywords,
-            )
+        keywords |= where.keywords(subject, neighbours, keywords["samples"])
+        with progress_bar(report.name) as progress:
+            result = retest(subject, neighbours, witness, progress=progress, **keywords)
     result = dataclasses.replace(
         result, holds_user_data=report.holds_user_data, float_bits=report.float_bits
     )

@@ -1,69 +1,76 @@
-"""`dpaudit run`: a suite of claim files."""
+"""`dpaudit run`: a suite of claim files. What is finished is kept, whatever happens next."""
 
-from __future__ import annotations
-
-import functools
-from concurrent.futures import Executor
+import contextlib
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import typer
 
 from dpaudit.claim_files.planning import PlannedAudit, plan_audits
-from dpaudit.claim_files.suite import run_suite
 from dpaudit.cli.check import audit_source
-from dpaudit.cli.machines import Machines
-from dpaudit.cli.terminal import note, show, stdout_kept_clean
+from dpaudit.cli.terminal import show, stdout_kept_clean
+from dpaudit.cli.workers import WorkerOptions
 from dpaudit.report import wording
-from dpaudit.report.files import INDEX
-from dpaudit.report.names import replay_line
-from dpaudit.report.outcomes import Outcome, tally
+from dpaudit.report.files import INDEX, read_listed, save_report, without_inputs, write_overviews
+from dpaudit.report.names import file_stem, replay_line
+from dpaudit.report.outcomes import Outcome, explained, tally
 from dpaudit.report.summary import replay_row
-from dpaudit.results import AuditResult
-from dpaudit.subjects.source import Source
-from dtol.cli.conventions import NO_RESULT
+from dtol.cli.conventions import NO_RESULT, note
 from dtol.escaping import printable
 from dtol.parallel import keep_workers
 
 
-def run(paths: list[Path], folder: Path, resume: bool, machines: Machines) -> int:
-    """Run every claim, and return the suite's exit status."""
+def run(paths: list[Path], folder: Path, resume: bool, where: WorkerOptions) -> int:
+    """Write a report on each claim, then the folder's overviews, and return the exit status."""
     with stdout_kept_clean():
         audits = plan_audits(paths)
-    announce = functools.partial(_announce, folder, max(len(audit.name) for audit in audits))
-    with machines.connect() as executor, keep_workers():
-        auditor = functools.partial(_audit, machines, executor)
+    width = max(len(audit.name) for audit in audits)
+    outcomes = [_so_far(audit, folder, resume) for audit in audits]
+    with where.connected() as where, keep_workers():
+        # Should this run be killed, no earlier run's overview may stay behind and speak for it.
+        write_overviews(folder, [replace(outcome, report=None) for outcome in outcomes])
         try:
-            outcomes = run_suite(audits, folder, auditor, resume=resume, announce=announce)
-        except KeyboardInterrupt:
-            note("Finished reports are kept; add --resume to run only the rest.")
+            for index, audit in enumerate(audits):
+                kept = outcomes[index].report is not None
+                if not kept:
+                    outcomes[index] = _attempt(audit, folder, where)
+                _announce(outcomes[index], folder, width, kept)
+        except (KeyboardInterrupt, BrokenPipeError):
+            with contextlib.suppress(OSError):
+                write_overviews(folder, outcomes, plots=False)
+                note("Finished reports are kept; add --resume to run only the rest.")
             raise
+    write_overviews(folder, outcomes)
     typer.echo(f"\n{tally(outcomes)}\nReport: {printable(str(folder / INDEX))}")
     if any(outcome.report is None for outcome in outcomes):
         return NO_RESULT
     return int(any(outcome.unexpected for outcome in outcomes))
 
 
-def _audit(
-    machines: Machines, executor: Executor | None, planned: PlannedAudit
-) -> tuple[AuditResult, Source]:
-    claim = planned.claim
-    with stdout_kept_clean():
-        return audit_source(
-            planned.source,
-            planned.name,
-            machines,
-            executor,
-            epsilon=claim.epsilon,
-            delta=claim.delta,
-            alpha=planned.alpha,
-            samples=claim.samples,
-            stop_early=claim.stop_early,
-            float_bits=claim.float_bits,
-            rng=claim.seed,
-        )
+def _so_far(audit: PlannedAudit, folder: Path, resume: bool) -> Outcome:
+    """Unfinished, unless an earlier run left a report and nothing has changed since."""
+    stem = file_stem(audit.name)
+    report = read_listed(folder / f"{stem}.json") if resume else None
+    is_current = report and report.claim and report.claim.fingerprint == audit.record.fingerprint
+    return Outcome(audit.name, stem, audit.record, report if is_current else None)
 
 
-def _announce(folder: Path, width: int, outcome: Outcome, kept: bool) -> None:
+def _attempt(audit: PlannedAudit, folder: Path, where: WorkerOptions) -> Outcome:
+    start, outcome = time.perf_counter(), _so_far(audit, folder, resume=False)
+    try:
+        with stdout_kept_clean():
+            result, source = audit_source(audit.source, audit.name, where, **audit.keywords)
+        report = save_report(result, folder, audit.name, source=source, claim=audit.record)
+        outcome = replace(outcome, report=without_inputs(report))
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # A subject may call sys.exit, and a Rust library may panic.
+        outcome = replace(outcome, problem=explained(error))
+    return replace(outcome, seconds=time.perf_counter() - start)
+
+
+def _announce(outcome: Outcome, folder: Path, width: int, kept: bool) -> None:
     line = f"{wording.banner(outcome.verdict):<18}  {printable(outcome.name):<{min(width, 60)}}"
     report = outcome.report
     if report is None:

@@ -1,4 +1,4 @@
-"""What goes to which stream, and with which exit status."""
+"""What the commands show, and on which stream."""
 
 import contextlib
 import os
@@ -7,33 +7,10 @@ from collections.abc import Callable, Iterator
 
 import typer
 
-from dpaudit.report.outcomes import explained
 from dpaudit.report.wording import NO_VERDICT, NO_VIOLATION, VIOLATION, banner
-from dtol.cli.conventions import NO_RESULT
 from dtol.escaping import printable
 
 _COLOURS = {VIOLATION: "red", NO_VIOLATION: "green", NO_VERDICT: "yellow"}
-_INTERRUPTED = 130
-
-
-def finish(command: Callable[[], int]) -> None:
-    """Exit with the command's status, or with 2 if it raised anything: a subject's sys.exit too."""
-    try:
-        status = command()
-    except KeyboardInterrupt:
-        note("dpaudit: interrupted")
-        status = _INTERRUPTED
-    except BaseException as error:
-        if os.environ.get("DTOL_TRACEBACK"):
-            sys.excepthook(type(error), error, error.__traceback__)
-        note(f"dpaudit: error: {explained(error)}")
-        status = NO_RESULT
-    raise typer.Exit(status)
-
-
-def note(message: str) -> None:
-    """Tell the user something that is not the result."""
-    typer.echo("\n".join(map(printable, message.split("\n"))), err=True)
 
 
 def show(text: str) -> None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dpaudit.pytest_plugin.session import Session
+from dpaudit.pytest_plugin.session import AuditPlugin
 from dpaudit.testing.profiles import DEFAULT_PROFILE, DEFAULT_SEED, PROFILES
 
 _OPTIONS = {
@@ -34,7 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
         reports = (config.invocation_params.dir if typed else config.rootpath) / folder
         if any(place.is_file() for place in (reports, *reports.parents)):
             raise pytest.UsageError(f"the dpaudit report folder {folder!r} is, or is in, a file")
-    session = Session(config, PROFILES[profile.lower()], int(seed), reports)
+    session = AuditPlugin(config, PROFILES[profile.lower()], int(seed), reports)
     config.pluginmanager.register(session, "dpaudit-session")
 
 

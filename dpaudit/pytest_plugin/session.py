@@ -1,7 +1,5 @@
 """Hands each test its settings, and gathers what its audits found."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from collections.abc import Generator
@@ -11,14 +9,16 @@ from typing import Any
 import pytest
 
 from dpaudit.pytest_plugin.table import Row, row_of, table_lines
-from dpaudit.testing.context import AuditRecord, Ending, RunningTest, audit_name, running
+from dpaudit.testing.context import AssertionOutcome, AuditRecord, RunningTest, audit_name, running
 from dpaudit.testing.profiles import Profile
 
 WITNESS_FOLDER = "dpaudit-witnesses"
 _TEST = pytest.StashKey[RunningTest]()
 
 
-class Session:
+class AuditPlugin:
+    """The hooks of one pytest run."""
+
     def __init__(
         self, config: pytest.Config, profile: Profile, seed: int, reports: Path | None
     ) -> None:
@@ -32,15 +32,14 @@ class Session:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         item.stash[_TEST] = self._describe(item)
-        yield from _as_running(item)
+        yield from self.pytest_runtest_call(item)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        yield from _as_running(item)
+        with running(item.stash.get(_TEST, RunningTest())):
+            yield
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
-        yield from _as_running(item)
+    pytest_runtest_teardown = pytest_runtest_call
 
     # Outermost, so that xfail has had its say on the outcome.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -56,7 +55,7 @@ class Session:
                 records = records[-1:]  # The others were steps of its shrinking.
             # Plain data on the report is what xdist carries back from a worker.
             vars(report)["dpaudit_rows"] = [
-                self._settle(audited, item, report, failure) for audited in records
+                self._finish_audit(record, item, report, failure) for record in records
             ]
         return report
 
@@ -65,11 +64,12 @@ class Session:
 
     def pytest_sessionfinish(self) -> None:
         if self._rows and self._reports and not hasattr(self._config, "workerinput"):
-            from dpaudit.report.files import write_index_of_run
+            from dpaudit.report.files import outcomes_in, write_index_of
 
-            names = [row[-1] for row in self._rows]
+            names = {row[-1] for row in self._rows}
             try:
-                self._index_line = f"Reports: {write_index_of_run(self._reports, names)}"
+                ours = [found for found in outcomes_in(self._reports) if found.name in names]
+                self._index_line = f"Reports: {write_index_of(self._reports, ours)}"
             except OSError as error:
                 self._index_line = f"The index of reports could not be written: {error}"
 
@@ -84,17 +84,15 @@ class Session:
 
     def _describe(self, item: pytest.Item) -> RunningTest:
         name = _name_in_file(item)
-        # Hypothesis calls a test many times and keeps its own failures; ours would confuse it.
-        has_memory = not _is_hypothesis_test(item)
+        folder = item.path.parent / WITNESS_FOLDER / item.path.stem
         return RunningTest(
             profile=self._profile,
             seed=self._seed,
             name=name,
             writes_reports=self._reports is not None,
             replay=self._replay_line(item.path, name),
-            witness_folder=item.path.parent / WITNESS_FOLDER / item.path.stem
-            if has_memory
-            else None,
+            # Hypothesis calls a test many times and keeps its own failures; ours would confuse it.
+            witness_folder=None if _is_hypothesis_test(item) else folder,
         )
 
     def _replay_line(self, file: Path, name: str) -> str:
@@ -106,41 +104,30 @@ class Session:
         command = [Path(sys.executable).name, "-m", "pytest"] if as_module else ["pytest"]
         return shlex.join([*command, f"{path}::{name}", *options])
 
-    def _settle(
+    def _finish_audit(
         self,
-        audited: AuditRecord,
+        record: AuditRecord,
         item: pytest.Item,
         report: pytest.TestReport,
         failure: BaseException | None,
     ) -> Row:
-        """Store the audited's witness and write its report, now that the test's fate is known."""
-        outcome, result = audited.outcome, audited.result
-        if outcome is Ending.VIOLATED and not _stems_from(failure, audited.error):
-            outcome = Ending.CAUGHT
-        if outcome is Ending.VIOLATED and audited.memory:
-            _tell(report, audited.memory.keep(result))
+        """Store the audit's witness and write its report, now that the test's fate is known."""
+        outcome, result = record.outcome, record.result
+        if outcome is AssertionOutcome.VIOLATED and not _is_caused_by(failure, record.error):
+            outcome = AssertionOutcome.CAUGHT
+        if outcome is AssertionOutcome.VIOLATED and record.memory:
+            _add_section(report, record.memory.keep(result))
         file = item.nodeid.partition("::")[0]
-        name = audit_name(f"{file}::{item.stash[_TEST].name}", audited.number)
+        name = audit_name(f"{file}::{item.stash[_TEST].name}", record.number)
         if self._reports:
+            from dpaudit.report.files import save_report
+
+            ended = {"outcome": str(outcome), "failed": outcome.failed}
             try:
-                _write_report(audited, outcome, name, self._reports)
+                save_report(result, self._reports, name, source=record.source, assertion=ended)
             except OSError as error:
                 name = f"{name} (its report could not be written: {error})"
         return row_of(name, outcome, result)
-
-
-def _write_report(audited: AuditRecord, outcome: Ending, name: str, folder: Path) -> None:
-    from dpaudit.report.files import save_report
-    from dpaudit.report.schema import AssertionRecord, report_of
-
-    record = AssertionRecord(outcome=str(outcome), failed=outcome.failed)
-    report = report_of(audited.result, name, folder=folder, source=audited.source, assertion=record)
-    save_report(audited.result, report, folder)
-
-
-def _as_running(item: pytest.Item) -> Generator[None]:
-    with running(item.stash.get(_TEST, RunningTest())):
-        yield
 
 
 def _is_hypothesis_test(item: pytest.Item) -> bool:
@@ -153,13 +140,13 @@ def _name_in_file(item: pytest.Item) -> str:
     return "::".join(node.name for node in (*nodes, item))
 
 
-def _stems_from(failure: BaseException | None, error: AssertionError | None) -> bool:
+def _is_caused_by(failure: BaseException | None, error: AssertionError | None) -> bool:
     while failure is not None and failure is not error:
         failure = failure.__context__
     return failure is not None
 
 
-def _tell(report: pytest.TestReport, text: str) -> None:
+def _add_section(report: pytest.TestReport, text: str) -> None:
     # Part of the failure itself, where it has sections, so that --show-capture cannot hide it.
     if hasattr(report.longrepr, "addsection"):
         report.longrepr.addsection("dpaudit", text)  # type: ignore[union-attr]

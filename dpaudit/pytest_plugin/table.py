@@ -17,7 +17,7 @@ _HEADER = ("outcome", "claim", "at least", "would show", "runs", "test")
 def row_of(name: str, outcome: str, result: AuditResult) -> Row:
     from dpaudit.report.wording import lower_bound, upper_bound
 
-    claim = f"{result.epsilon:g}" + (f", {result.delta:g}" if result.delta else "")
+    claim = ", ".join(f"{parameter:g}" for parameter in vars(result.claim).values())
     would_show = ""
     if not result.violated:
         detectable = result.detectable_epsilon

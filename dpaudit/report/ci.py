@@ -36,8 +36,7 @@ def junit_xml(outcomes: list[Outcome]) -> str:
             detail = ElementTree.SubElement(case, "failure", message=message)
         else:
             detail = ElementTree.SubElement(case, "system-out")
-        lines = outcome.report.summary if outcome.report else outcome.problem.splitlines()
-        detail.text = "\n".join(map(printable, lines))
+        detail.text = "\n".join(map(printable, outcome.details))
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return document.decode() + "\n"
@@ -62,10 +61,9 @@ def markdown_summary(outcomes: list[Outcome]) -> str:
         lines.append(f"| {' | '.join(cells)} |")
     for outcome in outcomes:
         if outcome.unexpected or outcome.report is None:
-            details = outcome.report.summary if outcome.report else outcome.problem.splitlines()
             # No text can close an indented block, as three backticks would a fenced one.
             lines += ["", f"## {_escaped(outcome.name)}", ""]
-            lines += [f"    {printable(line)}" for line in details]
+            lines += [f"    {printable(line)}" for line in outcome.details]
     return "\n".join([*lines, "", "No number of runs proves privacy.", ""])
 
 

@@ -1,10 +1,9 @@
 """Writing reports into a folder."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Container
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dpaudit.report.ci import junit_xml, markdown_summary
 from dpaudit.report.index import index_html
@@ -12,11 +11,9 @@ from dpaudit.report.names import file_stem, replay_line
 from dpaudit.report.outcomes import Outcome
 from dpaudit.report.page import page_html
 from dpaudit.report.schema import Report, read_report, report_of
+from dpaudit.results import AuditResult
+from dpaudit.subjects.source import Source
 from dtol.files import write_atomically
-
-if TYPE_CHECKING:
-    from dpaudit.results import AuditResult
-    from dpaudit.subjects.source import Source
 
 INDEX = "index.html"
 
@@ -27,14 +24,22 @@ def write_report(
     """Write the result's JSON, its page and any ratio table, and return the JSON's path.
 
     `source` tells `dpaudit replay` how to find the subject and its relation.
+
+    >>> import dpaudit
+    >>> result = dpaudit.audit(lambda x, rng: x, dpaudit.Pairs([(0, 1)]), 1.0, samples=1000, rng=0)
+    >>> path = write_report(result, "reports", "no-noise")
+    >>> read_report(path).violated
+    True
+    >>> sorted(file.name for file in write_index("reports").parent.iterdir())
+    ['index.html', 'no-noise.html', 'no-noise.json']
     """
-    folder = Path(folder)
-    return save_report(result, report_of(result, name, folder=folder, source=source), folder)
+    save_report(result, Path(folder), name, source=source)
+    return Path(folder, f"{file_stem(name)}.json")
 
 
-def save_report(result: AuditResult, report: Report, folder: Path) -> Path:
-    """`write_report`, for a caller that holds the report on `result` already."""
-    stem = file_stem(report.name)
+def save_report(result: AuditResult, folder: Path, name: str, **records: Any) -> Report:
+    """`write_report`, with any of the records that `report_of` takes."""
+    report, stem = report_of(result, name, folder=folder, **records), file_stem(name)
     path = folder / f"{stem}.json"
     table = None
     if result.actions is not None:
@@ -50,23 +55,18 @@ def save_report(result: AuditResult, report: Report, folder: Path) -> Path:
     write_atomically(folder / f"{stem}.html", page)
     # The JSON goes last: it is what marks an audit as finished.
     write_atomically(path, text)
-    return path
+    return report
 
 
 def write_index(folder: str | os.PathLike[str]) -> Path:
     """Write index.html, which lists the reports in `folder`, and return its path."""
-    folder = Path(folder)
-    write_atomically(folder / INDEX, index_html(_outcomes_in(folder, set()), []))
-    return folder / INDEX
+    return write_index_of(Path(folder), outcomes_in(Path(folder)))
 
 
-def write_index_of_run(folder: Path, names: list[str]) -> Path:
-    """Write an index that counts only the named reports, and lists earlier runs' apart."""
-    stems = set(map(file_stem, names))
-    found = _outcomes_in(folder, set())
-    ours = [outcome for outcome in found if outcome.stem in stems]
-    others = [outcome for outcome in found if outcome.stem not in stems]
-    write_atomically(folder / INDEX, index_html(ours, others))
+def write_index_of(folder: Path, outcomes: list[Outcome], *, plots: bool = True) -> Path:
+    """Write an index that counts only `outcomes`, and lists the folder's other reports apart."""
+    others = outcomes_in(folder, skipped={outcome.stem for outcome in outcomes})
+    write_atomically(folder / INDEX, index_html(outcomes, others, plots=plots))
     return folder / INDEX
 
 
@@ -74,8 +74,7 @@ def write_overviews(folder: Path, outcomes: list[Outcome], *, plots: bool = True
     """Write the index, JUnit XML and Markdown summary of one run of a suite. Plots take time."""
     write_atomically(folder / "junit.xml", junit_xml(outcomes))
     write_atomically(folder / "summary.md", markdown_summary(outcomes))
-    others = _outcomes_in(folder, {outcome.stem for outcome in outcomes})
-    write_atomically(folder / INDEX, index_html(outcomes, others, plots=plots))
+    write_index_of(folder, outcomes, plots=plots)
 
 
 def without_inputs(report: Report) -> Report:
@@ -83,14 +82,18 @@ def without_inputs(report: Report) -> Report:
     return report.model_copy(update={"witness": {}, "actions": None})
 
 
-def _outcomes_in(folder: Path, skipped: set[str]) -> list[Outcome]:
-    outcomes = []
-    for path in sorted(folder.glob("*.json")):
-        if path.stem in skipped or not path.with_suffix(".html").is_file():
-            continue
-        try:
-            report = without_inputs(read_report(path))
-        except (OSError, ValueError):
-            continue  # The folder may hold other things than our reports.
-        outcomes.append(Outcome(report.name, path.stem, report.claim, report))
-    return outcomes
+def read_listed(path: Path) -> Report | None:
+    """The report at `path` without its inputs, if it is one of ours and has its page."""
+    try:
+        return without_inputs(read_report(path)) if path.with_suffix(".html").is_file() else None
+    except (OSError, ValueError):
+        return None
+
+
+def outcomes_in(folder: Path, skipped: Container[str] = ()) -> list[Outcome]:
+    """The folder's reports, but for those with the `skipped` file stems."""
+    return [
+        Outcome(report.name, path.stem, report.claim, report)
+        for path in sorted(folder.glob("*.json"))
+        if path.stem not in skipped and (report := read_listed(path))
+    ]

@@ -1,7 +1,5 @@
 """The page that lists a folder's reports, with a plot for each sweep."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

@@ -38,6 +38,11 @@ class Outcome:
         return self.report.violated != (self.claim.expect == "violation")
 
     @property
+    def details(self) -> list[str]:
+        """The lines of the summary, or of the reason that there is none."""
+        return self.report.summary if self.report else self.problem.splitlines()
+
+    @property
     def expectation(self) -> str:
         if self.report and self.report.assertion:
             return self.report.assertion.remark

@@ -1,26 +1,21 @@
 """Figures for the pages, as images that need no other file."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dpaudit.report.ratios import least_size
+from dpaudit.report.schema import Report
 from dtol.escaping import printable
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-
-    from dpaudit.report.schema import Report
 
 _RED, _BLUE, _GREY, _BAND = "#b3261e", "#1f5fa8", "#5b6470", "#e9f1ea"
 _FAINT = "#c3c9d1"

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from statsmodels.stats.proportion import proportion_confint
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from dpaudit.results import AuditResult
+from dpaudit.results import AuditResult
 
 
 def ratio_table(result: AuditResult) -> pd.DataFrame:

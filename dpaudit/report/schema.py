@@ -7,21 +7,18 @@ import os
 import platform
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError
 
 from dpaudit.claims import Claim, claim_of
 from dpaudit.core.bounds import Counts
 from dpaudit.report.summary import summary_text
-from dpaudit.results import SearchSummary
+from dpaudit.results import AuditResult, SearchSummary
 from dpaudit.storage import values
 from dpaudit.storage.documents import document_text, read_document
 from dpaudit.storage.witnesses import witness_to_json
 from dpaudit.subjects.source import Source
-
-if TYPE_CHECKING:
-    from dpaudit.results import AuditResult
 
 FORMAT_VERSION = 1
 
@@ -30,11 +27,11 @@ Expectation = Literal["violation", "no violation"]
 Unbounded = Annotated[float, PlainSerializer(lambda x: "Infinity" if x == float("inf") else x)]
 
 
-class _Part(BaseModel):
+class _Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class StoredActions(_Part):
+class StoredActions(_Record):
     """The counts behind the ratio table: a row a span of rounds, a column an action."""
 
     starts: list[int]
@@ -45,7 +42,7 @@ class StoredActions(_Part):
     second: list[list[int]]
 
 
-class StoredSource(_Part):
+class StoredSource(_Record):
     """A `Source`, and the audit's working directory as seen from the report's folder."""
 
     folder: str
@@ -67,7 +64,7 @@ class StoredSource(_Part):
         return Source(self.subject, settings, self.batched, neighbours, self.event)
 
 
-class ClaimRecord(_Part):
+class ClaimRecord(_Record):
     """The claim file behind a report."""
 
     name: str
@@ -82,7 +79,7 @@ class ClaimRecord(_Part):
     """Changes when the claim, its code or its loss file does."""
 
 
-class AssertionRecord(_Part):
+class AssertionRecord(_Record):
     """How the assertion behind a report came out, which the verdict alone does not tell."""
 
     outcome: str
@@ -93,7 +90,7 @@ class AssertionRecord(_Part):
         return f"{'FAILED' if self.failed else 'passed'}: {self.outcome.lower()}"
 
 
-class Report(_Part):
+class Report(_Record):
     """One audit. Keys that this release does not know are ignored, so later ones may add some."""
 
     format_version: int
@@ -147,7 +144,7 @@ def report_of(
     folder: Path = Path(),
     source: Source | None = None,
     claim: ClaimRecord | None = None,
-    assertion: AssertionRecord | None = None,
+    assertion: dict[str, Any] | None = None,
 ) -> Report:
     """The report on `result`, to be kept in `folder`."""
     actions = result.actions and {

@@ -1,17 +1,13 @@
 """A result in words: one headline and labelled rows, shared by the terminal and the pages."""
 
-from __future__ import annotations
-
 import math
 import textwrap
-from typing import TYPE_CHECKING
 
+from dpaudit.events.wording import rounded
 from dpaudit.report import wording
-from dpaudit.report.wording import counted, lower_bound, number, percent, upper_bound
+from dpaudit.report.wording import counted, lower_bound, percent, upper_bound
+from dpaudit.results import AuditResult
 from dtol.escaping import printable
-
-if TYPE_CHECKING:
-    from dpaudit.results import AuditResult
 
 Row = tuple[str, str]
 
@@ -20,7 +16,13 @@ _LABEL_WIDTH = 17
 
 
 def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
-    """The verdict and its evidence, as plain text. `replay` is the command that tests it again."""
+    """The verdict and its evidence, as plain text. `replay` is the command that tests it again.
+
+    >>> import dpaudit
+    >>> result = dpaudit.audit(lambda x, rng: x, dpaudit.Pairs([(0, 1)]), 1.0, samples=1000, rng=0)
+    >>> summary_text(result).partition(" >=")[0]
+    'VIOLATION  <lambda> claims epsilon = 1, but epsilon'
+    """
     rows = [*witness_rows(result), *evidence_rows(result), *search_rows(result)]
     width = max(_LABEL_WIDTH, *(len(printable(label)) for label, _ in rows))
     verdict = wording.banner(wording.verdict(result.violated))
@@ -47,9 +49,7 @@ def headline(result: AuditResult, *, symbols: bool = False) -> str:
     bound = lower_bound(result.epsilon_lower, above=result.epsilon)
     link = ", but" if result.violated else "; the runs show only"
     finding = f"{result.claim}{link} epsilon >= {bound} ({wording.confidence(result.alpha)})"
-    if symbols:
-        finding = finding.replace("epsilon", "ε").replace("delta", "δ").replace(">=", "≥")
-    return f"{result.subject} claims {finding}"
+    return f"{result.subject} claims {wording.symbols(finding) if symbols else finding}"
 
 
 def witness_rows(result: AuditResult) -> list[Row]:
@@ -61,7 +61,7 @@ def evidence_rows(result: AuditResult) -> list[Row]:
     """What the fresh runs showed, and what limits it."""
     rows = [("Seen", _seen(result))]
     if result.exact_epsilon is not None:
-        exact = number(result.exact_epsilon, 4)
+        exact = rounded(result.exact_epsilon, 4)
         rows.append(("Exact", f"this pair's privacy loss is {exact}, from the learner's exact law"))
     rows.append(("Counts", _counts(result)))
     if result.spread != 1:
@@ -118,7 +118,7 @@ def _seen(result: AuditResult) -> str:
     )
     if counts.second_hits and counts.first_runs:
         ratio = counts.first_hits * counts.second_runs / (counts.first_runs * counts.second_hits)
-        seen += f": {number(ratio)} times as often"
+        seen += f": {rounded(ratio)} times as often"
     return f"{seen}; {result.claim.allowance()}"
 
 

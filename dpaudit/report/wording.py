@@ -7,8 +7,6 @@ from typing import Any
 
 from dpaudit.events.wording import rounded
 
-number = rounded
-
 VIOLATION = "violation"
 NO_VIOLATION = "no violation found"
 NO_VERDICT = "no verdict"
@@ -23,19 +21,24 @@ def banner(verdict: str) -> str:
     return verdict if verdict == NO_VIOLATION else verdict.upper()
 
 
+def symbols(text: str) -> str:
+    """Our own text as a page shows it."""
+    return text.replace("epsilon", "ε").replace("delta", "δ").replace(">=", "≥")
+
+
 def confidence(alpha: float) -> str:
     if alpha < 1e-8:
         return f"confidence 1 - {alpha:.3g}"
-    level = _rounded(100 - 100 * Decimal(f"{alpha:.12g}"), _places(100 * alpha, 2), ROUND_FLOOR)
+    level = _quantized(100 - 100 * Decimal(f"{alpha:.12g}"), _places(100 * alpha, 2), ROUND_FLOOR)
     return f"{level.normalize():f}% confidence"
 
 
 def lower_bound(value: float, above: float | None = None) -> str:
     """Three digits, rounded down to stay a bound; more if it takes more to exceed `above`."""
     if value == 0 or not math.isfinite(value):
-        return number(value)
+        return rounded(value)
     for digits in range(3, 18):
-        shown = _rounded(Decimal(repr(float(value))), _places(value, digits), ROUND_FLOOR)
+        shown = _quantized(Decimal(repr(float(value))), _places(value, digits), ROUND_FLOOR)
         if above is None or value <= above or float(shown) > above:
             break
     return f"{shown:g}"
@@ -44,14 +47,14 @@ def lower_bound(value: float, above: float | None = None) -> str:
 def upper_bound(value: float) -> str:
     """Three digits, rounded up."""
     if value == 0 or not math.isfinite(value):
-        return number(value)
-    return f"{_rounded(Decimal(repr(float(value))), _places(value, 3), ROUND_CEILING):g}"
+        return rounded(value)
+    return f"{_quantized(Decimal(repr(float(value))), _places(value, 3), ROUND_CEILING):g}"
 
 
 def percent(hits: int, runs: int) -> str:
     if runs and hits < runs < hits * 1.001:
         return f"{100 * hits / runs:.{_places(100 - 100 * hits / runs, 1)}f}%"
-    return f"{number(100 * hits / runs if runs else 0)}%"
+    return f"{rounded(100 * hits / runs if runs else 0)}%"
 
 
 def counted(count: int, noun: str) -> str:
@@ -66,5 +69,5 @@ def _places(value: float, digits: int) -> int:
     return digits - 1 - math.floor(math.log10(abs(value)))
 
 
-def _rounded(value: Decimal, places: int, rounding: str) -> Decimal:
+def _quantized(value: Decimal, places: int, rounding: str) -> Decimal:
     return value.quantize(Decimal(1).scaleb(-max(places, 0)), rounding=rounding)

@@ -1,7 +1,5 @@
 """The references by which another process can find the objects of an audit."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import inspect
@@ -10,10 +8,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from dpaudit import LossSequences, Pairs, Records, Vectors
 from dpaudit.storage import values
 from dpaudit.subjects.forms import Batched, Factory
 from dpaudit.subjects.source import Source
 
+RELATIONS: dict[str, type] = {
+    "loss-sequences": LossSequences,
+    "vectors": Vectors,
+    "records": Records,
+    "pairs": Pairs,
+}
+"""The built-in relations, by the `kind` that names them in a table."""
 _OUR_PACKAGES = ("dpaudit", "dtol")
 _RUNNERS = ("dpaudit", "_pytest", "pluggy")
 
@@ -32,25 +38,16 @@ def source_of(subject: Any, neighbours: Any, event: Any = None) -> Source:
 
 def relation_table(neighbours: Any) -> dict[str, Any] | None:
     """A relation as a claim file's table, without any loss matrix: the witness holds its rows."""
-    from dpaudit import LossSequences, Records, Vectors
-
-    kinds: dict[type, str] = {
-        LossSequences: "loss-sequences",
-        Vectors: "vectors",
-        Records: "records",
-    }
+    kinds = {relation: kind for kind, relation in RELATIONS.items() if relation is not Pairs}
     fields = _fields(neighbours)
     fields.pop("around", None)
-    if type(neighbours) in kinds and _is_storable(fields):
+    if type(neighbours) in kinds and values.is_storable(fields):
         return {"kind": kinds[type(neighbours)], **fields}
     if reference := _reference_to(neighbours):
         return {"kind": reference}
     built = _instance_source(neighbours)
-    return (
-        {"kind": built.subject, **built.settings}
-        if built.subject and not _is_ours(neighbours)
-        else None
-    )
+    is_ours = type(neighbours).__module__.split(".")[0] in _OUR_PACKAGES
+    return {"kind": built.subject, **built.settings} if built.subject and not is_ours else None
 
 
 def _subject_source(subject: Any) -> Source:
@@ -61,7 +58,7 @@ def _subject_source(subject: Any) -> Source:
     if isinstance(subject, Factory):
         return _subject_source(subject.make)
     if isinstance(subject, functools.partial):
-        if subject.args or not _is_storable(subject.keywords):
+        if subject.args or not values.is_storable(subject.keywords):
             return Source()
         return Source(_reference_to(subject.func), dict(subject.keywords))
     return _instance_source(subject)
@@ -76,7 +73,7 @@ def _instance_source(instance: Any) -> Source:
     settings = {
         key: value for key, value in _fields(instance).items() if value is not defaults[key]
     }
-    if not _is_storable(settings):
+    if not values.is_storable(settings):
         return Source()
     try:
         inspect.signature(type(instance)).bind(**settings)
@@ -89,18 +86,6 @@ def _fields(instance: Any) -> dict[str, Any]:
     if not dataclasses.is_dataclass(instance):
         return {}
     return {f.name: getattr(instance, f.name) for f in dataclasses.fields(instance) if f.init}
-
-
-def _is_storable(value: Any) -> bool:
-    try:
-        values.to_json(value)
-    except values.UnstorableError:
-        return False
-    return True
-
-
-def _is_ours(instance: Any) -> bool:
-    return type(instance).__module__.split(".")[0] in _OUR_PACKAGES
 
 
 def _reference_to(target: Any) -> str | None:

@@ -27,6 +27,14 @@ def to_json(value: Any) -> Any:
         raise UnstorableError("JSON cannot hold a value that contains itself") from None
 
 
+def is_storable(value: Any) -> bool:
+    try:
+        to_json(value)
+    except UnstorableError:
+        return False
+    return True
+
+
 def from_json(data: Any) -> Any:
     """The value that `to_json` stored as `data`."""
     try:
@@ -42,11 +50,6 @@ def plain_numbers(array: NDArray[Any]) -> Any:
         if (whole == array).all() and not np.signbit(array[whole == 0]).any():
             return whole.tolist()
     return array.tolist()
-
-
-def array_of(numbers: Any, dtype: str) -> NDArray[Any]:
-    """The array that `plain_numbers` gave as `numbers`."""
-    return np.array(numbers, dtype=_checked_dtype(dtype))
 
 
 def _encode(value: Any) -> Any:
@@ -69,9 +72,9 @@ def _encode(value: Any) -> Any:
         return {f"${kind.__name__}": [_encode(item) for item in items]}
     if kind in _BINARY.values():
         return {f"${kind.__name__}": value.hex()}
-    if isinstance(value, np.generic) and _is_storable(value.dtype):
+    if isinstance(value, np.generic) and _is_storable_dtype(value.dtype):
         return {"$scalar": _encode(value.item()), "dtype": str(value.dtype)}
-    if kind is np.ndarray and _is_storable(value.dtype):
+    if kind is np.ndarray and _is_storable_dtype(value.dtype):
         entries = _encode(value.ravel().tolist())
         return {"$array": entries, "dtype": str(value.dtype), "shape": list(value.shape)}
     raise UnstorableError(f"JSON cannot hold a value of type {kind.__name__}")
@@ -98,18 +101,19 @@ def _decode(data: Any) -> Any:
         case "$dict":
             return dict(content)
         case "$scalar":
-            return _checked_dtype(data["dtype"]).type(content)
+            return checked_dtype(data["dtype"]).type(content)
         case "$array":
-            return np.fromiter(content, _checked_dtype(data["dtype"])).reshape(data["shape"])
+            return np.fromiter(content, checked_dtype(data["dtype"])).reshape(data["shape"])
     raise ValueError(f"a stored value has the unknown tag {tag!r}")
 
 
-def _is_storable(dtype: np.dtype[Any]) -> bool:
+def _is_storable_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in _ARRAY_KINDS and dtype.type not in (np.longdouble, np.clongdouble)
 
 
-def _checked_dtype(name: str) -> np.dtype[Any]:
+def checked_dtype(name: str) -> np.dtype[Any]:
+    """The dtype of this name, if arrays of it may be stored."""
     dtype = np.dtype(name)
-    if not _is_storable(dtype):
+    if not _is_storable_dtype(dtype):
         raise ValueError(f"a stored array cannot have dtype {name!r}")
     return dtype

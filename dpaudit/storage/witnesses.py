@@ -1,7 +1,5 @@
 """A witness as JSON: in a file of its own, or as part of a report."""
 
-from __future__ import annotations
-
 import os
 import reprlib
 from collections.abc import Mapping
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dpaudit.neighbours.listed import pair_at
 from dpaudit.results import Witness
 from dpaudit.storage import values
 from dpaudit.storage.documents import document_text, read_document
@@ -62,10 +61,12 @@ def witness_from_json(data: Mapping[str, Any], neighbours: Any, user_event: Any 
 
     try:
         place = data["place"] and (int(data["place"][0]), bool(data["place"][1]))
-        first, second = _pair_at(neighbours, place) if is_by_place(data) else _stored_pair(data)
+        if is_by_place(data) and place is None:
+            raise ValueError("JSON could not hold the witness's inputs, and they were not listed")
+        first, second = pair_at(neighbours, place) if is_by_place(data) else _stored_pair(data)
         words = tuple((str(label), str(text)) for label, text in data["words"])
         event = event_from_json(data["event"], user_event)
-    except (LookupError, TypeError) as error:
+    except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"the witness is malformed ({error!r})") from None
     # A pair that is stored in full does not depend on a list that may since have been reordered.
     return Witness(first, second, event, words, place if is_by_place(data) else None)
@@ -80,15 +81,13 @@ def _stored_pair(data: Mapping[str, Any]) -> tuple[Any, Any]:
     """The two inputs of a stored witness that holds them."""
     if data.get("dtype") is None:
         return values.from_json(data["first"]), values.from_json(data["second"])
-    try:
-        first = values.array_of(data["first"], data["dtype"])
-        if not isinstance(data["second"], dict):
-            return first, values.array_of(data["second"], data["dtype"])
-        second = first.copy()
-        for index, row in data["second"]["$first_except"].items():
-            second[int(index)] = row
-    except (LookupError, TypeError, AttributeError, OverflowError) as error:
-        raise ValueError(f"the witness's inputs are malformed ({error!r})") from None
+    dtype = values.checked_dtype(data["dtype"])
+    first = np.array(data["first"], dtype)
+    if not isinstance(data["second"], dict):
+        return first, np.array(data["second"], dtype)
+    second = first.copy()
+    for index, row in data["second"]["$first_except"].items():
+        second[int(index)] = row
     return first, second
 
 
@@ -124,12 +123,3 @@ def _is_plain_array(value: Any) -> bool:
         and value.size > 0
         and bool(np.isfinite(value).all())
     )
-
-
-def _pair_at(neighbours: Any, place: tuple[int, bool] | None) -> tuple[Any, Any]:
-    from dpaudit.neighbours.listed import pair_at
-
-    if place is None:
-        raise ValueError("JSON could not hold the witness's inputs, and they had no listed place")
-    first, second = pair_at(neighbours, place)
-    return first, second

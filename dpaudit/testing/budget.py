@@ -9,6 +9,7 @@ from dpaudit.claims.claim import DETECTION_POWER
 from dpaudit.core.bounds import Counts
 from dpaudit.online.loss_sequences import LossSequences
 from dpaudit.results import AuditResult
+from dpaudit.running.plan import Plan
 from dpaudit.testing.profiles import DEFAULT_PROFILE, Profile
 
 # What a budget assumes, since it is fixed before the search has found any event.
@@ -24,7 +25,7 @@ def default_samples(
     profile: Profile, neighbours: object, claim: PureDP, alpha: float, must_detect: float | None
 ) -> int:
     """Enough runs to show the profile's excess, or `must_detect` if that is smaller."""
-    epsilon = claim.epsilon
+    epsilon, alpha = claim.epsilon, Plan.checked(alpha, profile.least_samples).alpha
     if epsilon == 0:
         return profile.least_samples
     excess, most = profile.excess, profile.most_samples
@@ -46,7 +47,7 @@ def default_samples(
             f"This test may pass blind: {samples:,} runs are too few to show an excess of "
             f"{excess:.0%} over epsilon = {epsilon:g}. Test at an epsilon nearer 1, "
             "or state samples=.",
-            stacklevel=4,
+            stacklevel=3,
         )
     return samples
 

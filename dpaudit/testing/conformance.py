@@ -5,19 +5,17 @@ from __future__ import annotations
 import numbers
 import textwrap
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from unittest import SkipTest
 
 from dpaudit.errors import AuditError, name_of
 from dpaudit.testing.checks.independent_replicas import independent_replicas
-from dpaudit.testing.checks.inputs_untouched import inputs_untouched
-from dpaudit.testing.checks.legal_actions import legal_actions
-from dpaudit.testing.checks.no_shared_state import no_shared_state
 from dpaudit.testing.checks.privacy_claim import privacy_claim
-from dpaudit.testing.checks.same_seed import same_seed
+from dpaudit.testing.checks.protocol import inputs_untouched, legal_actions
+from dpaudit.testing.checks.repeatability import no_shared_state, same_seed
 from dpaudit.testing.checks.sublinear_regret import sublinear_regret
-from dpaudit.testing.checks.trial import Trial
+from dpaudit.testing.checks.trial import Trial, TrialOptions
 from dpaudit.testing.context import current_test
 from dtol.sampling import is_learner
 
@@ -52,26 +50,20 @@ class CheckOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Check:
+class Check(TrialOptions):
     """One check with its options. Call it with a learner; SkipTest means that it does not apply."""
 
     function: Callable[[Trial], None]
-    epsilon: float | Literal["own"] | None = "own"
-    delta: float = 0.0
-    n_actions: int = 3
-    horizon: int = 15
-    regret_horizon: int = 65_536
-    samples: int | None = None
     rng: int | None = None
     skip: Collection[str] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.skip, str) or not set(self.skip) <= set(CHECK_NAMES):
             raise ValueError(f"skip must be a list of names from {CHECK_NAMES}, got {self.skip!r}")
-        for name, least in (("n_actions", 2), ("horizon", 2), ("regret_horizon", 2)):
+        for name in ("n_actions", "horizon", "regret_horizon"):
             size = getattr(self, name)
-            if not isinstance(size, numbers.Integral) or int(size) < least:
-                raise ValueError(f"{name} must be an integer >= {least}, got {size!r}")
+            if not isinstance(size, numbers.Integral) or int(size) < 2:
+                raise ValueError(f"{name} must be an integer >= 2, got {size!r}")
 
     @property
     def name(self) -> str:
@@ -89,26 +81,14 @@ class Check:
             )
         if self.name in self.skip:
             raise SkipTest("named in skip=")
-        trial = self._trial(learner)
+        options = {field.name: getattr(self, field.name) for field in fields(TrialOptions)}
+        trial = Trial(learner, current_test().seeded(self.rng), **options)
         for prerequisite in _PREREQUISITES[self.function]:
             try:
                 prerequisite(trial)
             except AssertionError:
                 raise SkipTest(f"needs {prerequisite.__name__}, which fails") from None
         self.function(trial)
-
-    def _trial(self, learner: Any) -> Trial:
-        epsilon = getattr(learner, "epsilon", None) if self.epsilon == "own" else self.epsilon
-        return Trial(
-            learner=learner,
-            epsilon=epsilon,
-            delta=self.delta,
-            n_actions=self.n_actions,
-            horizon=self.horizon,
-            regret_horizon=self.regret_horizon,
-            samples=self.samples,
-            seed=current_test().seeded(self.rng),
-        )
 
 
 def check_learner(learner: Any, **options: Unpack[CheckOptions]) -> dict[str, str]:
@@ -123,6 +103,10 @@ def check_learner(learner: Any, **options: Unpack[CheckOptions]) -> dict[str, st
     samples: the audit's budget, as in `assert_no_violation`.
     rng: an integer seed.
     skip: names of checks to leave out.
+
+    >>> import dtol
+    >>> check_learner(dtol.Hedge(), skip=["sublinear_regret"])["privacy_claim"]
+    'skipped: the learner makes no privacy claim'
     """
     __tracebackhide__ = True
     verdicts, failures = {}, {}

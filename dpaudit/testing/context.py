@@ -15,12 +15,12 @@ from dpaudit.testing.profiles import DEFAULT_PROFILE, DEFAULT_SEED, Profile
 if TYPE_CHECKING:
     from dpaudit.results import AuditResult
     from dpaudit.subjects.source import Source
-    from dpaudit.testing.memory import Memory
+    from dpaudit.testing.memory import WitnessFiles
 
 Rng = TypeVar("Rng")
 
 
-class Ending(StrEnum):
+class AssertionOutcome(StrEnum):
     PASSED = "no violation found"
     CONTROL = "violation, as expected"
     CAUGHT = "violation, tolerated"
@@ -30,7 +30,7 @@ class Ending(StrEnum):
 
     @property
     def failed(self) -> bool:
-        return self in (Ending.VIOLATED, Ending.UNDERPOWERED, Ending.MISSED)
+        return self in (self.VIOLATED, self.UNDERPOWERED, self.MISSED)
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class AuditRecord:
 
     number: int
     """Its place among the test's audits, from 1."""
-    outcome: Ending
+    outcome: AssertionOutcome
     result: AuditResult
     error: AssertionError | None = None
-    memory: Memory | None = None
+    memory: WitnessFiles | None = None
     """Where its witness belongs, should the test fail."""
     source: Source | None = None
 
@@ -68,8 +68,8 @@ class RunningTest:
     def forward(self, caught: Collection[Exception], raised: AssertionError) -> None:
         """Note that these failures were not swallowed: `raised` carries them on."""
         self.records = [
-            replace(audited, error=raised) if audited.error in caught else audited
-            for audited in self.records
+            replace(record, error=raised) if record.error in caught else record
+            for record in self.records
         ]
 
     def seeded(self, rng: Rng | None) -> Rng | int:

@@ -18,7 +18,7 @@ from dpaudit.online.loss_sequences import LossSequences
 from dpaudit.results import AuditResult
 from dpaudit.running.plan import Seed
 from dpaudit.subjects.forms import Batched, batched
-from dpaudit.testing.context import AuditRecord, Ending, current_test
+from dpaudit.testing.context import AssertionOutcome, AuditRecord, current_test
 from dpaudit.testing.privacy import quiet_audit
 from dpaudit.testing.profiles import DEFAULT_ALPHA
 
@@ -48,6 +48,12 @@ def assert_no_lookahead(
 
     `function` is `f(losses, rng)` or `dpaudit.batched(f)`, and returns an action for each round.
     One that does not look ahead fails with probability at most `alpha`, however it uses `rng`.
+
+    >>> def same_round(losses, rng):
+    ...     return losses.argmin(axis=1)
+    >>> assert_no_lookahead(same_round, n_actions=2, horizon=3)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: LOOKS AHEAD ...
     """
     __tracebackhide__ = True
     if not callable(function):
@@ -61,13 +67,13 @@ def assert_no_lookahead(
     if samples is None:
         # Each cut is a pair of its own, so a longer horizon has more places to look.
         samples = test.profile.least_samples * min(max(horizon, 16), _MOST_CUTS) // 32
-    watched = _Watched(function)
+    watched = _UpToRound(function)
     subject = batched(watched) if isinstance(function, Batched) else watched
     settings = {"alpha": alpha, "samples": samples, "rng": test.seeded(rng), "workers": workers}
     found = quiet_audit(subject, SamePast(n_actions, horizon), 0.0, stop_early=True, **settings)
     result = _in_plain_terms(found, name_of(function))
     if not result.violated:
-        test.records.append(AuditRecord(number, Ending.PASSED, result))
+        test.records.append(AuditRecord(number, AssertionOutcome.PASSED, result))
         return result
     t = found.witness.first[0]
     replay = test.replay or (
@@ -79,7 +85,7 @@ def assert_no_lookahead(
         "An online learner keeps epsilon = 0 between two inputs with the same past.\n\n"
         + report.summary_text(result, replay=replay)
     )
-    test.records.append(AuditRecord(number, Ending.VIOLATED, result, error))
+    test.records.append(AuditRecord(number, AssertionOutcome.VIOLATED, result, error))
     raise error
 
 
@@ -128,7 +134,7 @@ class SamePast:
 
 
 @dataclass(frozen=True)
-class _Watched:
+class _UpToRound:
     """The function, with its actions after the cut blanked."""
 
     function: Any

@@ -10,14 +10,14 @@ from dpaudit.results import AuditResult, Witness
 
 
 @dataclass(frozen=True)
-class Memory:
+class WitnessFiles:
     """NAME.json holds the first witness; those of other bugs go to NAME.2.json, NAME.3.json..."""
 
     path: Path
     witnesses: dict[Path, Witness]
 
     @classmethod
-    def load(cls, path: Path, neighbours: Any, user_event: Any) -> "Memory":
+    def load(cls, path: Path, neighbours: Any, user_event: Any) -> "WitnessFiles":
         __tracebackhide__ = True
         pattern = f"{glob.escape(path.stem)}.[0-9]*{glob.escape(path.suffix)}"
         files = [file for file in (path, *sorted(path.parent.glob(pattern))) if file.exists()]
@@ -34,18 +34,16 @@ class Memory:
 
     def keep(self, result: AuditResult) -> str:
         """Store the witness unless it is here already, and say what became of it."""
+        found = result.witness
         for file, witness in self.witnesses.items():
-            if (witness.words, str(witness.event)) == (
-                result.witness.words,
-                str(result.witness.event),
-            ):
+            if witness.words == found.words and str(witness.event) == str(found.event):
                 return f"This witness is already stored in {file}"
         file, number = self.path, 1
         while file.exists():
             number += 1
             file = self.path.with_suffix(f".{number}{self.path.suffix}")
         try:
-            storage.save_witness(result.witness, file)
+            storage.save_witness(found, file)
         except (OSError, ValueError) as error:
             # The violation is the news; a read-only checkout must not hide it.
             return f"The witness could not be stored in {file}: {error}"

@@ -16,11 +16,17 @@ from dpaudit.claims.claim import DETECTION_POWER
 from dpaudit.errors import AuditError
 from dpaudit.report.names import file_stem
 from dpaudit.results import AuditResult, Witness
-from dpaudit.running.plan import Plan, Seed
+from dpaudit.running.plan import Seed
 from dpaudit.subjects.source import Source
 from dpaudit.testing import budget
-from dpaudit.testing.context import AuditRecord, Ending, RunningTest, audit_name, current_test
-from dpaudit.testing.memory import Memory
+from dpaudit.testing.context import (
+    AssertionOutcome,
+    AuditRecord,
+    RunningTest,
+    audit_name,
+    current_test,
+)
+from dpaudit.testing.memory import WitnessFiles
 from dpaudit.testing.profiles import DEFAULT_ALPHA
 
 __unittest = True  # unittest's way to leave this module's frames out of a failure.
@@ -63,21 +69,30 @@ def assert_no_violation(
 
     `memory` says where a witness is stored, to be tried first on later runs: True for beside the
     test (under pytest only), a path for that file, or False for nowhere.
+
+    >>> import dpaudit
+    >>> def laplace(x, rng):
+    ...     return x + rng.laplace(scale=1.0)
+    >>> assert_no_violation(laplace, dpaudit.Pairs([(0, 1)]), epsilon=1.0, samples=5000).violated
+    False
     """
     __tracebackhide__ = True
     test = current_test()
     number = test.next_audit()
-    samples = _budget(test, neighbours, samples, epsilon, delta, alpha, must_detect)
+    _check_must_detect(must_detect, epsilon)
+    if samples is None:
+        claim = claim_of(epsilon, delta)
+        samples = budget.default_samples(test.profile, neighbours, claim, alpha, must_detect)
     settings = {"delta": delta, "alpha": alpha, "samples": samples, "stop_early": stop_early}
     path = _witness_path(test, number, memory)
-    kept = Memory.load(path, neighbours, options.get("event")) if path else None
+    kept = WitnessFiles.load(path, neighbours, options.get("event")) if path else None
     witnesses = [stored] if isinstance(stored, Witness) else list(stored or ())
     witnesses += kept.witnesses.values() if kept else ()
     result = quiet_audit(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=witnesses, **settings, **options
     )
-    audited = AuditRecord(
-        number, Ending.PASSED, result, source=_source(test, subject, neighbours, options)
+    record = AuditRecord(
+        number, AssertionOutcome.PASSED, result, source=_source(test, subject, neighbours, options)
     )
 
     if result.violated:
@@ -93,12 +108,14 @@ def assert_no_violation(
         if kept and memory is not True:
             text, kept = f"{text}\n\n{kept.keep(result)}", None
         error = AssertionError(text)
-        test.records.append(replace(audited, outcome=Ending.VIOLATED, error=error, memory=kept))
+        test.records.append(
+            replace(record, outcome=AssertionOutcome.VIOLATED, error=error, memory=kept)
+        )
         raise error
     if must_detect is not None and result.power(epsilon * (1 + must_detect)) < DETECTION_POWER:
-        test.records.append(replace(audited, outcome=Ending.UNDERPOWERED))
+        test.records.append(replace(record, outcome=AssertionOutcome.UNDERPOWERED))
         raise AssertionError(_underpowered_text(result, must_detect, test.replay))
-    test.records.append(audited)
+    test.records.append(record)
     return result
 
 
@@ -119,16 +136,22 @@ def assert_violation(
 
     It has the defaults of `assert_no_violation` and stores no witness, so it shows what that
     assertion would catch by searching.
+
+    >>> import dpaudit
+    >>> assert_violation(lambda x, rng: x, dpaudit.Pairs([(0, 1)]), epsilon=1.0).violated
+    True
     """
     __tracebackhide__ = True
     test = current_test()
     number = test.next_audit()
-    samples = _budget(test, neighbours, samples, epsilon, delta, alpha, None)
+    if samples is None:
+        claim = claim_of(epsilon, delta)
+        samples = budget.default_samples(test.profile, neighbours, claim, alpha, None)
     settings = {"delta": delta, "alpha": alpha, "samples": samples, "stop_early": stop_early}
     result = quiet_audit(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=stored, **settings, **options
     )
-    outcome = Ending.CONTROL if result.violated else Ending.MISSED
+    outcome = AssertionOutcome.CONTROL if result.violated else AssertionOutcome.MISSED
     source = _source(test, subject, neighbours, options)
     test.records.append(AuditRecord(number, outcome, result, source=source))
     if not result.violated:
@@ -148,29 +171,18 @@ def quiet_audit(subject: Any, neighbours: Any, epsilon: float, **keywords: Any) 
         raise error.with_traceback(None) from None
 
 
-def _budget(
-    test: RunningTest,
-    neighbours: Any,
-    samples: int | None,
-    epsilon: float,
-    delta: float,
-    alpha: float,
-    must_detect: float | None,
-) -> int:
+def _check_must_detect(must_detect: float | None, epsilon: float) -> None:
     __tracebackhide__ = True
-    if must_detect is not None:
-        is_number = isinstance(must_detect, numbers.Real) and not isinstance(must_detect, bool)
-        if not is_number or not 0 < must_detect < math.inf:
-            raise ValueError(
-                "must_detect is a positive fraction of epsilon, such as 0.5 for an excess of "
-                f"50%, got {must_detect!r}"
-            )
-        if epsilon == 0:
-            raise ValueError("must_detect is a fraction of epsilon, so it needs epsilon > 0")
-    if samples is not None:
-        return samples
-    claim, plan = claim_of(epsilon, delta), Plan.checked(alpha, test.profile.least_samples)
-    return budget.default_samples(test.profile, neighbours, claim, plan.alpha, must_detect)
+    if must_detect is None:
+        return
+    is_number = isinstance(must_detect, numbers.Real) and not isinstance(must_detect, bool)
+    if not is_number or not 0 < must_detect < math.inf:
+        raise ValueError(
+            "must_detect is a positive fraction of epsilon, such as 0.5 for an excess of 50%, "
+            f"got {must_detect!r}"
+        )
+    if epsilon == 0:
+        raise ValueError("must_detect is a fraction of epsilon, so it needs epsilon > 0")
 
 
 def _source(

@@ -1,7 +1,7 @@
 """An assertion about pseudo-regret."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scipy import special
 
@@ -9,9 +9,6 @@ import dtol
 from dpaudit.errors import name_of
 from dpaudit.testing.context import current_test
 from dpaudit.testing.profiles import DEFAULT_ALPHA
-
-if TYPE_CHECKING:
-    from dtol import Simulation
 
 __unittest = True
 _LEAST_REPLICAS = 30
@@ -26,11 +23,15 @@ def assert_regret_at_most(
     n_replicas: int = 2_000,
     alpha: float = DEFAULT_ALPHA,
     rng: Any = None,
-) -> "Simulation":
+) -> dtol.Simulation:
     """Raise AssertionError unless expected pseudo-regret is shown to be at most `budget`.
 
     It is the upper confidence bound that must be within the budget, so too few replicas fail the
     test and never pass it. The bound is Student's, which takes the mean of the replicas as normal.
+
+    >>> run = assert_regret_at_most(dtol.Hedge(), dtol.Bernoulli([0.1, 0.9]), 20, horizon=100)
+    >>> run.regret < 20
+    True
     """
     __tracebackhide__ = True
     if not math.isfinite(budget):

@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, NoReturn
 
 import typer
@@ -12,6 +12,7 @@ from dtol.escaping import printable
 
 NO_RESULT = 2
 """The exit status for bad input and for crashes. Python's own 1 would read as a verdict."""
+INTERRUPTED = 130
 
 Setting = bool | int | float | str | None
 
@@ -29,26 +30,36 @@ Version = Annotated[
 ]
 
 
-def run_command(app: typer.Typer, name: str) -> NoReturn:
-    """Run `app` and exit. Any exception becomes one line on standard error, and status 2."""
+def describe_error(error: BaseException) -> str:
+    """One line on an error."""
+    if isinstance(error, ValueError | OSError):
+        return printable(str(error))
+    return printable(f"{type(error).__name__}: {error} (DTOL_TRACEBACK=1 shows where)")
+
+
+def run_command(
+    app: typer.Typer, name: str, describe: Callable[[BaseException], str] = describe_error
+) -> NoReturn:
+    """Run `app`, and exit with the status that its command returns, or with 2 if it raised."""
     try:
-        typer.main.get_command(app).main(prog_name=name)
-    except SystemExit as stop:
-        # Typer answers a closed pipe or an end of input with status 1.
-        if isinstance(stop.__context__, BrokenPipeError | typer.Abort):
-            sys.exit(NO_RESULT)
-        raise
-    except Exception as error:
+        status = typer.main.get_command(app).main(prog_name=name, standalone_mode=False)
+    except BaseException as error:  # The user's code may call sys.exit, or panic in Rust.
+        status = NO_RESULT
         if os.environ.get("DTOL_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
-        print(f"{name}: {printable(_describe(error))}", file=sys.stderr)
-    sys.exit(NO_RESULT)
+        # Typer does not export the class of its usage errors.
+        if isinstance(error, typer.BadParameter.__mro__[1]):
+            error.show()  # type: ignore[attr-defined]
+        elif not isinstance(error.__context__, BrokenPipeError):
+            note(f"{name}: error: {describe(error)}")
+    if status == INTERRUPTED:
+        note(f"{name}: interrupted")
+    sys.exit(status or 0)
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, ValueError | OSError):
-        return f"error: {error}"
-    return f"error: {type(error).__name__}: {error} (DTOL_TRACEBACK=1 shows where)"
+def note(message: str) -> None:
+    """Tell the user something that is not the result."""
+    typer.echo("\n".join(map(printable, message.split("\n"))), err=True)
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Setting]:

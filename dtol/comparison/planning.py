@@ -25,7 +25,7 @@ Swept: TypeAlias = dict[str, int | float]
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class SimulationJob:
     learner: Learner[Any]
     environment: AnyEnvironment
     horizon: int
@@ -35,11 +35,11 @@ class Job:
 class Schedule:
     """For each point of the sweep, each learner's job. Points may share a job."""
 
-    points: list[tuple[Swept, dict[str, Job]]]
+    points: list[tuple[Swept, dict[str, SimulationJob]]]
     n_replicas: int
 
     @property
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[SimulationJob]:
         return list(dict.fromkeys(job for _, jobs in self.points for job in jobs.values()))
 
 
@@ -58,7 +58,7 @@ def schedule_jobs(
             raise ValueError(f"{name} is both given and swept; choose one")
     entrants = _labelled(learners)
     points = []
-    jobs: dict[object, Job] = {}
+    jobs: dict[object, SimulationJob] = {}
     for swept in _grid(sweep):
         instance = {name: swept[name] for name in swept if name not in ("epsilon", "horizon")}
         losses = _environment(environment, instance)
@@ -69,7 +69,7 @@ def schedule_jobs(
             # A learner that takes no epsilon is simulated once for a whole sweep of it.
             fixed = learner is entrant or (isinstance(entrant, str) and not claimed(learner))
             key = (label, *instance.values(), rounds, None if fixed else swept.get("epsilon"))
-            here[label] = jobs.setdefault(key, Job(learner, losses, rounds))
+            here[label] = jobs.setdefault(key, SimulationJob(learner, losses, rounds))
         points.append((swept, here))
     return Schedule(points, int(n_replicas))
 

@@ -10,8 +10,8 @@ import numpy as np
 from dtol.comparison.planning import (
     AnyEnvironment,
     Entrants,
-    Job,
     Schedule,
+    SimulationJob,
     Sweep,
     Swept,
     claimed,
@@ -115,12 +115,16 @@ def _simulations(
         yield from pool.map(_run_job, range(len(jobs)))
 
 
-def _run_job(shared: tuple[Callable[..., Simulation], list[Job]], index: int) -> Simulation:
+def _run_job(
+    shared: tuple[Callable[..., Simulation], list[SimulationJob]], index: int
+) -> Simulation:
     run, jobs = shared
     return run(jobs[index].learner, jobs[index].environment, jobs[index].horizon)
 
 
-def _point(swept: Swept, jobs: dict[str, Job], done: dict[Job, Simulation]) -> Point:
+def _point(
+    swept: Swept, jobs: dict[str, SimulationJob], done: dict[SimulationJob, Simulation]
+) -> Point:
     first = next(iter(jobs.values()))
     return Point(
         swept=swept,

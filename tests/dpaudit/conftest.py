@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from dpaudit.cli.app import app
+from dpaudit.report.outcomes import explained
 from dtol import references
+from dtol.cli.conventions import run_command
 
 _COINS = """
 import dpaudit
@@ -60,14 +62,15 @@ def write_claim(project):
 
 
 @pytest.fixture
-def cli(project, capfd):
+def cli(project, capfd, monkeypatch):
     """Run `dpaudit` in this process, on words split at spaces and then any further arguments."""
 
     def run(words, *more):
         arguments = [*words.split(), *map(str, more)]
         capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["dpaudit", *arguments])
         with pytest.raises(SystemExit) as stop:
-            app(arguments, prog_name="dpaudit")
+            run_command(app, "dpaudit", explained)
         return subprocess.CompletedProcess(arguments, stop.value.code, *capfd.readouterr())
 
     return run

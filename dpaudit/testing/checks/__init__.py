@@ -1,1 +1,1 @@
-"""The checks of the conformance suite, one a file. Each raises AssertionError if it is not met."""
+"""The checks of the conformance suite. Each raises AssertionError if it is not met."""

@@ -9,12 +9,13 @@ from dpaudit.testing.privacy import assert_no_violation
 
 def privacy_claim(trial: Trial) -> None:
     __tracebackhide__ = True
-    if trial.epsilon is None:
+    epsilon = getattr(trial.learner, "epsilon", None) if trial.epsilon == "own" else trial.epsilon
+    if epsilon is None:
         raise SkipTest("the learner makes no privacy claim")
     assert_no_violation(
         trial.learner,
         LossSequences(trial.n_actions, trial.horizon),
-        trial.epsilon,
+        epsilon,
         delta=trial.delta,
         samples=trial.samples,
         rng=trial.seed,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -13,15 +13,21 @@ Losses: TypeAlias = NDArray[np.float64]
 Actions: TypeAlias = NDArray[Any]
 
 
+@dataclass(frozen=True, kw_only=True)
+class TrialOptions:
+    """The claim, and the sizes at which a learner is checked. See `check_learner`."""
+
+    epsilon: float | Literal["own"] | None = "own"
+    delta: float = 0.0
+    n_actions: int = 3
+    horizon: int = 15
+    regret_horizon: int = 65_536
+    samples: int | None = None
+
+
 @dataclass(frozen=True)
-class Trial:
+class Trial(TrialOptions):
     learner: Any
-    epsilon: float | None
-    delta: float
-    n_actions: int
-    horizon: int
-    regret_horizon: int
-    samples: int | None
     seed: int
 
     def rng(self, *stream: int) -> Generator:
@@ -43,9 +49,3 @@ class Trial:
     def play(self, losses: Losses, rng: Generator) -> Actions:
         """Shape (horizon, n_replicas)."""
         return np.stack(list(self.rounds(losses, rng)))
-
-
-def first_difference(one: Actions, other: Actions) -> int | None:
-    """The first round in which two runs differ."""
-    rounds = np.flatnonzero((one != other).any(axis=1))
-    return int(rounds[0]) if rounds.size else None

@@ -9,7 +9,7 @@ import pytest
 
 import dpaudit
 import dtol
-from dpaudit.cli.machines import default_workers
+from dpaudit.cli.workers import default_workers
 from dpaudit.subjects.forms import Factory
 from dtol.parallel import available_cores
 

@@ -4,7 +4,7 @@ import pytest
 
 from dpaudit.core.bounds import Counts
 from dpaudit.report import summary_text, wording
-from dpaudit.report.arithmetic import recipe
+from dpaudit.report.page import recipe
 
 
 def _flowed(result):

@@ -1,4 +1,4 @@
-"""`act` returns one integer from 0 to n_actions - 1 for each replica."""
+"""The learner returns one legal action for each replica, and leaves alone what it is handed."""
 
 import numpy as np
 
@@ -30,3 +30,27 @@ def _fault(actions: Actions, n_replicas: int, n_actions: int) -> str | None:
     if illegal.size:
         return f"action {illegal[0]}, where the actions are 0 to {n_actions - 1}"
     return None
+
+
+def inputs_untouched(trial: Trial) -> None:
+    __tracebackhide__ = True
+    learner, rng, n_replicas = trial.learner, trial.rng(1), 16
+    losses = trial.random_losses(n_replicas)
+    handed = losses.copy()
+    state = learner.init(n_replicas, trial.n_actions, trial.horizon, rng)
+    for t in range(trial.horizon):
+        actions = np.array(learner.act(state, t, rng))
+        handed_actions = actions.copy()
+        state = learner.update(state, t, handed_actions, handed[t], rng)
+        if (handed_actions != actions).any():
+            raise AssertionError(
+                f"In round {t} the learner wrote to the actions. They are the caller's record of "
+                "what was played: copy them first."
+            )
+        # Earlier rounds too: a learner may keep an array as its state, and add to it later.
+        altered = np.flatnonzero((handed != losses).any(axis=(1, 2)))
+        if altered.size:
+            raise AssertionError(
+                f"In round {t} the learner wrote to the losses of round {altered[0]}. "
+                "They belong to the caller, and are read-only in a real run: copy them first."
+            )

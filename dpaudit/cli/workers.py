@@ -1,17 +1,14 @@
 """Where a command's audits run: here, on local workers, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from dpaudit.cli.terminal import progress_bar
 from dpaudit.neighbours.custom import relation_of
 from dpaudit.online.mechanisms import mechanism_of
 from dpaudit.subjects.forms import Factory
@@ -23,12 +20,13 @@ _WORTH_WORKERS, _CALL, _BATCHED_RUN = 3.0, 5e-6, 3e-7
 
 
 @dataclass(frozen=True)
-class Machines:
+class WorkerOptions:
     """The options that `check`, `run` and `replay` share."""
 
     workers: int | None
     scheduler: str | None
     timeout: float | None
+    executor: Executor | None = None
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.scheduler is not None:
@@ -36,27 +34,24 @@ class Machines:
         if self.timeout is not None and not self.timeout > 0:
             raise ValueError(f"--timeout must be positive, not {self.timeout}")
 
-    def connect(self) -> contextlib.AbstractContextManager[Executor | None]:
-        if self.scheduler is None:
-            return contextlib.nullcontext()
-        return parallel.dask_executor(self.scheduler)
-
     @contextlib.contextmanager
-    def keywords(
-        self, executor: Executor | None, title: str, subject: Factory, neighbours: Any, samples: int
-    ) -> Iterator[dict[str, Any]]:
-        """The keywords of `audit` that do not change its result."""
-        workers = self.workers or (1 if executor else default_workers(subject, neighbours, samples))
-        with progress_bar(title) as progress:
-            yield {
-                "workers": workers,
-                "executor": executor,
-                "timeout": self.timeout,
-                "progress": progress,
-            }
+    def connected(self) -> Iterator[Self]:
+        """These options, with the executor of their scheduler if they name one."""
+        if self.scheduler is None:
+            yield self
+            return
+        with parallel.dask_executor(self.scheduler) as executor:
+            yield replace(self, executor=executor)
+
+    def keywords(self, subject: Factory, neighbours: Any, samples: float) -> dict[str, Any]:
+        """The keywords of `audit` that say where it runs. They do not change its result."""
+        workers = self.workers or (
+            1 if self.executor else default_workers(subject, neighbours, samples)
+        )
+        return {"workers": workers, "executor": self.executor, "timeout": self.timeout}
 
 
-def default_workers(subject: Factory, neighbours: Any, samples: int) -> int:
+def default_workers(subject: Factory, neighbours: Any, samples: float) -> int:
     """All cores if the job outweighs starting them, judged without running the subject."""
     relation = relation_of(neighbours)
     for x, _ in islice(relation.propose(np.random.default_rng(0)), 1):
