@@ -23,7 +23,7 @@ from scipy.stats import binomtest
 
 import dpaudit
 import dtol
-from audits.gallery.selection import NoisyLeader
+from audits.gallery.selection import LaplaceLeader
 from benchmarks.tables import chosen, parser_for, print_header, print_row
 from dpaudit.errors import DependentRunsError
 
@@ -76,7 +76,7 @@ def _correlated(correlation: float, rng: Generator, size: int) -> ndarray:
     return -np.sign(normal) * np.log(2 * ndtr(-np.abs(normal)))
 
 
-class SharedFirstNoise(NoisyLeader):
+class SharedFirstNoise(LaplaceLeader):
     """All replicas give action 0 the same noise."""
 
     def noise(self, shape: tuple[int, ...], rng: Generator) -> ndarray:

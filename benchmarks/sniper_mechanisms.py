@@ -153,7 +153,7 @@ def numerical_svt(a: ndarray, rng: Generator, size: int) -> ndarray:
 
 
 @dataclass(frozen=True)
-class Mechanism:
+class SniperMechanism:
     sample: Callable[[ndarray, Generator, int], ndarray]
     pairs: list[Pair]
     exact: float | None
@@ -163,25 +163,25 @@ class Mechanism:
 
 
 MECHANISMS = {
-    "Laplace": Mechanism(laplace, one_entry_pairs(1), 0.1, 0.0976),
-    "TruncatedGeometric": Mechanism(truncated_geometric, one_entry_pairs(1), 0.1178, 0.1156),
-    "NoisyHist1": Mechanism(noisy_hist1, one_entry_pairs(5), 0.1, 0.0978),
-    "NoisyHist2": Mechanism(noisy_hist2, one_entry_pairs(5), 10, 4.602),
-    "ReportNoisyMax1": Mechanism(report_noisy_max1, all_entry_pairs(5), 0.0946, 0.0925),
-    "ReportNoisyMax2": Mechanism(report_noisy_max2, all_entry_pairs(5), 0.1, 0.0979),
-    "ReportNoisyMax3": Mechanism(report_noisy_max3, all_entry_pairs(5), 0.25, 0.2488),
-    "ReportNoisyMax4": Mechanism(report_noisy_max4, all_entry_pairs(5), inf, 0.3534),
-    "SVT1": Mechanism(svt1, all_entry_pairs(10), 0.0885, 0.0858),
-    "SVT2": Mechanism(svt2, all_entry_pairs(10), 0.0882, 0.0859),
-    "SVT3": Mechanism(svt3, all_entry_pairs(10), None, 0.1822),
-    "SVT4": Mechanism(svt4, all_entry_pairs(10), 0.1725, 0.1696),
-    "SVT5": Mechanism(svt5, all_entry_pairs(10), inf, 1.7612),
-    "SVT6": Mechanism(svt6, all_entry_pairs(10), 0.42, 0.2720),
+    "Laplace": SniperMechanism(laplace, one_entry_pairs(1), 0.1, 0.0976),
+    "TruncatedGeometric": SniperMechanism(truncated_geometric, one_entry_pairs(1), 0.1178, 0.1156),
+    "NoisyHist1": SniperMechanism(noisy_hist1, one_entry_pairs(5), 0.1, 0.0978),
+    "NoisyHist2": SniperMechanism(noisy_hist2, one_entry_pairs(5), 10, 4.602),
+    "ReportNoisyMax1": SniperMechanism(report_noisy_max1, all_entry_pairs(5), 0.0946, 0.0925),
+    "ReportNoisyMax2": SniperMechanism(report_noisy_max2, all_entry_pairs(5), 0.1, 0.0979),
+    "ReportNoisyMax3": SniperMechanism(report_noisy_max3, all_entry_pairs(5), 0.25, 0.2488),
+    "ReportNoisyMax4": SniperMechanism(report_noisy_max4, all_entry_pairs(5), inf, 0.3534),
+    "SVT1": SniperMechanism(svt1, all_entry_pairs(10), 0.0885, 0.0858),
+    "SVT2": SniperMechanism(svt2, all_entry_pairs(10), 0.0882, 0.0859),
+    "SVT3": SniperMechanism(svt3, all_entry_pairs(10), None, 0.1822),
+    "SVT4": SniperMechanism(svt4, all_entry_pairs(10), 0.1725, 0.1696),
+    "SVT5": SniperMechanism(svt5, all_entry_pairs(10), inf, 1.7612),
+    "SVT6": SniperMechanism(svt6, all_entry_pairs(10), 0.42, 0.2720),
     # Its other classifier logged 0.3008, which is above the exact value.
-    "RAPPOR": Mechanism(rappor, one_entry_pairs(1), 0.3001, 0.2930),
-    "OneTimeRAPPOR": Mechanism(one_time_rappor, one_entry_pairs(1), 0.6005, 0.5999),
-    "LaplaceParallel": Mechanism(laplace_parallel, one_entry_pairs(1), 0.1, 0.0350),
-    "SVT34Parallel": Mechanism(svt34_parallel, all_entry_pairs(10), None, 0.2616),
-    "PrefixSum": Mechanism(prefix_sum, all_entry_pairs(10), 1.0, 0.5774),
-    "NumericalSVT": Mechanism(numerical_svt, all_entry_pairs(10), None, 0.0345),
+    "RAPPOR": SniperMechanism(rappor, one_entry_pairs(1), 0.3001, 0.2930),
+    "OneTimeRAPPOR": SniperMechanism(one_time_rappor, one_entry_pairs(1), 0.6005, 0.5999),
+    "LaplaceParallel": SniperMechanism(laplace_parallel, one_entry_pairs(1), 0.1, 0.0350),
+    "SVT34Parallel": SniperMechanism(svt34_parallel, all_entry_pairs(10), None, 0.2616),
+    "PrefixSum": SniperMechanism(prefix_sum, all_entry_pairs(10), 1.0, 0.5774),
+    "NumericalSVT": SniperMechanism(numerical_svt, all_entry_pairs(10), None, 0.0345),
 }

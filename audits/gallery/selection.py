@@ -10,7 +10,7 @@ State = tuple[ndarray, ndarray]
 
 
 @dataclass(frozen=True)
-class NoisyLeader:
+class LaplaceLeader:
     """Sound: each doubling epoch plays the noisy leader of the epoch before.
 
     A round enters one selection and moves the gap between two totals by at most 2, which Laplace
@@ -41,17 +41,17 @@ class NoisyLeader:
         return rng.laplace(scale=2 / self.epsilon, size=shape)
 
 
-class TooLittleNoise(NoisyLeader):
-    """Broken: the noise is 5% too small, so the true loss is 1.053 epsilon. Twin: NoisyLeader."""
+class TooLittleNoise(LaplaceLeader):
+    """Broken: the noise is 5% too small, so the true loss is 1.053 epsilon. Twin: LaplaceLeader."""
 
     def noise(self, shape: tuple[int, ...], rng: Generator) -> ndarray:
         return rng.laplace(scale=1.9 / self.epsilon, size=shape)
 
 
-class OneQuietAction(NoisyLeader):
+class OneQuietAction(LaplaceLeader):
     """Broken: action 4 gets a quarter of the noise, so its rivals' tails multiply.
 
-    Twin: NoisyLeader.
+    Twin: LaplaceLeader.
     """
 
     def noise(self, shape: tuple[int, ...], rng: Generator) -> ndarray:
@@ -60,10 +60,10 @@ class OneQuietAction(NoisyLeader):
         return noise
 
 
-class NoiselessBaseline(NoisyLeader):
+class NoiselessBaseline(LaplaceLeader):
     """Broken: only gaps matter, so the last action is left without noise as a baseline.
 
-    That holds for two actions; with more, each gap to the baseline leaks. Twin: NoisyLeader.
+    That holds for two actions; with more, each gap to the baseline leaks. Twin: LaplaceLeader.
     """
 
     def noise(self, shape: tuple[int, ...], rng: Generator) -> ndarray:
@@ -72,20 +72,20 @@ class NoiselessBaseline(NoisyLeader):
         return noise
 
 
-class GaussianNoise(NoisyLeader):
+class GaussianNoise(LaplaceLeader):
     """Broken: Gaussian noise of the Laplace noise's variance, whose tails are too thin.
 
-    Twin: NoisyLeader.
+    Twin: LaplaceLeader.
     """
 
     def noise(self, shape: tuple[int, ...], rng: Generator) -> ndarray:
         return rng.normal(scale=np.sqrt(2) * 2 / self.epsilon, size=shape)
 
 
-class TruncatedNoise(NoisyLeader):
+class TruncatedNoise(LaplaceLeader):
     """Broken: the noise is cut off at three scales, so a distant action's chance falls to zero.
 
-    Twin: NoisyLeader.
+    Twin: LaplaceLeader.
     """
 
     def noise(self, shape: tuple[int, ...], rng: Generator) -> ndarray:
@@ -93,15 +93,15 @@ class TruncatedNoise(NoisyLeader):
         return np.copysign(np.log1p(-np.abs(uniform)), uniform) * 2 / self.epsilon
 
 
-class BroadcastNoise(NoisyLeader):
-    """Broken: one draw is broadcast to all actions, where it cancels. Twin: NoisyLeader."""
+class BroadcastNoise(LaplaceLeader):
+    """Broken: one draw is broadcast to all actions, where it cancels. Twin: LaplaceLeader."""
 
     def noise(self, shape: tuple[int, ...], rng: Generator) -> ndarray:
         return super().noise((shape[0], 1), rng)
 
 
-class ClearWinnerShortcut(NoisyLeader):
-    """Broken: an action that leads all others by 6 is played without noise. Twin: NoisyLeader."""
+class ClearWinnerShortcut(LaplaceLeader):
+    """Broken: an action that leads all others by 6 is played without noise. Twin: LaplaceLeader."""
 
     def select(self, totals: ndarray, incumbent: ndarray, rng: Generator) -> ndarray:
         within_reach = totals < totals.min(axis=1, keepdims=True) + 6
@@ -109,7 +109,7 @@ class ClearWinnerShortcut(NoisyLeader):
         return np.where(clear, totals.argmin(axis=1), super().select(totals, incumbent, rng))
 
 
-class StickyLeader(NoisyLeader):
+class StickyLeader(LaplaceLeader):
     """Sound: to switch less, the action being played gets a head start of 1.
 
     That action is already public, so the head start tells nothing new.
@@ -120,7 +120,7 @@ class StickyLeader(NoisyLeader):
         return super().select(totals - head_start, incumbent, rng)
 
 
-class KeepsTrueLeader(NoisyLeader):
+class KeepsTrueLeader(LaplaceLeader):
     """Broken: to switch less, the action being played stays whenever it truly led the epoch.
 
     Twin: StickyLeader.
@@ -131,7 +131,7 @@ class KeepsTrueLeader(NoisyLeader):
         return np.where(still_best, incumbent, super().select(totals, incumbent, rng))
 
 
-class CostlyAction(NoisyLeader):
+class CostlyAction(LaplaceLeader):
     """Sound: action 6's losses weigh double, so a gap moves by 3, and the noise allows for it."""
 
     gap_sensitivity = 3
