@@ -94,9 +94,8 @@ def audit(
     one_of("aim", aim, ("epsilon", "delta"))
     given = None if event is None else as_event(event)
     experiment, proposer = _experiment(subject, neighbours)
-    planning = np.random.default_rng(
-        np.random.SeedSequence(plan.seed, spawn_key=[SeedUse.PLANNING])
-    )
+    search_seeds = SeedStream(plan.seed, SeedUse.SEARCH)
+    planning = np.random.default_rng(search_seeds.next())
     first_recipe = next(proposer.recipes(copy.deepcopy(planning)), None)
     if first_recipe is None:
         raise ValueError(f"the relation {experiment.relation} proposes no pairs")
@@ -110,11 +109,10 @@ def audit(
         if count := tester.test_stored(list(witnesses), SeedStream(plan.seed, SeedUse.STORED)):
             origin = witnesses[Proposal(count.recipe, (count.hypothesis,), Purpose.STORED)]
             return this.result(count, _STORED_EVENT, place=origin.place)
-        seeds = SeedStream(plan.seed, SeedUse.AUDIT)
-        racer = Racer(runner, seeds, proposer, given, float_bits)
+        racer = Racer(runner, search_seeds, proposer, given, float_bits)
         target = DeltaAim(claim.epsilon, claim.slack) if aim == "delta" else claim
         strategy = (FirstRefutation if stop_early else BestBound)(racer, target, planning)
-        count = tester.test_search(strategy, seeds, stop_early)
+        count = tester.test_search(strategy, SeedStream(plan.seed, SeedUse.TEST), stop_early)
 
     events = "the given event" if given else ACTION_EVENTS if all(count.observed) else _OTHER_EVENTS
     index = proposer.place(count.recipe)

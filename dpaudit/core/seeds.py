@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import Enum
+from hashlib import blake2b
 
 import numpy as np
 
 
-class SeedUse(IntEnum):
-    """A witness is never tested again on the stream that found it."""
+class SeedUse(Enum):
+    """A witness is never tested on the stream that found it."""
 
-    PLANNING = 0
-    AUDIT = 1
-    STORED = 2
-    REPLAY = 3
+    SEARCH = "search"
+    TEST = "test"
+    STORED = "stored"
+    REPLAY = "replay"
 
 
 class SeedStream:
-    """Hands out each seed once."""
+    """Hands out each seed once. It keeps a hash of the root, which leads to no other stream."""
 
     def __init__(self, root: int, use: SeedUse) -> None:
-        self._root, self._use, self._index = root, int(use), 0
+        digest = blake2b(f"{root} {use.value}".encode(), digest_size=16).digest()
+        self._key, self._index = int.from_bytes(digest), 0
 
     def next(self) -> np.random.SeedSequence:
         self._index += 1
-        return np.random.SeedSequence(self._root, spawn_key=(self._use, self._index))
+        return np.random.SeedSequence(self._key, spawn_key=(self._index,))
