@@ -11,7 +11,7 @@ import numpy as np
 from dpaudit.core import independence
 from dpaudit.core.bounds import Counts
 from dpaudit.core.protocols import Hypothesis, Mechanism, Proposal, Refutable
-from dpaudit.events.event import Event, hits_of
+from dpaudit.events.event import Event, hits_of, needs_originals
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class CountJob:
         heads, calls = int(rng.binomial(self.runs, 0.5)), []
         for side, runs in enumerate((heads, self.runs - heads)):
             if runs:
-                batch = mechanisms[side].draw(runs, rng)
+                batch = mechanisms[side].draw(runs, rng, needs_originals(self.events))
                 hits = [int(np.count_nonzero(each)) for each in hits_of(self.events, batch)]
                 observed = mechanisms[side].observe(batch) if self.observes else None
                 calls.append(Call(side, runs, hits, observed))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dpaudit.core.alpha import Purpose
     from dpaudit.core.bounds import Counts
     from dpaudit.events.event import Event
-    from dpaudit.outputs.parts import Batch
+    from dpaudit.outputs.batch import Batch
 
 Result = TypeVar("Result", covariant=True)
 
@@ -49,7 +49,7 @@ class Neighbours(Protocol):
 class Mechanism(Protocol):
     """A subject on one input."""
 
-    def draw(self, size: int, rng: np.random.Generator) -> Batch:
+    def draw(self, size: int, rng: np.random.Generator, as_returned: bool = False) -> Batch:
         """The outputs of one call. Read them before the next, which may reuse their memory."""
 
     def observe(self, batch: Batch) -> Any:

@@ -42,6 +42,8 @@ class Reading:
 class Event(ABC):
     """A set of outputs. `event(output)` tests one output, and `str(event)` is a sentence."""
 
+    is_predicate = False
+
     @abstractmethod
     def hits(self, reading: Reading) -> Column:
         """Which runs fall in the event."""
@@ -58,6 +60,11 @@ class Event(ABC):
 
     def __call__(self, output: Any) -> bool:
         return bool(self.hits(Reading(as_batch([output])))[0])
+
+
+def needs_originals(events: Sequence[Event]) -> bool:
+    """Whether any of them takes outputs as the subject returned them."""
+    return any(event.is_predicate for event in events)
 
 
 def hits_of(events: Sequence[Event], outputs: Outputs) -> list[Column]:

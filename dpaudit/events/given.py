@@ -13,8 +13,9 @@ from dpaudit.errors import SubjectError, name_of
 from dpaudit.events import wording
 from dpaudit.events.event import Event, Reading
 from dpaudit.events.features import Feature
-from dpaudit.outputs.parts import Batch, Column
-from dpaudit.outputs.plain import Raised
+from dpaudit.outputs.batch import Batch
+from dpaudit.outputs.nodes import Raised
+from dpaudit.outputs.parts import Column
 from dtol.tracebacks import user_traceback
 
 
@@ -24,6 +25,7 @@ class UserEvent(Event):
 
     predicate: Callable[[Any], object]
     name: str
+    is_predicate = True
 
     def hits(self, reading: Reading) -> Column:
         batch, predicate = reading.outputs, self.predicate

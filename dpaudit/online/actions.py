@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpaudit.outputs.arrays import ArrayBatch, around, is_within, lengths_of
-from dpaudit.outputs.parts import MAX_PARTS, Batch, Column, Part
+from dpaudit.outputs.arrays import ArrayBatch, is_within, lengths_of
+from dpaudit.outputs.batch import Batch, Block
+from dpaudit.outputs.digests import digest_spans
+from dpaudit.outputs.objects import ObjectBatch
+from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
 
 _MAX_COUNTED_CELLS = 1 << 20
@@ -52,19 +55,42 @@ class ActionBatch(Batch):
         starts = np.asarray(self.starts)[differs].tolist()
         return ActionBatch(self.actions[differs], starts, self.horizon)
 
-    def table(self, focus: Sequence[int]) -> Table:
-        """The spans to learn from; of too many, those around `focus` and a spread of the rest."""
+    def digests(self) -> Column:
+        return digest_spans(self.actions, self.starts, self.horizon)
+
+    def detached(self) -> Batch:
+        return self  # a learner never sees the array of its actions
+
+    def followed_by(self, other: ActionBatch) -> ActionBatch:
+        """The runs of both, on spans that are split wherever either splits them."""
+        starts = sorted({*self.starts, *other.starts})
+        sides = [b.actions[np.searchsorted(b.starts, starts, "right") - 1] for b in (self, other)]
+        return ActionBatch(np.concatenate(sides, axis=1), starts, self.horizon)
+
+    def blocks(self) -> list[Block]:
         spans = self.merged()
-        starts, actions = spans.starts, spans.actions
-        if spans.width > MAX_PARTS:
-            chosen = around(spans.width, [bisect_right(starts, t) - 1 for t in focus])
-            starts, actions = [starts[i] for i in chosen], actions[chosen]
-        return Table(
-            tuple(Part((t,), "action") for t in starts),
-            actions,
-            lengths_of((self.horizon,)),
-            spans=True,
-        )
+        return [Block((), "action", (tuple(spans.starts),), spans.actions)]
+
+    def tabulated(self, parts: tuple[Part, ...], columns: Column) -> Table:
+        are_rounds = all(part.aspect == "action" for part in parts)
+        return Table(parts, columns, lengths_of((self.horizon,)), spans=are_rounds)
+
+
+class MixedBatch(ObjectBatch):
+    """Outputs of which some may be action sequences, and others not, as when runs raise."""
+
+    def __init__(self, batch: ObjectBatch, horizon: int) -> None:
+        super().__init__(list(batch.nodes()))
+        self._horizon = horizon
+
+    def blocks(self) -> list[Block]:
+        return [
+            b._replace(aspect="action") if self._are_actions(b) else b for b in super().blocks()
+        ]
+
+    def _are_actions(self, block: Block) -> bool:
+        is_sequence = block[:3] == ((), "value", (range(self._horizon),))
+        return is_sequence and not (block.rows > np.floor(block.rows)).any()
 
 
 def as_actions(batch: Batch, horizon: int, n_actions: int) -> Batch:

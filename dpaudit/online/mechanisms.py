@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,10 @@ from numpy.random import Generator
 
 from dpaudit.errors import blaming_subject
 from dpaudit.neighbours.relation import Relation
-from dpaudit.online.actions import ActionBatch, Plays, as_actions
+from dpaudit.online.actions import ActionBatch, MixedBatch, Plays, as_actions
 from dpaudit.online.loss_sequences import LossSequences
-from dpaudit.outputs.arrays import ArrayBatch
+from dpaudit.outputs.batch import Batch
 from dpaudit.outputs.objects import ObjectBatch
-from dpaudit.outputs.parts import Batch
-from dpaudit.outputs.table import Table
 from dpaudit.subjects.functions import Failures, FunctionMechanism, check_function
 from dtol.protocols import Learner, as_losses, is_learner
 from dtol.sampling import action_sampler
@@ -50,12 +47,11 @@ class _LossMechanism(FunctionMechanism):
     def observe(self, batch: Batch) -> Plays | None:
         return Plays.of(as_actions(batch, self._horizon, self._n_actions), self._n_actions)
 
-    def table(self, batch: Batch, focus: Sequence[int]) -> Table:
-        batch = as_actions(batch, self._horizon, self._n_actions)
-        if isinstance(batch, ObjectBatch):
-            return batch.table(self._horizon)
-        assert isinstance(batch, ArrayBatch | ActionBatch)
-        return batch.table(focus)
+    def together(self, first: Batch, second: Batch) -> Batch:
+        both = super().together(first, second)
+        if isinstance(both, ObjectBatch):
+            return MixedBatch(both, self._horizon)
+        return as_actions(both, self._horizon, self._n_actions)
 
     def cost(self, width: int) -> tuple[int, float]:
         # It may work on all rounds at once, though seldom on more than a few actions of each.
@@ -74,13 +70,14 @@ class _LearnerMechanism(_LossMechanism):
             self._sampler = action_sampler(learner, losses)
         self.is_batched, self.known_width = True, len(self._sampler.starts)
 
-    def draw(self, size: int, rng: Generator) -> Batch:
+    def draw(self, size: int, rng: Generator, as_returned: bool = False) -> Batch:
         with blaming_subject("The learner failed"):
             return ActionBatch(self._sampler.draw(size, rng).T, self._sampler.starts, self._horizon)
 
-    def digests(self, batch: Batch) -> list[bytes]:
-        assert isinstance(batch, ActionBatch)
-        return super().digests(ArrayBatch(batch.actions.T))
+    def together(self, first: Batch, second: Batch) -> Batch:
+        assert isinstance(first, ActionBatch)
+        assert isinstance(second, ActionBatch)
+        return first.followed_by(second)
 
     def cost(self, width: int) -> tuple[int, float]:
         # Actions are stored a byte each, and many replicas a call repay the loop over rounds.

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dpaudit.outputs.parts import MAX_PARTS, Batch, Column, Part
+from dpaudit.outputs.batch import Batch, Block
+from dpaudit.outputs.digests import digest_rows
+from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
 
 
@@ -38,20 +40,24 @@ class ArrayBatch(Batch):
         )
         if exists and part.aspect == "length" and len(path) < len(shape):
             return np.full(self.size, shape[len(path)])
-        if exists and part.aspect in ("value", "action") and len(path) == len(shape):
+        if exists and part.aspect in ("value", "action", "bit") and len(path) == len(shape):
             index: tuple[Any, ...] = (slice(None), *path)
             return _comparable(self.array[index])
         return np.full(self.size, np.nan)
 
-    def table(self, focus: Sequence[int]) -> Table:
-        """The columns to learn from; of too many, those around `focus` and a spread of the rest."""
-        shape = self.array.shape[1:]
-        flat = self.array.reshape(self.size, self.width)
-        if self.width <= MAX_PARTS:
-            return Table(tuple(map(Part, np.ndindex(shape))), _compact(flat.T), lengths_of(shape))
-        chosen = around(self.width, focus)
-        paths = zip(*(axis.tolist() for axis in np.unravel_index(chosen, shape)), strict=True)
-        return Table(tuple(map(Part, paths)), _compact(flat[:, chosen].T), lengths_of(shape))
+    def digests(self) -> Column:
+        return digest_rows(self.array)
+
+    def detached(self) -> Batch:
+        return ArrayBatch(self.array.copy())
+
+    def blocks(self) -> list[Block]:
+        axes = tuple(map(range, self.array.shape[1:]))
+        return [Block((), "value", axes, self.array.reshape(self.size, self.width).T)]
+
+    def tabulated(self, parts: tuple[Part, ...], columns: Column) -> Table:
+        is_whole = self.array.dtype.kind in "biu"
+        return Table(parts, _compact(columns, is_whole), lengths_of(self.array.shape[1:]))
 
 
 def is_within(array: Column, most: int) -> bool:
@@ -63,14 +69,6 @@ def lengths_of(shape: tuple[int, ...]) -> Mapping[Part, float]:
     return {Part((0,) * axis, "length"): float(n) for axis, n in enumerate(shape)}
 
 
-def around(width: int, focus: Sequence[int]) -> Column:
-    centres = np.array([centre for centre in focus if centre < width][:8] or [0])
-    reach = MAX_PARTS // 2 // len(centres)
-    near = (centres[:, None] + np.arange(-reach // 8, reach - reach // 8 - 1)).ravel()
-    spread = np.linspace(0, width - 1, MAX_PARTS // 2).astype(int)
-    return np.union1d(near.clip(0, width - 1), spread)
-
-
 def _comparable(values: Column) -> Column:
     """In a type that compares with a threshold as a Python float would."""
     if values.dtype == bool:
@@ -80,8 +78,8 @@ def _comparable(values: Column) -> Column:
     return values.astype(np.float64, copy=False)
 
 
-def _compact(columns: Column) -> Column:
-    if columns.dtype.kind in "biu" and columns.size:
+def _compact(columns: Column, is_whole: bool) -> Column:
+    if is_whole and columns.size:
         if is_within(columns, 255):
             return columns.astype(np.uint8, order="C")
         if columns.min() > -64 and columns.max() < 64:

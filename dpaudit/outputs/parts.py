@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -18,13 +19,40 @@ EXACT_IN_FLOAT = 2**53
 LAST_DIGITS = 10**6
 MAX_PARTS = 1024
 """Events are learned from this many parts of an output at most."""
+MAX_OUTPUT_SIZE = 2_000_000
+
+
+class View(StrEnum):
+    """Steps of a path that lead to no item, key or attribute, but to another way to look."""
+
+    TYPE = ".(type)"
+    ATTRIBUTES = ".(attributes)"
+    KEYS = ".(keys)"
+    VALUES = ".(values)"
+    WORDS = ".(words)"
+    ROUNDING = ".(rounding)"
+    """What a number exceeds the nearest float by."""
+    EXACT = ".(exact)"
+    """All the digits of a number that no float holds."""
+
+
+_VIEW_WORDS: dict[str, str] = {
+    View.TYPE: "type({})",
+    View.ATTRIBUTES: "dir({})",
+    View.KEYS: "keys({})",
+    View.VALUES: "values({})",
+    View.WORDS: "words({})",
+    View.ROUNDING: "({0} - float({0}))",
+    View.EXACT: "exact({})",
+}
 
 
 @dataclass(frozen=True)
 class Part:
     """One number read from an output; NaN where the output has none to give.
 
-    `path` leads into the output: an integer is a position, a string the repr of a key. Aspects:
+    `path` leads into the output: an integer is a position, a string the repr of a key, and a
+    string with a leading dot an attribute or a `View`. Aspects:
 
     - `value`: the number there; `action` and `bit` are the same, of a round and within a byte;
     - `figure`: the first number written in a text;
@@ -52,7 +80,7 @@ class Part:
             return f"the action of round {self.path[0]}"
         if self.aspect == "bit":
             return f"bit {self.path[-1]} (from the left) of {Part(self.path[:-1])}"
-        place = "output" + "".join(f"[{step}]" for step in self.path) if self.path else "the output"
+        place = reduce(_stepped, self.path, "output") if self.path else "the output"
         if self.aspect == "figure":
             return f"the first number in {place}"
         if self.aspect == "length":
@@ -78,17 +106,10 @@ class Outputs(ABC):
         return np.array([part.values(self) for part in parts])
 
 
-class Batch(Outputs):
-    """Outputs as the subject returned them."""
-
-    @abstractmethod
-    def each(self) -> Iterable[Any]:
-        """The outputs, one by one."""
-
-    @property
-    @abstractmethod
-    def width(self) -> int:
-        """About how many numbers one output holds."""
+def _stepped(place: str, step: int | str) -> str:
+    if isinstance(step, str) and step.startswith("."):
+        return _VIEW_WORDS[step].format(place) if step in _VIEW_WORDS else place + step
+    return f"{place}[{step}]"
 
 
 def _grain(values: Column) -> Column:

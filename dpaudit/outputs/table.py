@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -67,14 +68,16 @@ def join(tables: Sequence[Table]) -> Table:
         columns = np.concatenate([table.columns for table in tables], axis=1)
         return Table(first.parts, columns, first.constants, labels, first.spans)
     spans = all(table.spans for table in tables)
-    found = dict.fromkeys(part for table in tables for part in (*table.constants, *table.parts))
+    found = Counter(part for table in tables for part in (*table.constants, *table.parts))
     if spans:
         rounds = (part for part in found if part.aspect == "action")
         parts = tuple(sorted(rounds, key=lambda part: part.path))
     else:
+        common = dict(found.most_common(2 * MAX_PARTS))
         parts = tuple(
-            p for p in found if p.aspect != "value" or Part(p.path, "action") not in found
+            part
+            for part in found
+            if part in common and (part.aspect != "value" or Part(part.path, "action") not in found)
         )
-    parts = parts[: 2 * MAX_PARTS]
     columns = np.concatenate([table.read_all(parts) for table in tables], axis=1)
     return Table(parts, columns, first.constants if spans else {}, labels, spans)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-Probe = Callable[[Any, int, int], list[bytes]]
+Probe = Callable[[Any, int, int], list[int]]
 """`probe(experiment, seed, size)`: a digest of each of `size` outputs on one input."""
 
 # Independent copies are accused with probability at most 2^-30, about 1e-9, a comparison.
@@ -19,7 +19,7 @@ _SEED = 0
 
 @dataclass(frozen=True)
 class Fingerprint:
-    digests: tuple[bytes, ...]
+    digests: tuple[int, ...]
     differs_from_twin: tuple[bool, ...]
 
     @property
@@ -57,7 +57,7 @@ class FingerprintPlan:
     most_runs: int
 
     def take(self, experiment: Any) -> Fingerprint:
-        digests: list[bytes] = []
+        digests: list[int] = []
         differs: list[bool] = []
         while not digests or (
             0 < sum(differs) < DECISIVE_BITS and len(digests) + 2 * self.block <= self.most_runs

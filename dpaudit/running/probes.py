@@ -9,10 +9,11 @@ import numpy as np
 
 from dpaudit.core.independence import refuse_repeated_calls
 from dpaudit.errors import SubjectError
-from dpaudit.outputs.parts import Batch
+from dpaudit.outputs.batch import Batch
+from dpaudit.outputs.parts import MAX_OUTPUT_SIZE
+from dpaudit.outputs.plain import UnreadableError
 from dpaudit.running.experiment import Experiment
 
-MAX_OUTPUT_SIZE = 2_000_000
 _MEASURING_RUNS = 2
 _OBJECT_CELLS = 64
 """An output that is a Python object of its own takes the room of about this many numbers."""
@@ -45,7 +46,7 @@ class Measure:
 
     def run(self, experiment: Experiment) -> Size:
         mechanism = experiment.mechanisms(self.recipe)[0]
-        batch = mechanism.draw(_MEASURING_RUNS, np.random.default_rng(0))
+        batch = mechanism.draw(_MEASURING_RUNS, np.random.default_rng(0), as_returned=True)
         _refuse_oversized(batch)
         width = max(batch.width, 1)
         cells, effort = mechanism.cost(width)
@@ -59,18 +60,25 @@ class Measure:
 
 def digests(
     recipe: Hashable, experiment: Experiment, seed: int, size: int, side: int = 0
-) -> list[bytes]:
+) -> list[int]:
     """A short fingerprint of each of `size` outputs on one input."""
     mechanism, rng = experiment.mechanisms(recipe)[side], np.random.default_rng(seed)
-    found: list[bytes] = []
+    found: list[int] = []
     # While nothing is known of the size of an output, only a few are asked for.
     piece = size if mechanism.known_width else _MEASURING_RUNS
     while len(found) < size:
-        batch = mechanism.draw(min(piece, size - len(found)), rng)
+        batch = mechanism.draw(min(piece, size - len(found)), rng, as_returned=True)
         _refuse_oversized(batch)
-        found += mechanism.digests(batch)
+        found += _digests_of(batch)
         piece = max(1, MAX_OUTPUT_SIZE // max(batch.width, 1))
     return found
+
+
+def _digests_of(batch: Batch) -> list[int]:
+    try:
+        return list(map(int, batch.digests()))
+    except UnreadableError:
+        return [0] * batch.size  # a user's predicate may still know what to make of them
 
 
 def _refuse_oversized(batch: Batch) -> None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from dpaudit.core.alpha import Purpose
 from dpaudit.core.protocols import Hypothesis, Proposal
 from dpaudit.events.event import Event
+from dpaudit.outputs.parts import Part
 from dpaudit.outputs.table import Table, join
 from dpaudit.search import constants as const
 from dpaudit.search.goal import Goal
@@ -66,6 +67,8 @@ class Candidate:
     """Runs so far on each input."""
     table: Table | None = None
     """The kept runs: those of the first input, then as many of the second."""
+    parts: tuple[Part, ...] | None = None
+    """Of a wide output, the parts that were chosen."""
     evidence: Evidence | None = None
 
     @property
@@ -86,7 +89,7 @@ class Candidate:
 
     def release(self) -> None:
         """Free the kept runs. What was measured stays."""
-        self.table = self.evidence = None
+        self.table = self.parts = self.evidence = None
 
     def proposal(
         self,

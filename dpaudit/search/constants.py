@@ -33,6 +33,9 @@ LEARNING_RUNS, LEARNING_DIVISOR, FINALIST_LEARNING = 3000, 1500, 12
 SMALL_FIELD, THOROUGH_RUNS, WIDE_FIELD = 8, 7_500, 16
 # Memory stays flat: past these, further runs only add to histograms and counts.
 KEPT_RUNS, FEWEST_KEPT_RUNS, KEPT_CELLS, ALL_KEPT_CELLS = 1 << 16, 128, 1 << 19, 1 << 21
+# Of a wide output, one run in so many picks the parts: those that differ most, and those just
+# after the first few changes, where a leak that is rare or joint is likeliest. The rest are spread.
+CONTRAST_DIVISOR, DIFFERING_PARTS, NEARBY_PARTS, MOST_CHANGES = 3, 384, 384, 8
 # A race gives a noisy pair the benefit of the doubt, since dropping a winner cannot be undone.
 RUNGS, OPTIMISM, MOST_ESTIMATES = 3, 0.5, 12
 # Pairs with equal rates are often one leak, so they pool runs; distinct ones keep a place each.

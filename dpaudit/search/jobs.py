@@ -4,28 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
-from dpaudit.events.event import Event, hits_of
-from dpaudit.outputs.parts import Column
+from dpaudit.events.event import Event, hits_of, needs_originals
+from dpaudit.outputs.parts import Column, Part
 from dpaudit.outputs.table import Table
 from dpaudit.running.experiment import Experiment
 from dpaudit.search.learning.grids import Grid
+from dpaudit.search.learning.selection import Contrast, is_wide
+
+Use = Literal["count", "contrast", "keep", "bin"]
+"""What else is done with runs: their parts are contrasted, kept in tables, or binned by grids."""
 
 
 @dataclass
 class Sample:
-    """What one job saw. The first index of each field is the input."""
+    """What one job saw. The first index of each list is the input."""
 
     hits: list[list[int]] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     histograms: list[Column] = field(default_factory=list)
+    contrast: Contrast | None = None
 
 
 @dataclass(frozen=True)
 class SearchJob:
-    """`each` runs of either input, which may be kept, or binned by `grids`."""
+    """`each` runs of either input, on which the events are counted."""
 
     recipe: Hashable
     events: Sequence[Event]
@@ -33,7 +39,9 @@ class SearchJob:
     each: int
     focus: Sequence[int] = ()
     """The positions at which the inputs differ."""
-    keep: bool = False
+    use: Use = "count"
+    parts: tuple[Part, ...] | None = None
+    """Those to keep or bin; with None, the job finds them."""
     grids: Sequence[Grid] = ()
 
     @property
@@ -41,13 +49,21 @@ class SearchJob:
         return 2 * self.each
 
     def run(self, experiment: Experiment) -> Sample:
-        sample, rng = Sample(), np.random.default_rng(self.seed)
+        sample, rng, batches = Sample(), np.random.default_rng(self.seed), []
         for mechanism in experiment.mechanisms(self.recipe):
-            batch = mechanism.draw(self.each, rng)
+            batch = mechanism.draw(self.each, rng, needs_originals(self.events))
             sample.hits.append([int(np.count_nonzero(h)) for h in hits_of(self.events, batch)])
-            if self.keep:
-                sample.tables.append(mechanism.table(batch, self.focus))
             if self.grids:
-                table = mechanism.table(batch, self.focus)
+                table = batch.table(self.parts)
                 sample.histograms.append(np.concatenate([g.histogram(table) for g in self.grids]))
+            if self.use in ("contrast", "keep"):
+                batches.append(batch.detached())
+        if self.use == "contrast":
+            sample.contrast = Contrast.of(mechanism.together(*batches))
+        elif self.use == "keep":
+            both, parts = mechanism.together(*batches), self.parts
+            if parts is None and is_wide(both):
+                sample.contrast = Contrast.of(both)
+                parts = sample.contrast.choose(self.focus)
+            sample.tables = both.table(parts).halves()
         return sample

@@ -11,15 +11,17 @@ import numpy as np
 from dpaudit.core.counting import split_runs
 from dpaudit.core.seeds import SeedStream
 from dpaudit.events.event import Event
+from dpaudit.outputs.parts import MAX_PARTS, Part
 from dpaudit.outputs.table import Table
 from dpaudit.running.runner import Runner
 from dpaudit.search import constants as const
 from dpaudit.search.candidates import Candidate, Estimate
 from dpaudit.search.choosing import adopt, choose
 from dpaudit.search.goal import Goal
-from dpaudit.search.jobs import SearchJob
+from dpaudit.search.jobs import SearchJob, Use
 from dpaudit.search.learning.events import learn_events
 from dpaudit.search.learning.evidence import Evidence
+from dpaudit.search.learning.selection import Contrast
 from dpaudit.search.proposals.proposer import Proposer
 
 
@@ -39,6 +41,7 @@ class Racer:
         self.given = given
         self._float_bits = float_bits
         self._keeps_reals = False
+        self._is_wide = runner.width > MAX_PARTS
 
     def enter(self, recipe: Hashable, inherited: Estimate | None = None) -> Candidate:
         """The recipe's candidate, with the runs that it has had."""
@@ -93,13 +96,15 @@ class Racer:
                 learning[candidate] = more
         self._learn(learning, len(field), goal)
         rest = {candidate: each - candidate.each for candidate in field if candidate.each < each}
-        for _ in self._run(rest, keep=False, with_grids=False):
+        for _ in self._run(rest, "count"):
             pass
 
     def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
         work = min(wanted.values(), default=0) * self.runner.effort
         enough = const.THOROUGH_RUNS * max(1, field_size / const.WIDE_FIELD)
         thorough = field_size <= const.SMALL_FIELD or work >= enough
+        if self._is_wide:
+            wanted = self._choose_parts(wanted)
         keeping, streaming = {}, {}
         for candidate, runs in wanted.items():
             room = self._capacity(candidate, field_size) - candidate.kept
@@ -107,9 +112,10 @@ class Racer:
                 keeping[candidate] = min(runs, room)
             if runs > keeping.get(candidate, 0):
                 streaming[candidate] = runs - keeping.get(candidate, 0)
-        for candidate, chunks in self._run(keeping, keep=True, with_grids=False):
+        for candidate, chunks, contrast in self._run(keeping, "keep"):
             table = candidate.keep(chunks)
             chunks.clear()
+            self._is_wide |= contrast.is_wide
             self._keeps_reals = table.columns.dtype.kind == "f"
             suspect = self.proposer.suspect(candidate.recipe)
             candidate.evidence = Evidence(table, thorough, self._float_bits, suspect)
@@ -117,8 +123,23 @@ class Racer:
                 candidate.evidence.free_bins()
             else:
                 _update_events(candidate, goal, thorough)
-        for candidate, _ in self._run(streaming, keep=False, with_grids=True):
+        for candidate, *_ in self._run(streaming, "bin"):
             _update_events(candidate, goal, thorough)
+
+    def _choose_parts(self, wanted: dict[Candidate, int]) -> dict[Candidate, int]:
+        """Spend some of the wanted runs on choosing the parts to learn from; return the rest."""
+        # A new choice forfeits the runs learned from so far, so it takes more than those.
+        choosing = {
+            candidate: runs // const.CONTRAST_DIVISOR
+            for candidate, runs in wanted.items()
+            if runs >= const.CONTRAST_DIVISOR
+            and (candidate.evidence is None or runs > 2 * candidate.evidence.each)
+        }
+        for candidate, _, contrast in self._run(choosing, "contrast"):
+            if contrast.is_wide:
+                candidate.release()
+                candidate.parts = contrast.choose(self.proposer.focus(candidate.recipe))
+        return {candidate: runs - choosing.get(candidate, 0) for candidate, runs in wanted.items()}
 
     def _capacity(self, candidate: Candidate, field_size: int) -> int:
         """How many runs of each input a candidate may keep."""
@@ -129,8 +150,8 @@ class Racer:
         return max(const.FEWEST_KEPT_RUNS, min(const.KEPT_RUNS, cells // min(width, 1024)))
 
     def _run(
-        self, wanted: dict[Candidate, int], keep: bool, with_grids: bool
-    ) -> Iterator[tuple[Candidate, list[list[Table]]]]:
+        self, wanted: dict[Candidate, int], use: Use
+    ) -> Iterator[tuple[Candidate, list[list[Table]], Contrast]]:
         """Make the wanted runs of each input, and give each candidate once its runs are in."""
         half_chunk = self.runner.chunk // 2
 
@@ -146,13 +167,15 @@ class Racer:
                 self._seeds.next(),
                 size,
                 focus=self.proposer.focus(candidate.recipe),
-                keep=keep,
-                grids=candidate.evidence.grids if with_grids and candidate.evidence else (),
+                use=use,
+                parts=_parts(candidate, use),
+                grids=candidate.evidence.grids if use == "bin" and candidate.evidence else (),
             )
             for candidate, size in sizes()
         )
         targets = {candidate: candidate.each + each for candidate, each in wanted.items()}
         kept: list[list[Table]] = []
+        contrast = Contrast()
         for sample, (candidate, size) in zip(self.runner.run(jobs), sizes(), strict=True):
             candidate.each += size
             for estimate, *hits in zip(candidate.estimates, *sample.hits, strict=True):
@@ -161,11 +184,19 @@ class Racer:
                 estimate.each += size
             if sample.histograms and candidate.evidence:
                 candidate.evidence.add(np.array(sample.histograms), size)
-            if keep:
+            if sample.contrast:
+                contrast.absorb(sample.contrast)
+            if sample.tables:
                 kept.append(sample.tables)
             if candidate.each == targets[candidate]:
-                yield candidate, kept
-                kept = []
+                yield candidate, kept, contrast
+                kept, contrast = [], Contrast()
+
+
+def _parts(candidate: Candidate, use: Use) -> tuple[Part, ...] | None:
+    if use == "bin" and candidate.table:
+        return candidate.table.parts
+    return candidate.parts if use == "keep" else None
 
 
 def _update_events(candidate: Candidate, goal: Goal, thorough: bool) -> None:

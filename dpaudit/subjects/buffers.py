@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from dpaudit.errors import SubjectError
 from dpaudit.neighbours.copying import is_flat, is_immutable
-from dpaudit.outputs.digests import digest
+from dpaudit.outputs.objects import as_batch
 
 _WATCHED_DEPTH, _WATCHED_ITEMS = 3, 32
 
@@ -22,7 +23,7 @@ def refills(watched: list[tuple[Any, Any]]) -> bool:
         if type(output).__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
             addresses += set(_mutable_addresses(output))
         # What is compared by identity, such as a chosen candidate, is copied only if it changed.
-        elif hasattr(output, "__dict__") and digest(vars(output)) != digest(vars(before)):
+        elif _has_changed(output, before):
             return True
     return len(set(addresses)) < len(addresses)
 
@@ -35,6 +36,17 @@ def snapshot(output: Any) -> Any:
         return output.copy() if is_flat(output) else copy.deepcopy(output)
     except Exception:  # no failure to copy is the subject's own
         return output
+
+
+def _has_changed(output: Any, before: Any) -> bool:
+    if before is output:
+        return False
+    try:
+        # Copies are read, since reading uses up an iterator.
+        now, then = as_batch([snapshot(output), snapshot(before)]).digests()
+    except SubjectError:
+        return False
+    return bool(now != then)
 
 
 def _mutable_addresses(output: Any, depth: int = _WATCHED_DEPTH) -> Iterator[int]:

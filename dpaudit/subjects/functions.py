@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import reprlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,11 +16,10 @@ from numpy.random import Generator
 from dpaudit.errors import SubjectError, blaming_subject
 from dpaudit.neighbours.copying import copier
 from dpaudit.outputs.arrays import ArrayBatch
-from dpaudit.outputs.digests import digest_each
-from dpaudit.outputs.objects import ObjectBatch, as_batch
-from dpaudit.outputs.parts import Batch
-from dpaudit.outputs.plain import Raised
-from dpaudit.outputs.table import Table
+from dpaudit.outputs.batch import Batch
+from dpaudit.outputs.nodes import Raised
+from dpaudit.outputs.objects import as_batch, together
+from dpaudit.outputs.plain import detached
 from dpaudit.subjects.buffers import refills, snapshot
 from dpaudit.subjects.forms import Batched
 from dtol.tracebacks import user_traceback
@@ -65,23 +64,27 @@ class FunctionMechanism:
         self._subject, self._failures, self._copy_of_input = subject, failures, copier(x)
         self._input_cells = size if isinstance(size := getattr(x, "size", None), int) else 1
 
-    def draw(self, size: int, rng: Generator) -> Batch:
-        """The outputs of one call. Read them before the next, which may reuse their memory."""
-        return as_batch(self._batch(size, rng) if self.is_batched else self._singly(size, rng))
+    def draw(self, size: int, rng: Generator, as_returned: bool = False) -> Batch:
+        """The outputs of one call. Read them before the next, which may reuse their memory.
+
+        With `as_returned` the batch holds the subject's own objects, as a user's predicate needs.
+        """
+        if self.is_batched:
+            batch = as_batch(self._batch(size, rng))
+            return batch if as_returned or isinstance(batch, ArrayBatch) else batch.detached()
+        with blaming_subject("The subject ended the audit"):
+            if as_returned:
+                return as_batch(self._as_returned(size, rng))
+            # Each is read at once, since the next run may change it.
+            return as_batch([detached(self._run(rng)) for _ in range(size)])
 
     def observe(self, batch: Batch) -> Any:
         """A report has no table for a function of arbitrary inputs."""
         return None
 
-    def table(self, batch: Batch, focus: Sequence[int]) -> Table:
-        """The parts to learn events from. `focus` holds the positions where the inputs differ."""
-        if isinstance(batch, ObjectBatch):
-            return batch.table(None)
-        assert isinstance(batch, ArrayBatch)
-        return batch.table(focus)
-
-    def digests(self, batch: Batch) -> list[bytes]:
-        return digest_each(batch)
+    def together(self, first: Batch, second: Batch) -> Batch:
+        """The runs on both inputs, in the form that events are learned from."""
+        return together(first, second)
 
     def cost(self, width: int) -> tuple[int, float]:
         """The numbers that a run holds while it works, and its effort, for outputs of `width`."""
@@ -104,14 +107,13 @@ class FunctionMechanism:
             )
         return outputs
 
-    def _singly(self, size: int, rng: Generator) -> list[Any]:
-        with blaming_subject("The subject ended the audit"):
-            first = (self._run(rng) for _ in range(min(size, _WATCHED_RUNS)))
-            watched = [(output, snapshot(output)) for output in first]
-            later = (self._run(rng) for _ in range(size - len(watched)))
-            if refills([pair for pair in watched if type(pair[0]) is not Raised]):
-                return [*(copy for _, copy in watched), *map(snapshot, later)]
-            return [*(output for output, _ in watched), *later]
+    def _as_returned(self, size: int, rng: Generator) -> list[Any]:
+        first = (self._run(rng) for _ in range(min(size, _WATCHED_RUNS)))
+        watched = [(output, snapshot(output)) for output in first]
+        later = (self._run(rng) for _ in range(size - len(watched)))
+        if refills([pair for pair in watched if type(pair[0]) is not Raised]):
+            return [*(copy for _, copy in watched), *map(snapshot, later)]
+        return [*(output for output, _ in watched), *later]
 
     def _run(self, rng: Generator) -> Any:
         x = self._copy_of_input()

@@ -28,7 +28,7 @@ TYPES = {
     "int": (lambda bit: 7 + bit, ["7", "8"]),
     "bool": (bool, ["the output is"]),
     "float32": (lambda bit: np.float32(bit / 2), ["the output is"]),
-    "huge int": (lambda bit: 10**20 + bit, ["modulo"]),
+    "huge int": (lambda bit: 10**20 + bit, ["modulo", "exact(output)"]),
     "huge float": (lambda bit: [1.7e308, (-1) ** bit * 1.7e308], ["output[1]"]),
     "infinity": (lambda bit: math.inf if bit else 0.0, ["the output is"]),
     "NaN": (lambda bit: math.nan if bit else 1.0, ["the output is"]),

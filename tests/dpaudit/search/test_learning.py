@@ -28,22 +28,22 @@ def with_holes(x, rng):
     values = rng.laplace(size=(RUNS, 3)) + x
     values[rng.random(values.shape) < 0.1] = np.nan
     values[rng.random(RUNS) < 0.2, 0] = 0.25
-    return as_batch(values).table(())
+    return as_batch(values).table()
 
 
 def actions(x, rng):
     played = (rng.laplace(size=(4, RUNS, 5)) + x * np.eye(5)[2]).argmax(axis=2)
-    return ActionBatch(played.astype(np.uint8), [0, 1, 3, 7], 15).table(())
+    return ActionBatch(played.astype(np.uint8), [0, 1, 3, 7], 15).table()
 
 
 def records(x, rng):
     picks = rng.binomial(3, 0.4 + 0.2 * x, RUNS)
-    return as_batch([[None, "a", [1, 2], {"n": rng.random()}][pick] for pick in picks]).table(None)
+    return as_batch([[None, "a", [1, 2], {"n": rng.random()}][pick] for pick in picks]).table()
 
 
 TABLES = {
-    "reals": lambda x, rng: as_batch(rng.laplace(size=(RUNS, 4)) + x).table(()),
-    "signed": lambda x, rng: as_batch(rng.integers(-3, 20 + 9 * x, (RUNS, 3))).table(()),
+    "reals": lambda x, rng: as_batch(rng.laplace(size=(RUNS, 4)) + x).table(),
+    "signed": lambda x, rng: as_batch(rng.integers(-3, 20 + 9 * x, (RUNS, 3))).table(),
     "holes": with_holes,
     "actions": actions,
     "records": records,
@@ -102,7 +102,7 @@ def test_a_score_weighs_its_terms_as_least_squares_would():
     bits = [rng.random((5000, 4)) < 0.4 + x * leans for x in (1, 0)]
     for side in bits:
         side[:, 1] = side[:, 0] ^ (rng.random(5000) < 0.5)
-    table = join([as_batch(side).table(()) for side in bits])
+    table = join([as_batch(side).table() for side in bits])
     findings = learn_events(Evidence(table, True, False, None), GOAL, thorough=True)
     score = next(found.event for found in findings if isinstance(found.event, Scored))
     weights = np.array([weight for weight, _ in score.terms])
@@ -153,7 +153,7 @@ def test_a_window_among_hundreds_of_parts_ends_where_the_leak_does():
 )
 def test_a_first_look_sums_no_parts_when_one_alone_shifts(shift, thorough, pooled):
     table = both_inputs(
-        lambda x, rng: as_batch(rng.laplace(size=(4000, 4)) + x * np.array(shift)).table(())
+        lambda x, rng: as_batch(rng.laplace(size=(4000, 4)) + x * np.array(shift)).table()
     )
     derived = {type(feature) for feature in features_of(table, thorough, False)}
     assert (Linear in derived) == (Tally in derived) == pooled
@@ -166,7 +166,7 @@ def test_a_harmless_shift_hides_no_outliers_in_the_other_parts(thorough):
         values[:, 0] += 0.5 * x
         runs = np.flatnonzero(rng.random(len(values)) < 0.01 * x)
         values[runs, rng.integers(1, 8, len(runs))] = rng.choice([-14, 14], len(runs))
-        return as_batch(values).table(())
+        return as_batch(values).table()
 
     findings = learn_events(Evidence(both_inputs(make), thorough, False, None), GOAL, thorough)
     extreme = [found for found in findings if isinstance(found.event.features[0], Extreme)]
@@ -178,7 +178,7 @@ def test_a_harmless_shift_hides_no_outliers_in_the_other_parts(thorough):
 def test_events_are_learned_at_the_ends_of_the_floats(huge):
     def make(x, rng):
         values = np.where(rng.random((RUNS, 3)) < 0.5 + 0.4 * x, huge, rng.random((RUNS, 3)))
-        return as_batch(values).table(())
+        return as_batch(values).table()
 
     findings = learn_events(Evidence(both_inputs(make), True, False, None), GOAL, thorough=True)
     assert any(found.more > math.e * (found.fewer + 1) for found in findings)
