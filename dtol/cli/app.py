@@ -33,7 +33,10 @@ def _dtol(version: Version = False) -> None:
 
 @app.command()
 def play(
-    file: Annotated[Path, Argument(help="CSV, TSV or .npy: a row a round, a column an action.")],
+    file: Annotated[
+        str,
+        Argument(help="CSV, TSV or .npy: a row a round, a column an action. - is standard input."),
+    ],
     learner: Annotated[str, Option(metavar="NAME", help=f"One of {_NAMES}.")],
     epsilon: Annotated[float | None, Option(help="Required by the private learners.")] = None,
     settings: Settings = None,
@@ -74,7 +77,7 @@ def simulate(
         str | None, Option(metavar="NAME", help="bernoulli (the default), beta or constant.")
     ] = None,
     losses: Annotated[
-        str | None, Option(metavar="FILE|randhie", help="Replay a loss matrix instead.")
+        str | None, Option(metavar="FILE|-|randhie", help="Replay a loss matrix instead.")
     ] = None,
     resample: Annotated[
         bool, Option("--resample", help="Draw the rows of --losses at random, i.i.d.")

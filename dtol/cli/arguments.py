@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from dtol.cli.conventions import parse_settings
@@ -120,7 +119,7 @@ def _environment(
     if "losses" in names:
         _allow_only(names, "losses", "resample")
         source = given["losses"]
-        matrix = randhie_losses() if source.lower() == "randhie" else read_aloud(Path(source))
+        matrix = randhie_losses() if source.lower() == "randhie" else read_aloud(source)
         return ResampledRows(matrix) if "resample" in names else Replay(matrix)
     for name, needed in (("resample", "losses"), ("group_size", "n_groups")):
         if name in names and needed not in names:

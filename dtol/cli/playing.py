@@ -2,23 +2,22 @@
 
 import json
 import sys
-from pathlib import Path
 
 import numpy as np
 
 from dtol.cli.conventions import parse_settings
-from dtol.escaping import printable
 from dtol.loss_files import read_loss_file
 from dtol.protocols import Actions, Losses
 from dtol.registry import build_learner, takes_epsilon
 from dtol.sampling import play
+from dtol.table_files import shown
 
 FORMAT_VERSION = 1
 _SPANS_SHOWN = 20
 
 
 def play_file(
-    file: Path,
+    file: str,
     name: str,
     epsilon: float | None,
     settings: list[str],
@@ -57,12 +56,12 @@ def play_file(
         print("Only the actions are private: these totals are read straight from the file.")
 
 
-def read_aloud(file: Path) -> Losses:
+def read_aloud(file: str) -> Losses:
     """The file's losses. Whatever else was in it is listed on standard error."""
     contents = read_loss_file(file)
     if contents.skipped:
         skipped = ", ".join(contents.skipped)
-        print(f"dtol: not read as losses in {printable(str(file))}: {skipped}", file=sys.stderr)
+        print(f"dtol: not read as losses in {shown(file)}: {skipped}", file=sys.stderr)
     return contents.losses
 
 

@@ -1,187 +1,157 @@
-"""Where the losses stand in a text table, judged from its first rows.
+"""Where the losses stand in a table, judged from its first rows."""
 
-A row or column is set aside only on positive evidence that it holds no losses. Whatever is in
-doubt stays among the losses, where a bad value is reported.
-"""
-
-from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import takewhile
+from statistics import multimode
 from typing import NamedTuple
 
-from dtol.loss_files.cells import is_loss, is_stamp, is_word, names_labels, number, quoted
+import pandas as pd
 
-# Years, 20240131, spreadsheet day numbers and Unix times are all above this.
-_SMALLEST_NUMERIC_DATE = 1900
+from dtol.loss_files.cells import is_loss, is_number, is_stamp, is_word, quoted
+from dtol.loss_files.labels import Label, find_labels, holds_labels, label_of, may_name_labels
+from dtol.table_files import CellTable
+
+_HEAD_ROWS = 100
 
 
 class Row(NamedTuple):
     line: int
-    """Counted from 1, as an editor or a spreadsheet shows it."""
     cells: list[str]
-
-    @property
-    def width(self) -> int:
-        """The number of cells, trailing empty ones aside."""
-        width = len(self.cells)
-        while width and not self.cells[width - 1].strip():
-            width -= 1
-        return width
-
-    def cell(self, column: int) -> str:
-        return self.cells[column].strip() if column < len(self.cells) else ""
+    """Without the empty ones at its end."""
 
 
-class LabelColumn(NamedTuple):
-    kind: str
-    accepts: Callable[[str], bool]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
-    titles: Sequence[Row]
-    header: Row | None
-    labels: Sequence[LabelColumn]
-    """The leading columns that hold no losses."""
-    width: int
+    rounds: pd.DataFrame
+    names: dict[int, str]
+    labels: dict[int, Label]
+    actions: list[int]
+    """The columns that hold losses."""
+    skipped: list[str]
 
-    @property
-    def rows_above_losses(self) -> int:
-        return len(self.titles) + (self.header is not None)
-
-    def place(self, row: Row, column: int) -> str:
-        name = self.header.cell(column) if self.header else ""
-        return f"row {row.line}, column {column + 1}" + (f" ({quoted(name)})" if name else "")
+    def error(self, row: int, column: int, fault: str) -> ValueError:
+        name = f" ({quoted(self.names[column])})" if self.names.get(column) else ""
+        return ValueError(f"row {self.rounds.index[row]}, column {column + 1}{name}: {fault}")
 
 
-def find_layout(rows: Sequence[Row], *, spaces_separate: bool) -> Layout:
-    """Read the layout off the first non-empty rows."""
-    titles, header = _titles_and_header(rows, spaces_separate)
-    body = rows[len(titles) + (header is not None) :]
-    if not body:
-        last = rows[-1]
-        raise ValueError(
-            f"no losses: the file ends at row {last.line}, "
-            f"where column 1 holds {quoted(last.cell(0))}"
-        )
-    width = _usual_width(body)
-    if header and header.width == width - 1 and _label_column("", body, 0):
-        header = Row(header.line, ["", *header.cells])  # R leaves its row names out of the header
-    if header and (header.width > width or not spaces_separate):
-        width = header.width
-    labels: list[LabelColumn] = []
-    while len(labels) < width - 1:
-        name = header.cell(len(labels)) if header else None
-        label = _label_column(name, body, len(labels), spare=width - len(labels) > 2)
-        if label is None:
-            break
-        labels.append(label)
-    return Layout(titles, header, labels, width)
-
-
-def _usual_width(body: Sequence[Row]) -> int:
-    length = Counter(len(row.cells) for row in body).most_common(1)[0][0]
-    return max(row.width for row in body if len(row.cells) == length)
-
-
-def _titles_and_header(rows: Sequence[Row], spaces_separate: bool) -> tuple[list[Row], Row | None]:
+def find_layout(table: CellTable) -> Layout:
+    spaced = table.separator == " "
+    marked = _rows(table.cells[table.cells[0].str.startswith("#")])
+    comments = [row for row in marked if _is_comment(row, spaced)]
+    cells = table.cells.drop([row.line for row in comments])
+    rows = _rows(cells.head(_HEAD_ROWS))
     above = list(takewhile(_is_text, rows))
-    body = rows[len(above) :]
-    if not body:
-        return above[:-1], above[-1]
-    width = _usual_width(body)
+    if len(above) == len(rows):
+        line, (first, *_) = [*comments, *rows][-1]
+        raise ValueError(
+            f"no losses: the file ends at row {line}, where column 1 holds {quoted(first)}"
+        )
+    width = max(multimode(len(row.cells) for row in rows[len(above) :]))
+    header, start = _find_header(above, rows[len(above) :], width, spaced)
+    header = header or _commented_header(comments, rows[start:], width)
+    rounds = cells.iloc[start:]
+    head = rounds.head(_HEAD_ROWS).to_numpy().T
+    names = [cell.strip() for cell in header.cells] if header else []
+    if header and len(names) == width - 1 and holds_labels(head[0]):
+        names.insert(0, "")  # R leaves its row names out of the header
+    width = len(names) or width
+    if spaced:  # later names may be the words of a title: "losses per round"
+        names = list(takewhile(may_name_labels, names))
+    labels = find_labels([*names, *[None] * (width - len(names))], head)
 
-    def fits_the_table(row: Row) -> bool:
-        return row.width == width and (not _is_prose(row) or _is_prose(body[0]))
+    skipped = [f"row {row.line} (a title)" for row in rows[:start] if row is not header]
+    skipped += [f"row {header.line} (the header)"] if header else []
+    skipped += [f"column {column + 1} ({labels[column].kind})" for column in sorted(labels)]
+    skipped += [f"all after column {width} (empty)"] if table.ends_with_separator else []
+    if count := sum(not header or row.line != header.line for row in comments):
+        skipped.append(f"{count} comment{'s' * (count > 1)}")
+    first, last = rounds.index[[0, -1]].tolist()
+    if count := last - first + 1 - len(table.cells.loc[first:last]):
+        skipped.append(f"{count} empty row{'s' * (count > 1)} between rounds")
+    actions = [column for column in range(width) if column not in labels]
+    return Layout(rounds, dict(enumerate(names)), labels, actions, skipped)
 
+
+def _rows(cells: pd.DataFrame) -> list[Row]:
+    rows = list(map(Row, cells.index, cells.to_numpy().tolist()))
+    for row in rows:
+        while not row.cells[-1].strip():
+            row.cells.pop()
+    return rows
+
+
+def _find_header(
+    above: list[Row], body: list[Row], width: int, spaced: bool
+) -> tuple[Row | None, int]:
+    """The header, and how many rows precede the rounds. Text as wide as a round is a bad round."""
     for index, row in enumerate(above):
-        if not _could_be_header(row):
-            if row is above[-1] and fits_the_table(row):
-                return above[:index], None  # the first round, and a bad one
-            continue
-        if row is above[-1]:
-            if row.width == width or not (spaces_separate or _is_prose(row)):
-                return above[:index], row
-        elif fits_the_table(row) and not spaces_separate and above[index + 1].line == row.line + 1:
-            return above[:index], row  # further text below the header is a bad round
-    if _numbers_the_columns(body[0], body[1:]):
-        return above, body[0]
-    return above, None
+        fits = len(row.cells) == width and (not _is_prose(row) or _is_prose(body[0]))
+        if row is not above[-1]:
+            if fits and _has_names(row) and not spaced and above[index + 1].line == row.line + 1:
+                return row, index + 1
+        elif _has_names(row) and (len(row.cells) == width or not (spaced or _is_prose(row))):
+            return row, index + 1
+        elif fits:
+            return None, index
+    if len(body) > 1 and _has_numbers_for_names(body[0], body[1:]):
+        return body[0], len(above) + 1
+    return None, len(above)
 
 
-def _is_text(row: Row) -> bool:
-    filled = [cell for cell in row.cells if cell.strip()]
-    if any(map(is_loss, filled)):
-        return False
-    if len(filled) == 1 and row.width == 1 and (is_stamp(filled[0]) or set(filled[0]) <= set("#=")):
-        return True
-    return is_word(filled[0]) or _could_be_header(row)
-
-
-def _could_be_header(row: Row) -> bool:
-    filled = [cell for cell in row.cells if cell.strip()]
-    if len(filled) < 2 or any(number(cell) is not None for cell in filled):
-        return False
-    return 2 * sum(is_word(cell) or cell == "#" for cell in filled) > len(filled)
-
-
-def _is_prose(row: Row) -> bool:
-    """Whether this is a sentence that happens to hold the separator, a comment or a caption."""
-    first = row.cell(0)
-    return (
-        row.width == 1
-        or first.startswith("# ")
-        or first.endswith(":")
-        or all(cell.startswith(" ") for cell in row.cells[1 : row.width])
-    )
-
-
-def _numbers_the_columns(row: Row, body: Sequence[Row]) -> bool:
-    """Whether this is a header such as `0,1,2` or `,0,1`, which pandas writes by default."""
-    if not body:
-        return False
-    cells = [row.cell(column) for column in range(row.width)]
-    labelled = names_labels(cells[0])
-    names = cells[labelled:]
-    counts = any(names == [str(start + i) for i in range(len(names))] for start in (0, 1))
-    if labelled:
-        return counts and len(names) >= 2 and _label_column(cells[0], body, 0) is not None
-    return counts and len(names) >= 3
-
-
-def _label_column(
-    name: str | None, body: Sequence[Row], column: int, *, spare: bool = True
-) -> LabelColumn | None:
-    """What labels this column holds, if any. `spare`: whether two columns remain without it."""
-    cells = [row.cell(column) for row in body]
-    named = name is not None and names_labels(name)
-    if name == "" and not any(cells):
-        return LabelColumn("empty", lambda cell: not cell.strip())
-    if 2 * sum(map(is_stamp, cells)) > len(cells) and not any(map(is_loss, cells)):
-        return LabelColumn("a date or label", is_stamp)
-    if named and all(map(is_word, cells)):
-        return LabelColumn("a label", lambda cell: not is_loss(cell))
-    values = [value for value in map(number, cells) if value is not None]
-    if 2 * len(values) <= len(cells):
-        return None
-    if _could_be_index(values) if named else spare and _counts_rounds(values):
-        return LabelColumn("an index", lambda cell: number(cell) is not None)
+def _commented_header(comments: list[Row], body: list[Row], width: int) -> Row | None:
+    """The names that `np.savetxt` writes as a comment, just above the first round."""
+    for line, (first, *others) in [row for row in comments if row.line < body[0].line][-1:]:
+        # A lone # is the comment's mark, unless it stands over an index.
+        lone = first == "#" and not (len(others) < width and holds_labels(_first_column(body)))
+        row = Row(line, others if lone else [first.lstrip("#") or "#", *others])
+        if len(row.cells) == width and (_has_names(row) or _has_numbers_for_names(row, body)):
+            return row
     return None
 
 
-def _could_be_index(values: Sequence[float]) -> bool:
-    whole = all(value.is_integer() for value in values)
-    mostly_not_losses = 2 * sum(value > 1 for value in values) > len(values)
-    return mostly_not_losses or (whole and len(set(values)) == len(values))
+def _first_column(rows: list[Row]) -> list[str]:
+    return [row.cells[0] for row in rows]
 
 
-def _counts_rounds(values: Sequence[float]) -> bool:
-    """Whether a column with no telling name is an index. `0, 1` and `0, 1, 7` are not."""
-    if len(values) < 3 or not all(value.is_integer() and value >= 0 for value in values):
+def _is_comment(row: Row, spaced: bool) -> bool:
+    """`# seed 1` is one. `#N/A`, the header `#,a,b` and a round labelled `#ff0000` are not."""
+    if not (text := row.cells[0].lstrip("#")):
+        return spaced or len(row.cells) == 1
+    return text[0] == " " or (is_word(row.cells[0]) and sum(map(is_number, row.cells)) < 2)
+
+
+def _is_text(row: Row) -> bool:
+    first = next(filter(str.strip, row.cells))
+    alone = len(row.cells) == 1 and (is_stamp(first) or not first.strip("= "))
+    return _has_names(row) or ((alone or is_word(first)) and not any(map(is_loss, row.cells)))
+
+
+def _has_names(row: Row) -> bool:
+    filled = list(filter(str.strip, row.cells))
+    words = sum(is_word(cell) or cell == "#" for cell in filled)
+    figures = any(is_number(cell) and not cell.strip().isalpha() for cell in filled)
+    return len(filled) >= 2 and 2 * words > len(filled) and not figures
+
+
+def _is_prose(row: Row) -> bool:
+    """Whether this is a caption, or a sentence that happens to hold the separator."""
+    first, *others = row.cells
+    return first.strip().endswith(":") or all(cell.startswith(" ") for cell in others)
+
+
+def _has_numbers_for_names(row: Row, body: list[Row]) -> bool:
+    """Whether this is a header such as `0,1,2`, `,10,20` or `round,0.1,0.5`."""
+    corner = row.cells[0].strip()
+    names = [cell.strip() for cell in row.cells[may_name_labels(corner) :]]
+    counts = any(names == [str(start + i) for i in range(len(names))] for start in (0, 1))
+    if not may_name_labels(corner):
+        return counts and len(names) >= 3
+    label = label_of(corner, _first_column(body))
+    if label is None or len(names) < 2:
         return False
-    if min(values) >= _SMALLEST_NUMERIC_DATE:
-        return True
-    steps = [after - before for before, after in pairwise(values)]
-    one_way = min(steps) > 0 or max(steps) < 0
-    return one_way and 2 * sum(abs(step) == 1 for step in steps) > len(steps)
+    if corner:
+        return counts or not label.accepts(corner)
+    # This could be a round whose first value is missing.
+    if all(map(is_loss, names)):
+        return counts and holds_labels(_first_column(body))
+    return counts or 2 * sum(map(is_loss, names)) < len(names)

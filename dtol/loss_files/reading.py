@@ -1,72 +1,57 @@
 """Opening a loss file."""
 
+import io
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import webencodings
-from numpy.typing import NDArray
 
 from dtol.limits import MAX_ACTIONS
-from dtol.loss_files.text import parse_text
-from dtol.protocols import as_count
-
-MAX_FILE_BYTES = 256 * 2**20
+from dtol.loss_files.layout import find_layout
+from dtol.loss_files.rounds import checked_losses
+from dtol.protocols import Losses, as_count
+from dtol.table_files import read_bytes, read_table, shown
 
 
 @dataclass(frozen=True, eq=False)
 class LossFile:
-    losses: NDArray[np.float64]
+    losses: Losses
     skipped: tuple[str, ...]
     """The rows and columns that held no losses, in words."""
 
 
-def read_losses(path: str | os.PathLike[str]) -> NDArray[np.float64]:
+def read_losses(path: str | os.PathLike[str]) -> Losses:
     """Read a CSV, TSV or .npy file as a `(horizon, n_actions)` array of losses in [0, 1].
 
-    Titles, a header, leading date or index columns and empty rows are passed over. Anything else
-    that is not a loss raises a one-line ValueError that names its row, column and value.
+    `"-"` is standard input. Titles, comments, a header, columns of dates or indices and empty rows
+    are passed over. Anything else that is not a loss raises a one-line ValueError that names its
+    row, column and value.
     """
     return read_loss_file(path).losses
 
 
 def read_loss_file(path: str | os.PathLike[str]) -> LossFile:
     """As `read_losses`, and say what was passed over."""
-    file = Path(path)
-    name = str(file) if str(file).isprintable() else repr(str(file))
+    name = os.fspath(path)
     try:
-        _check_size(file.stat().st_size)
-        losses, skipped = _read_npy(file) if file.suffix.lower() == ".npy" else _read_text(file)
+        if name.lower().endswith(".npy"):
+            losses, skipped = _read_npy(path), []
+        else:
+            layout = find_layout(read_table(path))
+            losses, skipped = checked_losses(layout), layout.skipped
         if losses.shape[1] < 2:
             raise ValueError("only one column of losses was found; it takes at least two actions")
         as_count("the number of actions", losses.shape[1], MAX_ACTIONS)
         return LossFile(losses, tuple(skipped))
-    except OSError as error:
-        raise ValueError(f"{name}: {error.strerror or error}") from None
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{shown(name)}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise ValueError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-
-
-def _read_text(file: Path) -> tuple[NDArray[np.float64], list[str]]:
-    with file.open("rb") as stream:
-        data = stream.read(MAX_FILE_BYTES + 1)
-    _check_size(len(data))  # a pipe has no size until it is read
-    text, _ = webencodings.decode(data, "utf-8")
-    return parse_text(text)
-
-
-def _read_npy(file: Path) -> tuple[NDArray[np.float64], list[str]]:
-    if file.stat().st_size == 0:
+def _read_npy(path: str | os.PathLike[str]) -> Losses:
+    if not (data := read_bytes(path)):
         raise ValueError("the file is empty: row 1, column 1 has no value")
     try:
-        # A map reads the header alone, so it never unpickles nor allocates a shape that is a lie.
-        stored = np.lib.format.open_memmap(file, mode="r")
+        stored = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except Exception as error:  # a damaged header also raises the errors of Python's tokenizer
         reason = " ".join(str(error).split())[:200]
         raise ValueError(f"not a .npy file of plain numbers ({reason})") from None
@@ -83,4 +68,4 @@ def _read_npy(file: Path) -> tuple[NDArray[np.float64], list[str]]:
             f"row {row + 1}, column {column + 1} (index [{row}, {column}]): "
             f"{stored[row, column]!s} is not a number in [0, 1]"
         )
-    return np.array(stored, dtype=np.float64, order="C"), []
+    return np.array(stored, dtype=np.float64, order="C")

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtol
-from dtol.loss_files import read_loss_file, reading
+from dtol.loss_files import read_loss_file
+from dtol.table_files import MAX_FILE_BYTES
 
 LOSSES = np.array([[0.5, 0.25, 1], [0, 0.125, 0.75], [1, 0, 0.5], [0.25, 1, 0]])
 CLEAN = "0.5,0.25,1\n0,0.125,0.75\n1,0,0.5\n0.25,1,0\n"
@@ -34,6 +35,21 @@ def saved(tmp_path):
     return save
 
 
+def written(save):
+    stream = io.BytesIO()
+    save(stream)
+    return stream.getvalue()
+
+
+def savetxt(losses=LOSSES, **options):
+    return written(lambda stream: np.savetxt(stream, losses, **options))
+
+
+def packed(method):
+    return written(lambda stream: FRAME.to_csv(stream, compression=method))
+
+
+RUNS = np.column_stack([[0, 0, 1, 1], [0, 1, 0, 1], LOSSES])
 FORMS = {
     "clean": CLEAN,
     "header": "a,b,c\n" + CLEAN,
@@ -79,6 +95,28 @@ FORMS = {
     "weekdays": labelled(["Mon", "Tue", "Wed", "Thu"], "day,a,b,c\n"),
     "weekdays without a header": labelled(["Mon", "Tues", "WEDNESDAY", "thu"]),
     "months under any name": labelled(["Jan", "February", "Sept", "Dec"], "when,a,b,c\n"),
+    "appended one-row frames": FRAME.set_axis([0] * 4).to_csv(),
+    "ids of 0 and 1": FRAME.set_axis([DATES, [0, 1, 1, 0]]).rename_axis(["date", "id"]).to_csv(),
+    "runs and rounds": labelled(["0,0", "0,1", "1,0", "1,1"], "run,round,a,b,c\n"),
+    "one run": labelled(["1,0", "1,1", "1,2", "1,3"], "seed,t,a,b,c\n"),
+    "a date last": FRAME.assign(when=DATES).to_csv(index=False),
+    "a date last, without a header": FRAME.assign(when=DATES).to_csv(index=False, header=False),
+    "an id last": FRAME.assign(user_id=[1, 0, 0, 1], step=range(4)).to_csv(index=False),
+    "runs and rounds last": FRAME.assign(round=[0, 1, 2, 0], run=[0, 0, 0, 1]).to_csv(index=False),
+    "named rows": labelled(["ann", "bob", "cy", "di"], "name,a,b,c\n"),
+    "rows that are all averages": labelled([f"avg {n}" for n in range(4)]),
+    "savetxt with a seed": savetxt(header="seed 1"),
+    "savetxt with comments": savetxt(header="seed 1\n\n0 1 1", footer="end of run 1"),
+    "savetxt with commas": savetxt(header="seed 1, 0.5, 1", footer="end", delimiter=","),
+    "savetxt with a tight mark": savetxt(header="seed 1", footer="end", comments="#"),
+    "savetxt with names": savetxt(RUNS, header="run round a b c"),
+    "savetxt with names and commas": savetxt(RUNS, header="run,round,a,b,c", delimiter=","),
+    "numbers for names": FRAME.set_axis([10, 20, 50], axis=1).to_csv(),
+    "rates for names": labelled(range(4), "round,0.1,0.5,1\n"),
+    "a name that is a truth value": "true,guess,other\n" + CLEAN,
+    "a name on two lines": '"action\none",b,c\n' + CLEAN,
+    "percent after a no-break space": CLEAN.replace("0.25", "25\xa0%"),
+    **{method: packed(method) for method in ("gzip", "bz2", "xz", "zip")},
     "everything": "\ufeffVerluste\n\n" + european(labelled(DATES, "Datum,a,b,c\n")) + "\n\n",
 }
 
@@ -96,6 +134,12 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, form):
         ("0,5;0,25\n", [[0.5, 0.25]]),
         (",0,1\n0,1,0\n1,0,0\n", [[1, 0], [0, 0]]),
         ("t,a,b\n0,1,0\n", [[1, 0]]),
+        ("a,b\nTrue,False\nFALSE,0.5\n", [[1, 0], [0, 0.5]]),
+        ("True False\nfalse true\n", [[1, 0], [0, 1]]),
+        ("i,j,k\n1,0,1\n0,1,0\n1,1,0\n", [[1, 0, 1], [0, 1, 0], [1, 1, 0]]),
+        ("walk,bike,run\n1,0,1\n0,1,0\n1,1,0\n", [[1, 0, 1], [0, 1, 0], [1, 1, 0]]),
+        ("# losses per round\n1 0 0\n0 1 0\n1 1 0\n", [[1, 0, 0], [0, 1, 0], [1, 1, 0]]),
+        ("# my daily losses\n0 0 0 1\n0 1 0 1\n", [[0, 0, 0, 1], [0, 1, 0, 1]]),
         ("i,j\n0.5,0\n0.25,1\n0.5,1\n", [[0.5, 0], [0.25, 1], [0.5, 1]]),
     ],
 )
@@ -104,13 +148,18 @@ def test_zeros_and_ones_are_losses_unless_a_header_says_otherwise(saved, text, e
 
 
 def test_what_was_passed_over_is_listed(saved):
-    text = "Title\n" + labelled(DATES, "date,a,b,c\n").replace("0.75\n", "0.75\n\n")
+    text = "Title\n" + labelled(DATES, "date,a,b,c\n").replace("0.75\n", "0.75\n\n# 1\n")
     assert read_loss_file(saved(text)).skipped == (
         "row 1 (a title)",
         "row 2 (the header)",
         "column 1 (a date or label)",
+        "1 comment",
         "1 empty row between rounds",
     )
+
+
+def test_an_empty_last_column_is_listed(saved):
+    assert read_loss_file(saved("0,1,\n1,0,\n")).skipped == ("all after column 2 (empty)",)
 
 
 BAD_VALUES = ["1.5", "-0.1", "2", "7", "NaN", "inf", "", "abc", "#N/A", "0.5x", "0_1", "?", "1/2"]
@@ -171,9 +220,29 @@ def test_one_bad_value_anywhere_is_named(
         (labelled(DATES) + "Mean,0.5,0.5,0.5\n", "row 5, column 1: 'Mean' is not a date"),
         (labelled([0, 0.1, 0.2, 0.3], "time,a,b,c\n"), "could be a loss or an index"),
         ('0,0\n0,"\x1b[2J\n1"\n', r"row 2, column 2: '\\x1b\[2J\\n1'"),
+        (labelled([0, 1, 1, 0], "run,a,b,c\n"), r"column 1 \('run'\): this could be a loss"),
+        (labelled([0, 1, 0, 1], ",a,b,c\n"), "column 1: this could be a loss"),
+        (FRAME.assign(seed=1).to_csv(), r"column 5 \('seed'\): this could be a loss"),
+        (savetxt(np.c_[np.arange(4) / 4, LOSSES], header="t a b c"), r"\('t'\): this could be"),
+        (labelled(["0,0", "0,1", "0,2", "1,0"], "lap,round,a,b,c\n"), "'2' is outside"),
+        ("a,b\n0,1,0\n1,0,0\n1,1,0\n", "'0' is an extra value"),
+        (",0,1\n0,1,0\n1,0,0\n1,1,0\n", "row 1, column 1: the value is missing"),
+        (FRAME.assign(mean=LOSSES.mean(axis=1).round(3)).to_csv(), "sums up the others"),
+        (labelled(["ann", "bob", "cy", "Total"], ",a,b,c\n"), "row 5, .*'Total' .* summary"),
+        (labelled(["ann", "bob", "MEAN:", "di"], "id,a,b,c\n"), "row 4, .*'MEAN:' .* summary"),
+        (labelled(["q1", "q2", "q3", "Average 2024"]), "row 4, .* summary"),
+        (labelled("wxyz", ",a,b,c\n") + "moyenne,0.4375,0.34375,0.5625", "row 6, .* summary"),
+        (CLEAN.replace("0.25", "25\xa0%").encode("cp1252"), "row 1, column 2: .* as UTF-8"),
+        ("a;b\n5\xa0%;7\xa0%\n".encode("cp1252"), "row 2, column 1 .* as UTF-8"),
+        ("10,20,50\n" + CLEAN, "if this row is a header, name the columns with words"),
+        (labelled(range(4), ",0.1,0.5,1\n"), "if this row is a header"),
+        (CLEAN + "#N/A,#N/A,#N/A\n", "row 5, column 1: '#N/A'"),
+        (CLEAN + '"0,0,0\n', "cannot be cut into columns"),
+        (packed("gzip")[:-9], "unpacked"),
         ("0.5\n0.25\n", "two actions"),
         (b"PK\x03\x04\x00\x00", "not a text file"),
     ],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else None,  # gzip's hold the time
 )
 def test_a_bad_file_gets_one_line_that_says_where(saved, content, message):
     with pytest.raises(ValueError, match=message) as error:
@@ -182,9 +251,7 @@ def test_a_bad_file_gets_one_line_that_says_where(saved, content, message):
 
 
 def npy(array):
-    stream = io.BytesIO()
-    np.save(stream, array)
-    return stream.getvalue()
+    return written(lambda stream: np.save(stream, array))
 
 
 @pytest.mark.parametrize("array", [LOSSES, np.asfortranarray(LOSSES, ">f4"), LOSSES > 0.4])
@@ -221,6 +288,6 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
 def test_a_file_past_the_limit_is_refused(saved):
     path = saved(CLEAN)
     with path.open("r+b") as stream:
-        stream.truncate(reading.MAX_FILE_BYTES + 1)
+        stream.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(ValueError, match="limit of 256 MiB"):
         dtol.read_losses(path)
