@@ -62,6 +62,8 @@ def read_table(path: str | os.PathLike[str]) -> CellTable:
         )
     except pd.errors.ParserError as error:
         raise ValueError(f"the file cannot be cut into columns: {str(error).strip()}") from None
+    # One block of cells: with a block a column, each step on a wide table takes seconds.
+    cells = pd.DataFrame(cells.to_numpy(), dtype=object, copy=False)
     filled = [any(map(str.strip, row)) for row in cells.to_numpy()]
     if not any(filled):
         raise ValueError("the file is empty: row 1, column 1 has no value")

@@ -8,10 +8,17 @@ from typing import NamedTuple
 import pandas as pd
 
 from dtol.loss_files.cells import is_loss, is_number, is_stamp, is_word, quoted
-from dtol.loss_files.labels import Label, find_labels, holds_labels, label_of, may_name_labels
+from dtol.loss_files.labels import (
+    HEAD_ROWS,
+    Label,
+    find_labels,
+    holds_labels,
+    label_of,
+    may_name_labels,
+)
 from dtol.table_files import CellTable
 
-_HEAD_ROWS = 100
+_SMALL_WORDS = {"and", "by", "for", "from", "in", "of", "one", "per", "the", "to", "with"}
 
 
 class Row(NamedTuple):
@@ -39,7 +46,7 @@ def find_layout(table: CellTable) -> Layout:
     marked = _rows(table.cells[table.cells[0].str.startswith("#")])
     comments = [row for row in marked if _is_comment(row, spaced)]
     cells = table.cells.drop([row.line for row in comments])
-    rows = _rows(cells.head(_HEAD_ROWS))
+    rows = _rows(cells.head(HEAD_ROWS))
     above = list(takewhile(_is_text, rows))
     if len(above) == len(rows):
         line, (first, *_) = [*comments, *rows][-1]
@@ -50,14 +57,15 @@ def find_layout(table: CellTable) -> Layout:
     header, start = _find_header(above, rows[len(above) :], width, spaced)
     header = header or _commented_header(comments, rows[start:], width)
     rounds = cells.iloc[start:]
-    head = rounds.head(_HEAD_ROWS).to_numpy().T
+    columns = rounds.to_numpy().T
     names = [cell.strip() for cell in header.cells] if header else []
-    if header and len(names) == width - 1 and holds_labels(head[0]):
+    if header and len(names) == width - 1 and holds_labels(columns[0]):
         names.insert(0, "")  # R leaves its row names out of the header
     width = len(names) or width
-    if spaced:  # later names may be the words of a title: "losses per round"
-        names = list(takewhile(may_name_labels, names))
-    labels = find_labels([*names, *[None] * (width - len(names))], head)
+    if spaced:  # the names may be the words of a title: "round by round", "all per round"
+        sentence = not _SMALL_WORDS.isdisjoint(names)
+        names = [] if sentence else list(takewhile(may_name_labels, names))
+    labels = find_labels([*names, *[None] * (width - len(names))], columns)
 
     skipped = [f"row {row.line} (a title)" for row in rows[:start] if row is not header]
     skipped += [f"row {header.line} (the header)"] if header else []
@@ -93,7 +101,7 @@ def _find_header(
             return row, index + 1
         elif fits:
             return None, index
-    if len(body) > 1 and _has_numbers_for_names(body[0], body[1:]):
+    if len(body) > 1 and (_has_numbers_for_names(body[0], body[1:]) or _is_true_and_false(body)):
         return body[0], len(above) + 1
     return None, len(above)
 
@@ -137,6 +145,13 @@ def _is_prose(row: Row) -> bool:
     """Whether this is a caption, or a sentence that happens to hold the separator."""
     first, *others = row.cells
     return first.strip().endswith(":") or all(cell.startswith(" ") for cell in others)
+
+
+def _is_true_and_false(rows: list[Row]) -> bool:
+    """Whether the first row is the header `true,false`, over losses that are written in digits."""
+    if sorted(cell.strip().lower() for cell in rows[0].cells) != ["false", "true"]:
+        return False
+    return not any(cell.strip().isalpha() for row in rows[1:] for cell in row.cells)
 
 
 def _has_numbers_for_names(row: Row, body: list[Row]) -> bool:

@@ -7,22 +7,26 @@ import numpy as np
 import pandas as pd
 
 from dtol.loss_files.cells import complaint, quoted
-from dtol.loss_files.labels import WORD, could_be_index
+from dtol.loss_files.labels import HEAD_ROWS, REMARK, WORD, could_be_index
 from dtol.loss_files.layout import Layout
 from dtol.protocols import Floats, Losses
 from dtol.table_files import number
 
 _SUMMARY = re.compile(
-    r"(\w+[ _])?((sub)?totals?|sums?|means?|averages?|avg|median|std|overall|(min|max)(imum)?)"
-    r"([ _]\w+)?\W*|all|summe|gesamt|mittelwert",
+    r"(\w+[ _])?((sub)?totals?|sums?|means?|averages?|avg|median|std|overall|(min|max)imum)"
+    r"([ _]\w+)?\W*|summe|gesamt|mittelwert",
     re.IGNORECASE,
 )
+# Elsewhere than at the end, these are as likely to be names.
+_SUMMARY_AT_THE_END = ("min", "max", "all")
+_WRITTEN_BY_A_PROGRAM = re.compile(r"[.,]0$|\d{7}|True|False")
 
 
 def checked_losses(layout: Layout) -> Losses:
     losses = _numbers(layout.rounds[layout.actions].to_numpy())
     _refuse_bad_cells(layout, losses)
     _refuse_summaries(layout, losses)
+    _refuse_two_column_numbers(layout)
     binary = not (losses % 1).any()
     for index, column in enumerate(layout.actions):
         if could_be_index(layout.names.get(column), losses[:, index], index == 0, binary):
@@ -62,13 +66,30 @@ def _refuse_bad_cells(layout: Layout, losses: Floats) -> None:
     raise layout.error(row, column, fault)
 
 
+def _refuse_two_column_numbers(layout: Layout) -> None:
+    """pandas heads two unnamed columns `0,1`. Only its way of writing the rest gives that away."""
+    cells = layout.rounds.head(HEAD_ROWS).to_numpy()
+    if layout.names or len(cells) < 2 or cells[0].tolist() != ["0", "1"]:
+        return
+    others = cells[1:].ravel()
+    if not any(cell.strip().isdigit() for cell in others) and (
+        len(cells) > 10 or any(map(_WRITTEN_BY_A_PROGRAM.search, others))
+    ):
+        fault = "`0,1` could be a header or a round; remove it, or write 0.0 and 1.0"
+        raise layout.error(0, 0, fault)
+
+
 def _refuse_summaries(layout: Layout, losses: Floats) -> None:
     """A row or column of means lies in [0, 1], so only its label or its values give it away."""
     for column, label in layout.labels.items():
         cells = layout.rounds[column].tolist()
+        if label is REMARK:
+            continue
         rows = [row for row, cell in enumerate(cells) if _SUMMARY.fullmatch(cell.strip())]
         if 2 * len(rows) > len(cells):
             rows = []  # the rounds are called `avg 1`, `avg 2` and so on
+        if cells[-1].strip().lower() in _SUMMARY_AT_THE_END:
+            rows.append(len(cells) - 1)
         if label is WORD and len(cells) > 3 and (losses[-1] % 1).any() and _sums_up(losses, 1e-3):
             rows.append(len(cells) - 1)
         if rows:
