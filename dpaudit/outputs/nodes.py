@@ -209,8 +209,6 @@ def _view(node: Node, view: str) -> Node:
             return Symbol("/".join(map(_digits, ratio)).removesuffix("/1"))
         if view == View.ROUNDING and math.isfinite(nearest := as_float(node)):
             return float(Fraction(*ratio) - Fraction(nearest))
-    elif view == View.ROUNDING and type(node) in NUMBERS:
-        return 0.0
     return ABSENT
 
 

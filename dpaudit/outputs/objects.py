@@ -30,7 +30,9 @@ def as_batch(outputs: Any) -> ArrayBatch | ObjectBatch:
         return ObjectBatch(outputs) if array is None else ArrayBatch(array, outputs)
     if fits_floats(outputs) and not isinstance(outputs, np.ma.MaskedArray):
         return ArrayBatch(np.asarray(outputs))
-    return ObjectBatch(list(outputs), outputs.tolist())
+    items = outputs.tolist()
+    # Only NumPy's own times and records still know their units and the names of their fields.
+    return ObjectBatch(list(outputs) if outputs.dtype.kind in "mMV" else items, items)
 
 
 def together(first: Batch, second: Batch) -> ArrayBatch | ObjectBatch:

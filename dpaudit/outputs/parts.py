@@ -31,7 +31,7 @@ class View(StrEnum):
     VALUES = ".(values)"
     WORDS = ".(words)"
     ROUNDING = ".(rounding)"
-    """What a number exceeds the nearest float by."""
+    """What a huge or very precise number exceeds the nearest float by."""
     EXACT = ".(exact)"
     """All the digits of a number that no float holds."""
 

@@ -97,6 +97,8 @@ class FunctionMechanism:
                 outputs = np.asanyarray(outputs)
             elif isinstance(outputs, Iterator):
                 outputs = list(outputs)
+            elif hasattr(outputs, "tocsr"):  # a sparse matrix has rows, but no length
+                outputs = list(outputs.tocsr())
         listed = isinstance(outputs, Sized) and not isinstance(outputs, Mapping | str | bytes)
         if not listed or getattr(outputs, "ndim", 1) == 0 or len(outputs) != size:
             is_array = isinstance(outputs, np.ndarray)

@@ -121,6 +121,22 @@ def test_the_event_names_the_part_that_leaks(name):
     assert part in str(result.witness.event)
 
 
+@pytest.mark.parametrize(
+    "batch",
+    [
+        lambda column: sparse.coo_matrix(column[:, None]),
+        lambda column: (10**18 + column).astype("M8[ns]"),
+        lambda column: np.ma.array(column * 0, mask=column),
+        lambda column: column.astype([("count", "i4")]),
+        lambda column: 1 + column * np.finfo(np.longdouble).eps,
+        lambda column: pl.DataFrame({"count": column}),
+    ],
+    ids=["sparse", "nanoseconds", "masked", "records", "long doubles", "frame"],
+)
+def test_the_rows_of_a_batch_are_read_in_full(batch):
+    assert audit(dpaudit.batched(lambda x, rng, size: batch(np.full(size, x)))).violated
+
+
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_an_estimator_is_read_by_what_fitting_left(name):
     make, parts = ESTIMATORS[name]

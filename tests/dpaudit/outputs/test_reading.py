@@ -4,10 +4,12 @@ import array
 import collections
 import datetime as dt
 import io
+import itertools
 import math
 import pathlib
 import re
 import types
+import typing
 import uuid
 from dataclasses import dataclass
 from decimal import Decimal
@@ -24,9 +26,11 @@ from scipy import sparse
 import dpaudit
 from dpaudit.events.event import Among, Interval
 from dpaudit.online.actions import ActionBatch
+from dpaudit.outputs.arrays import ArrayBatch
 from dpaudit.outputs.columns import code
 from dpaudit.outputs.objects import as_batch, together
-from dpaudit.outputs.parts import Part
+from dpaudit.outputs.parts import Aspect, Part, View
+from dpaudit.outputs.plain import detached
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 Point = collections.namedtuple("Point", "a b")
@@ -188,6 +192,11 @@ def check(make, others):
     assert not np.array_equal(first, second, equal_nan=True)
     assert alone[0].digests() != alone[1].digests()
 
+    # A subject's outputs are each read before they are gathered.
+    gathered = as_batch([detached(make(0))])
+    np.testing.assert_array_equal(gathered.read_all(table.parts), first)
+    assert gathered.digests() == alone[0].digests()
+
     # The table that the search learns from agrees with what an event will read.
     np.testing.assert_array_equal(table.columns[:, 1:3], np.hstack([first, second]))
     mixed = as_batch([make(0), *others, make(1)])
@@ -205,6 +214,20 @@ def test_each_type_is_read_in_full_and_alike_in_any_batch(name):
 @given(makers(), st.lists(st.sampled_from(PLAIN), max_size=2), st.lists(makers(), max_size=2))
 def test_so_is_any_nesting_of_them(make, plain, others):
     check(make, [*plain, *(other(0) for other in others)])
+
+
+@pytest.mark.parametrize(
+    "output",
+    [0.5, True, 2**53, 2.0**62, [], [[]], [1, 2.5], np.eye(2, dtype="f4"), np.array([-3], "i1")],
+    ids=repr,
+)
+def test_every_part_reads_alike_in_an_array_and_among_objects(output):
+    steps = [-1, 0, 1, 2, "0", "'a'", ".real", *View]
+    paths = [path for depth in range(3) for path in itertools.product(steps, repeat=depth)]
+    parts = tuple(Part(path, aspect) for path in paths for aspect in typing.get_args(Aspect))
+    in_array, among_objects = as_batch([output, output]), as_batch([output, None])
+    assert isinstance(in_array, ArrayBatch)
+    np.testing.assert_array_equal(*(b.read_all(parts)[:, 0] for b in (in_array, among_objects)))
 
 
 @pytest.mark.parametrize(
