@@ -9,6 +9,8 @@ import numpy as np
 from dpaudit.online.loss_sequences import Matrix
 
 Row = tuple[float, ...]
+Background = tuple[Row, ...] | int
+"""Rows that take turns; or the seed of random losses, which are 0 or 1 if it is even."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,9 @@ class Scenario:
     """The action that the change singles out."""
     first: Row
     second: Row
-    fill: Row | int | None = None
-    """The losses of all other rounds: one row, or the seed of random ones."""
-    nearby: Row | None = None
+    fill: Background | None = None
+    """The losses of all other rounds."""
+    nearby: Background | None = None
     """The losses of the `before` rounds before the changed one, and of the `after` after it."""
     before: int = 0
     after: int = 0
@@ -31,19 +33,17 @@ class Scenario:
     def matrices(self, around: Matrix | None) -> tuple[Matrix, Matrix]:
         shape = (self.horizon, len(self.first))
         first = np.zeros(shape) if around is None else around.copy()
-        if isinstance(self.fill, int):
-            draws = np.random.default_rng(self.fill).random(shape)
-            first[:] = draws.round(2 * (self.fill % 2))
-        elif self.fill is not None:
-            first[:] = self.fill
+        if self.fill is not None:
+            first[:] = losses_of(self.fill, shape)
         if self.nearby is not None:
-            first[self.round - self.before : self.round + self.after + 1] = self.nearby
+            start, stop = self.round - self.before, self.round + self.after + 1
+            first[start:stop] = losses_of(self.nearby, (stop, shape[1]))[start:]
         second = first.copy()
         first[self.round], second[self.round] = self.first, self.second
         return first, second
 
-    def with_nearby(self, nearby: Row | None, before: int = 0, after: int = 0) -> Scenario:
-        """With this row in nearby rounds, as many of them as there are."""
+    def with_nearby(self, nearby: Background | None, before: int = 0, after: int = 0) -> Scenario:
+        """With these losses in nearby rounds, as many of them as there are."""
         before = max(0, min(before, self.round))
         after = max(0, min(after, self.horizon - self.round - 1))
         if nearby is None or before + after == 0:
@@ -67,14 +67,19 @@ class Scenario:
             entries[action], entries[self.action] = entries[self.action], entries[action]
             return tuple(entries)
 
-        return replace(
-            self,
-            action=action,
-            first=traded(self.first),
-            second=traded(self.second),
-            fill=traded(self.fill) if isinstance(self.fill, tuple) else self.fill,
-            nearby=None if self.nearby is None else traded(self.nearby),
+        fill, nearby = (
+            tuple(map(traded, rows)) if isinstance(rows, tuple) else rows
+            for rows in (self.fill, self.nearby)
         )
+        first, second = traded(self.first), traded(self.second)
+        return replace(self, action=action, first=first, second=second, fill=fill, nearby=nearby)
+
+
+def losses_of(background: Background, shape: tuple[int, int]) -> Matrix:
+    """The background's first rounds."""
+    if isinstance(background, int):
+        return np.random.default_rng(background).random(shape).round(2 * (background % 2))
+    return np.array(background)[np.arange(shape[0]) % len(background)]
 
 
 def singling_out(n_actions: int, action: int, own: float, others: float) -> Row:

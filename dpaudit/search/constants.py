@@ -13,7 +13,13 @@ SHORT_COUNT_CAUTION, FIRST_LOOK_EXCESS = 1.25, 1.25
 # When the best bound is sought, these take at most one in so many of the runs that are left.
 GATE_DIVISOR, SHRINKING_DIVISOR = 25, 12
 
-# A stage explores, makes one pass of local variations for each size that it passes, then settles.
+# A stage first walks paths. The first few are walked in every stage, ever deeper into the tail.
+WALKING_SHARE, PATHS_PER_ROOT, DEEP_PATHS, FEWEST_WALK_RUNS, MOST_WALK_RUNS = 0.3, 0.1, 2, 12, 4096
+# A walk has a few more splits than one descent takes, and of equal stretches splits the shorter.
+SPLITS_PER_BIT, STEPS_KEPT, WALK_CAUTION, LENGTH_PENALTY = 2, 2, 1.5, 0.3
+# It then screens new pairs on few runs. A call costs as much however few, so their work is capped.
+SCREENING_SHARE, SCREEN_RUNS, SCREENING_EFFORT = 0.15, 8, 40_000
+# It then explores, makes a pass of local variations for each size that it passes, and settles.
 EXPLORING_SHARE, SETTLING_SHARE, PASS_SIZES = 0.33, 0.25, (12_000, 100_000, 600_000)
 MOST_PROPOSALS, MOST_VARIATIONS, FEWEST_VARIATIONS, LEADERS, FINALISTS = 500, 100, 8, 5, 3
 # The runs that a pair needs: to be touched, ranked, compared with its parent, or fully explored.
@@ -72,9 +78,10 @@ FEWEST_SORTED, QUICKLY_SORTED, THOROUGHLY_SORTED = 1000, 1 << 13, 1 << 18
 # Whole numbers may leak through a remainder, as when noise is rounded to a coarser step.
 DIVISORS = (2, 3, 5, 4, 10, 16)
 
-# How many rounds an action trails or leads for. A change moves a lead by up to 2.
+# For how many rounds an action is put behind, since a ratio is often highest in the tail.
 BEHIND_DEPTHS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 128)
-AHEAD_DEPTHS = (*range(1, 22, 2), 2, 4, 25, 31, 41, 63)
 # Most leaks show in early rounds, and read best there. A faint loss finds rescaling by the range.
 FEW_ROUNDS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
 SWEEP_EARLINESS, DRAW_EARLINESS, FAINT_LOSS = 0.8, 2.5, 0.01
+# So many recipes of the sweep come between two others. Backgrounds are drawn from these losses.
+SWEEP_TURNS, LOSS_LEVELS = 2, (0, 0, 0, 1, 1, 1, 0.5, 0.5, 0.1, 0.25, FAINT_LOSS)

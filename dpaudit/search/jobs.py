@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -43,14 +44,20 @@ class SearchJob:
     parts: tuple[Part, ...] | None = None
     """Those to keep or bin; with None, the job finds them."""
     grids: Sequence[Grid] = ()
+    until: Hashable | None = None
+    """On a path: a later step, whose second input takes the place of the recipe's own."""
 
     @property
     def runs(self) -> int:
         return 2 * self.each
 
     def run(self, experiment: Experiment) -> Sample:
-        sample, rng, batches = Sample(), np.random.default_rng(self.seed), []
-        for mechanism in experiment.mechanisms(self.recipe):
+        sample, batches, (first, second) = Sample(), [], experiment.mechanisms(self.recipe)
+        if self.until is not None:
+            second = experiment.mechanisms(self.until)[1]
+        for mechanism in (first, second):
+            # Both inputs get the same noise, so that what differs is due to the inputs.
+            rng = np.random.default_rng(copy.deepcopy(self.seed))
             batch = mechanism.draw(self.each, rng, needs_originals(self.events))
             sample.hits.append([int(np.count_nonzero(h)) for h in hits_of(self.events, batch)])
             if self.grids:

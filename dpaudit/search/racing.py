@@ -20,7 +20,7 @@ from dpaudit.search.choosing import adopt, choose
 from dpaudit.search.goal import Goal
 from dpaudit.search.jobs import SearchJob, Use
 from dpaudit.search.learning.events import learn_events
-from dpaudit.search.learning.evidence import Evidence
+from dpaudit.search.learning.evidence import Evidence, LearnedEvent
 from dpaudit.search.learning.selection import Contrast
 from dpaudit.search.proposals.proposer import Proposer
 
@@ -36,7 +36,7 @@ class Racer:
         given: Event | None,
         float_bits: bool,
     ) -> None:
-        self.runner, self.proposer, self._seeds = runner, proposer, seeds
+        self.runner, self.proposer, self.seeds = runner, proposer, seeds
         self.tried: dict[Hashable, Candidate] = {}
         self.given = given
         self._float_bits = float_bits
@@ -98,6 +98,10 @@ class Racer:
         rest = {candidate: each - candidate.each for candidate in field if candidate.each < each}
         for _ in self._run(rest, "count"):
             pass
+
+    def events_of(self, table: Table, goal: Goal) -> list[LearnedEvent]:
+        """A first look at runs that belong to no candidate."""
+        return learn_events(Evidence(table, False, self._float_bits, None), goal, thorough=False)
 
     def _learn(self, wanted: dict[Candidate, int], field_size: int, goal: Goal) -> None:
         work = min(wanted.values(), default=0) * self.runner.effort
@@ -164,7 +168,7 @@ class Racer:
             SearchJob(
                 candidate.recipe,
                 [estimate.event for estimate in candidate.estimates],
-                self._seeds.next(),
+                self.seeds.next(),
                 size,
                 focus=self.proposer.focus(candidate.recipe),
                 use=use,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
-from itertools import islice, zip_longest
+from collections.abc import Hashable, Iterator
+from itertools import chain, islice, zip_longest
 
 from numpy.random import Generator
 
@@ -14,6 +14,7 @@ from dpaudit.search.choosing import best_estimate, choose, contenders, look_alik
 from dpaudit.search.estimate_table import of_candidates
 from dpaudit.search.goal import Goal
 from dpaudit.search.racing import Racer, level
+from dpaudit.search.walking import Walk
 
 
 class Search:
@@ -24,6 +25,10 @@ class Search:
         self._runner = racer.runner
         self._proposer = racer.proposer
         self._rng = rng
+        self._recipes = self._proposer.recipes(rng)
+        self._proposed: dict[Hashable, None] = {}
+        self._paths = self._proposer.paths(rng)
+        self._first_paths = list(islice(self._paths, const.DEEP_PATHS))
         self._leaders: list[Candidate] = []
         # A small epsilon, or an event that is bound to be rare, takes more runs of a pair to show.
         self._difficulty = self._proposer.difficulty / min(max(epsilon or 1, 0.1), 1) ** 2
@@ -35,6 +40,9 @@ class Search:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
         runner, difficulty = self._runner, self._difficulty
         stop = runner.left - budget
+        found = self._walk(int(budget * const.WALKING_SHARE), goal)
+        found += self._screen(int(budget * const.SCREENING_SHARE), goal)
+        budget = runner.left - stop
         per_pair = max(self._proposer.runs_per_pair, const.RUNS_PER_PAIR_PER_ROOT * budget**0.5)
         per_pair /= runner.effort
         passes = sum(budget > least * difficulty**0.6 for least in const.PASS_SIZES)
@@ -45,11 +53,7 @@ class Search:
         enough = const.EXPLORED_RUNS * self._proposer.breadth * difficulty * runner.effort**2
         if passes and (saved := int(min(exploring - enough, exploring / 2))) > 0:
             exploring, stop = exploring - saved, stop + saved
-        if difficulty > 2 and self._proposer.breadth > 12:
-            # A gross leak shows in few runs whatever epsilon is claimed, so look widely too.
-            self._explore(exploring // 4, 1.0, per_pair, goal)
-            exploring -= exploring // 4
-        self._explore(exploring, difficulty, per_pair, goal)
+        self._explore(exploring, found, per_pair, goal)
         runner.require_some_output()
 
         varied: set[Hashable] = set()
@@ -63,7 +67,48 @@ class Search:
                 self._race(field, allowance, goal)
         return self._settle(runner.left - stop, spare, goal)
 
-    def _explore(self, budget: int, difficulty: float, per_pair: float, goal: Goal) -> None:
+    def _walk(self, budget: int, goal: Goal) -> list[Candidate]:
+        """The first paths again, with more runs a point each stage; and new ones, with few."""
+        runner = self._runner
+        steps: list[Candidate] = []
+        stop, count = runner.left - budget, math.ceil(math.sqrt(budget) * const.PATHS_PER_ROOT)
+        paths = chain(self._first_paths, self._paths)
+        for to_go in range(count, 0, -1):
+            if (
+                runner.left - stop < 6 * const.FEWEST_WALK_RUNS
+                or (path := next(paths, None)) is None
+            ):
+                break
+            splits = min(path.length // 2, const.SPLITS_PER_BIT * path.length.bit_length())
+            is_deep = count - to_go < const.DEEP_PATHS
+            share = (runner.left - stop) / (min(to_go, 2 * const.DEEP_PATHS) if is_deep else to_go)
+            each = max(int(share) // (2 * splits + 2), const.FEWEST_WALK_RUNS)
+            each = min(each, runner.chunk // 2, const.MOST_WALK_RUNS)
+            splits = min(splits, (runner.left - stop) // (2 * each) - 1)
+            steps += Walk(self._racer, path, each, goal).steps(splits)
+        return list(dict.fromkeys(steps))
+
+    def _screen(self, budget: int, goal: Goal) -> list[Candidate]:
+        """A few runs of each of many new pairs, which is enough to show a gross leak."""
+        known = len(self._proposed)
+        affordable = max(const.SCREENING_EFFORT / self._runner.effort, self._runner.spent**0.5)
+        count = min(known + budget // (2 * const.SCREEN_RUNS), self._proposer.coverage, affordable)
+        field = self._enter(int(count))[known:]
+        if not field:
+            return []
+        self._racer.advance(field, const.SCREEN_RUNS, goal, self._learn)
+        return self._racer.survivors(field, math.isqrt(len(field)), goal)
+
+    def _enter(self, count: int) -> list[Candidate]:
+        """The first `count` pairs that the relation proposes, if it has so many."""
+        for recipe in islice(self._recipes, 8 * max(count - len(self._proposed), 0)):
+            self._proposed[recipe] = None
+            if len(self._proposed) == count:
+                break
+        return [self._racer.enter(recipe) for recipe in islice(self._proposed, count)]
+
+    def _explore(self, budget: int, found: list[Candidate], per_pair: float, goal: Goal) -> None:
+        difficulty = self._difficulty
         rung, breadth = budget // 3, self._proposer.breadth
         wanted = min(math.isqrt(budget) / 2, 8 * breadth + 40, 20 + budget / per_pair)
         wanted = min(wanted, const.MOST_PROPOSALS, rung / (const.RANK_RUNS * difficulty))
@@ -72,8 +117,7 @@ class Search:
             2 * breadth, rung / (const.TOUCH_RUNS * difficulty), 8 * const.MOST_PROPOSALS
         )
         count = int(max(wanted, covering, min(8 if breadth > 12 else 12, rung // 8), 1))
-        proposals = _distinct(islice(self._proposer.recipes(self._rng), 8 * count))
-        field = [self._racer.enter(recipe) for recipe in islice(proposals, count)] or self._leaders
+        field = list(dict.fromkeys([*self._enter(count), *found]))
         stop = self._runner.left - budget
         if len(field) > 10 * const.DEEP_PROPOSALS:
             deep = field[: const.DEEP_PROPOSALS]
@@ -126,11 +170,3 @@ class Search:
                 racer.advance(last, level(last, spare // const.TIE_BREAKS), goal, learn=0)
         (winner,) = choose(last, 1, goal, tried, optimism=0.0)
         return winner, best_estimate(winner.estimates, goal)
-
-
-def _distinct(recipes: Iterable[Hashable]) -> Iterator[Hashable]:
-    seen = set()
-    for recipe in recipes:
-        if recipe not in seen:
-            seen.add(recipe)
-            yield recipe

@@ -41,6 +41,11 @@ def outage(first, second):
     first[0] = 1
 
 
+def near_the_margin(first, second):
+    first[:180, 0] = second[:178, 0] = 1
+    second[179, 0] = 1
+
+
 def plays(action, *rounds):
     return lambda actions: (actions[:, rounds] == action).all(axis=1)
 
@@ -75,6 +80,7 @@ WITNESSES = {
     "skipped-outages": (outage, switches_at(6), 1_000),
     "warm-start": (one_entry(7, 0), plays(1, 0), 5_000),
     "exact-shortlist": (reversal(0, 0), plays(0, 8), 2_000),
+    "cancelling-bandit": (near_the_margin, plays(1, 1300), 500),
 }
 
 

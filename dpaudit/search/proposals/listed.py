@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import reprlib
+from collections.abc import Collection, Iterator, Sequence, Sized
+from itertools import pairwise
 from typing import Any
 
 from numpy.random import Generator
 
 from dpaudit.neighbours.custom import CustomRelation, GivenPair
-from dpaudit.neighbours.listed import Pairs
-from dpaudit.search.proposals.proposer import Proposer
+from dpaudit.neighbours.listed import Pairs, same
+from dpaudit.search.proposals.proposer import InputPath, Proposer, left_out
 
 
 class ListedProposer(Proposer[int]):
@@ -30,6 +32,17 @@ class ListedProposer(Proposer[int]):
 
     def build(self, recipe: int) -> tuple[Any, Any]:
         return self.pairs[recipe]
+
+    def untouched(self, recipes: Collection[int]) -> str:
+        return left_out(len(recipes), len(self.pairs), "listed pairs")
+
+    def paths(self, rng: Generator) -> Iterator[InputPath]:
+        """The stretches of the list in which each pair begins where the one before it ends."""
+        pairs = self.pairs
+        breaks = [i for i in range(1, len(pairs)) if not same(pairs[i - 1][1], pairs[i][0])]
+        for start, stop in pairwise([0, *breaks, len(pairs)]):
+            if stop - start > 1:
+                yield InputPath(stop - start, range(start, stop).__getitem__)
 
     def place(self, recipe: int) -> int:
         return recipe
@@ -59,3 +72,13 @@ class CustomProposer(Proposer[GivenPair]):
         refine = getattr(self.relation, "refine", None)
         spare = GivenPair.of(recipe.inputs)
         return map(GivenPair.of, refine(*spare.inputs, rng) if refine else ())
+
+    def paths(self, rng: Generator) -> Iterator[InputPath]:
+        for inputs in self.relation.paths(rng) if hasattr(self.relation, "paths") else ():
+            yield _path_through(inputs)
+
+
+def _path_through(inputs: Sequence[Any]) -> InputPath:
+    if not isinstance(inputs, Sized) or len(inputs) < 2:
+        raise ValueError(f"a path must be a list of at least 2 inputs, got {reprlib.repr(inputs)}")
+    return InputPath(len(inputs) - 1, lambda i: GivenPair.of((inputs[i], inputs[i + 1])))

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.random import Generator
 
 from dpaudit.search import constants as const
 
 Recipe = TypeVar("Recipe", bound=Hashable)
+
+
+class InputPath(NamedTuple):
+    """Neighbouring pairs that lead from one input to a distant one."""
+
+    length: int
+    step: Callable[[int], Hashable]
+    """The recipe of a step. Its second input is the first input of the next."""
 
 
 class Proposer(ABC, Generic[Recipe]):
@@ -28,6 +36,19 @@ class Proposer(ABC, Generic[Recipe]):
     @abstractmethod
     def breadth(self) -> int:
         """About how many recipes it takes to touch every place where a leak could sit."""
+
+    @property
+    def coverage(self) -> int:
+        """How many recipes are worth a few runs each. After so many, nothing is `untouched`."""
+        return 2 * self.breadth
+
+    def untouched(self, recipes: Collection[Recipe]) -> str:
+        """What these recipes leave out, as in "3 of the 20 listed values"; or nothing."""
+        return ""
+
+    def paths(self, rng: Generator) -> Iterator[InputPath]:
+        """Paths between far-apart inputs, the likeliest to cross a threshold first."""
+        return iter(())
 
     def variations(
         self, recipe: Recipe, watched: Sequence[int], rng: Generator
@@ -78,3 +99,8 @@ class Proposer(ABC, Generic[Recipe]):
     def place(self, recipe: Recipe) -> int | None:
         """The recipe's index, where pairs are listed."""
         return None
+
+
+def left_out(touched: int, places: int, noun: str) -> str:
+    """The words of `Proposer.untouched`."""
+    return f"{places - touched:,} of the {places:,} {noun}" if touched < places else ""

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
 from numpy.random import Generator
 
 from dpaudit.neighbours.records import Records
-from dpaudit.search.proposals.proposer import Proposer
+from dpaudit.search.proposals.proposer import InputPath, Proposer, left_out
 
 
 @dataclass(frozen=True)
@@ -39,22 +40,55 @@ class RecordProposer(Proposer[_Edit]):
         )
         return first, second
 
+    @property
+    def coverage(self) -> int:
+        return len(self.values) + 2 * self.breadth
+
+    def untouched(self, recipes: Collection[_Edit]) -> str:
+        changed = {value for recipe in recipes for value in (recipe.first, recipe.second)}
+        return left_out(len(changed - {None}), len(self.values), "listed values")
+
     def recipes(self, rng: Generator) -> Iterator[_Edit]:
-        last = len(self.values) - 1
-        # The ends come first: values are usually listed in order, and extremes move a sum most.
-        order = list(dict.fromkeys([last, 0, *rng.permutation(last + 1).tolist()]))
-        for turn in count():
-            own = order[turn % len(order)]
-            far = 0 if own > last / 2 else last
-            for usual in (far, own, None):
-                length = (
-                    self._length(turn // len(order), rng) if usual == far else self._length(-1, rng)
-                )
+        """Laps in which each value is added once, among its opposites, its like or any others."""
+        order, last = self._order(rng), len(self.values) - 1
+        for lap in count():
+            for own in order:
+                far, length = self._opposite(own), self._length(lap, rng)
+                usual = far if lap < 2 else (far, own, None)[lap % 3]
                 mixed = rng.integers(last + 1, size=length).tolist()
                 shared = tuple(mixed) if usual is None else (usual,) * length
-                other = far if rng.random() < 0.7 else int(rng.integers(last + 1))
+                other = far if lap < 2 or rng.random() < 0.7 else int(rng.integers(last + 1))
                 position = int(rng.choice([0, length, int(rng.integers(length + 1))]))
                 yield _Edit(shared, position, other if self.change == "replace" else None, own)
+
+    def paths(self, rng: Generator) -> Iterator[InputPath]:
+        """From no records, or all of one value, to copies of another, two in turn, or any."""
+        order, n_values = self._order(rng), len(self.values)
+        for turn in count():
+            own, rival = order[turn % n_values], int(rng.integers(n_values))
+            far = self._opposite(own)
+            mixed = (
+                [own, far] * self.size,
+                [own] * (self.size // 2) + [rival] * self.size,
+                rng.integers(n_values, size=self.size).tolist(),
+            )
+            yield InputPath(self.size, partial(self._step, far, (own,) * self.size))
+            if turn:
+                yield InputPath(self.size, partial(self._step, far, tuple(mixed[turn % 3])))
+
+    def _step(self, start: int, end: tuple[int, ...], i: int) -> _Edit:
+        if self.change == "replace":
+            return _Edit(end[:i] + (start,) * (self.size - i - 1), i, start, end[i])
+        return _Edit(end[:i], i, None, end[i])
+
+    def _order(self, rng: Generator) -> list[int]:
+        # The ends come first: values are usually listed in order, and extremes move a sum most.
+        last = len(self.values) - 1
+        return list(dict.fromkeys([last, 0, *rng.permutation(last + 1).tolist()]))
+
+    def _opposite(self, value: int) -> int:
+        last = len(self.values) - 1
+        return 0 if value > last / 2 else last
 
     def _length(self, lap: int, rng: Generator) -> int:
         """How many records are shared: none, the most, then few more often than many."""

@@ -170,17 +170,19 @@ def test_search_stored_and_replay_draw_from_streams_of_their_own(witness):
     assert searched & stored == searched & replayed == stored & replayed == probes
 
 
-def test_no_two_chunks_of_search_and_count_share_a_seed():
-    subject, starts = Metered(0.3), []
+def test_the_count_shares_no_seed_with_the_search_or_between_chunks():
+    subject, calls_after = Metered(0.3), {}
     options = {
         "samples": 20_000,
         "rng": 0,
-        "progress": lambda *_: starts.append(len(subject.seeds)),
+        "progress": lambda runs, _: calls_after.update({runs: len(subject.seeds)}),
     }
-    dpaudit.audit(dpaudit.batched(subject), LOSSES, 1.0, **options)
-    calls = Counter(subject.seeds[starts[0] :])
-    assert len(calls) > 100
-    assert max(calls.values()) == 2  # a chunk makes one call on each input
+    result = dpaudit.audit(dpaudit.batched(subject), LOSSES, 1.0, **options)
+    start = calls_after[result.search.samples]
+    counted = Counter(subject.seeds[start:])
+    assert len(counted) > 30
+    assert max(counted.values()) <= 2  # a chunk makes one call on each input
+    assert not counted.keys() & subject.seeds[:start]
 
 
 def test_a_fair_coin_picks_the_input_of_each_counted_run(witness):
