@@ -49,7 +49,7 @@ def build_learner(
             hint = suggestion(key, known) if known else "; it has none"
             raise ValueError(f"{name} has no setting {key!r}{hint}")
     arguments = dict(settings)
-    if "epsilon" in known and not {"epsilon", "noise_scale"} & arguments.keys():
+    if "epsilon" in known and not {"epsilon", "mu", "noise_scale"} & arguments.keys():
         if epsilon is None:
             raise ValueError(f"{name} needs an epsilon")
         arguments["epsilon"] = epsilon

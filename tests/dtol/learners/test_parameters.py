@@ -44,6 +44,11 @@ def test_replace_recalibrates():
         (lambda: dtol.RNMFTNL(epsilon=1, noise="normal"), "got 'normal'"),
         (lambda: dtol.RandomPrefix(epsilon=1, max_rate=-1), "max_rate"),
         (lambda: dtol.TreeAggregation(epsilon=1, follow="me"), "got 'me'"),
+        (lambda: dtol.TreeAggregation(epsilon=1, mu=1), "exactly one of epsilon, mu"),
+        (lambda: dtol.TreeAggregation(mu=0), "mu must be positive"),
+        (lambda: dtol.TreeAggregation(epsilon=1, noise="gaussian"), "Gaussian noise to mu"),
+        (lambda: dtol.TreeAggregation(mu=1, noise="laplace"), "Gaussian noise to mu"),
+        (lambda: dtol.TreeAggregation(noise_scale=1, noise="normal"), "got 'normal'"),
         (lambda: dtol.EpochLearner(dtol.Leader(), window="last"), "got 'last'"),
         (lambda: dtol.EpochLearner(dtol.Leader(), schedule=lambda epoch: epoch), "epoch 0"),
         (lambda: build_learner("RNM_FTNL", 1.0), "did you mean 'rnm-ftnl'"),
@@ -62,3 +67,4 @@ def test_settings_calibrate_a_learner_in_place_of_the_claim():
     assert build_learner("rnm-ftnl", 1.0).scale == 2
     assert build_learner("rnm-ftnl", 1.0, {"noise_scale": 1}).scale == 1
     assert build_learner("rnm-ftnl", 1.0, {"epsilon": 4}).scale == 0.5
+    assert build_learner("tree", 1.0, {"mu": 2}) == dtol.TreeAggregation(mu=2)

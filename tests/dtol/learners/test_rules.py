@@ -79,6 +79,17 @@ def test_the_tree_has_noise_of_scale_k_h_over_epsilon_drawn_once_a_node():
     assert_frequency(actions[:, 3] == actions[:, 4], 1 / 2)
 
 
+@pytest.mark.parametrize("settings", [{"mu": 2}, {"noise": "gaussian", "noise_scale": 1.5**0.5}])
+def test_the_gaussian_tree_has_deviation_root_k_h_over_mu_at_each_node(settings):
+    losses = np.zeros((7, 2))
+    losses[:2, 1] = 1
+    actions = draw(dtol.TreeAggregation(**settings), losses)
+    deviation = math.sqrt(2 * 3) / 2
+    # Round 4 reads one node of each action, and round 6 two.
+    assert_frequency(actions[:, 4] == 1, stats.norm.cdf(-2 / (deviation * math.sqrt(2))))
+    assert_frequency(actions[:, 6] == 1, stats.norm.cdf(-2 / (deviation * 2)))
+
+
 def test_the_tree_without_noise_is_hedge_when_it_follows_hedge():
     actions = draw(dtol.TreeAggregation(noise_scale=1e-9, follow="hedge"), LOSSES[:12])
     assert_frequency(actions[:, 11] == 0, dtol.action_probabilities(dtol.Hedge(), LOSSES)[11, 0])
