@@ -6,8 +6,10 @@ from .core.protocols import Neighbours as Neighbours
 from .errors import AuditError as AuditError
 from .errors import DependentRunsError as DependentRunsError
 from .errors import SubjectError as SubjectError
+from .neighbours.frames import DataFrames as DataFrames
 from .neighbours.listed import Pairs as Pairs
 from .neighbours.records import Records as Records
+from .neighbours.streams import Streams as Streams
 from .neighbours.vectors import Vectors as Vectors
 from .online.exact import exact_epsilon as exact_epsilon
 from .online.loss_sequences import LossSequences as LossSequences

@@ -10,7 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/auditing.md", "docs/method.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/auditing.md", "docs/method.md", "docs/tables.md"]
+)
 def test_examples_run(page):
     text = (ROOT / page).read_text(encoding="utf-8")
     examples = re.findall(r"^```python\n(.*?)^```$", text, flags=re.MULTILINE | re.DOTALL)

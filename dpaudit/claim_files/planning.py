@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dpaudit.claim_files.changes import code_files, fingerprint
-from dpaudit.claim_files.relations import REAL_DATA, build_relation
+from dpaudit.claim_files.relations import build_relation, data_files
 from dpaudit.claim_files.schema import (
     AUDIT_KEYS,
     ClaimFile,
@@ -140,8 +140,8 @@ def _checked_source(claim: ClaimFile, point: dict[str, Any], folder: Path) -> So
     table = dict(claim.neighbours)
     if isinstance(table.get("kind"), str):
         table["kind"] = rebased(table["kind"], folder)
-    if isinstance(table.get("losses"), str) and table["losses"] != REAL_DATA:
-        table["losses"] = os.path.join(folder, os.path.expanduser(table["losses"]))
+    for key, path in data_files(table).items():
+        table[key] = os.path.join(folder, os.path.expanduser(path))
     build_relation(table)
     with _blamed_on("event"):
         event = None if claim.event is None else rebased(claim.event, folder)
@@ -154,8 +154,7 @@ def _files_behind(source: Source) -> set[Path]:
     kind = table.get("kind", "")
     references = [source.subject, source.event, kind if ":" in kind else None]
     files = set().union(*(code_files(reference) for reference in references if reference))
-    losses = Path(str(table.get("losses", REAL_DATA)))
-    return files | {losses} if losses.is_file() else files
+    return files | set(filter(Path.is_file, map(Path, data_files(table).values())))
 
 
 @contextlib.contextmanager

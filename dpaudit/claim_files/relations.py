@@ -9,6 +9,7 @@ from pydantic import Field
 import dpaudit
 import dtol
 from dpaudit.claim_files.tables import AnyCase, TomlTable, Whole
+from dpaudit.neighbours.distances import Norm
 from dpaudit.storage.describing import RELATIONS
 from dpaudit.subjects.loading import call_with
 from dtol.references import load_reference
@@ -25,12 +26,14 @@ class _LossTable(TomlTable):
     horizon: Whole | None = None
     change: Annotated[Literal["round", "entry", "monotone"], AnyCase] = "round"
     losses: str | None = None
+    rounds: Whole = 1
 
     def build(self, notify: Notify) -> Any:
+        narrowed: dict[str, Any] = {"change": self.change, "rounds": self.rounds}
         if self.losses is None:
             if self.n_actions is None or self.horizon is None:
                 raise ValueError("n_actions and horizon are required, unless losses gives them")
-            return dpaudit.LossSequences(self.n_actions, self.horizon, change=self.change)
+            return dpaudit.LossSequences(self.n_actions, self.horizon, **narrowed)
         losses = _read_losses(self.losses, notify)
         horizon, n_actions = losses.shape
         for noun, asked, found in [
@@ -39,12 +42,20 @@ class _LossTable(TomlTable):
         ]:
             if asked not in (None, found):
                 raise ValueError(f"{self.losses} has {found} {noun}, not the {asked} asked for")
-        return dpaudit.LossSequences(n_actions, horizon, change=self.change, around=losses)
+        return dpaudit.LossSequences(n_actions, horizon, around=losses, **narrowed)
+
+
+class _StreamTable(TomlTable):
+    dimension: Whole
+    horizon: Whole
+    norm: Annotated[Norm, AnyCase] | None = None
+    radius: float | None = None
 
 
 class _VectorTable(TomlTable):
     size: Whole
-    norm: Annotated[Literal["l1", "linf"], AnyCase] | None = None
+    norm: Annotated[Norm, AnyCase] | None = None
+    distance: float | None = None
     low: float | None = None
     high: float | None = None
 
@@ -55,32 +66,68 @@ class _RecordTable(TomlTable):
     change: Annotated[Literal["add-remove", "replace"], AnyCase] | None = None
 
 
+class _FrameTable(TomlTable):
+    columns: dict[Any, Any]
+    size: Whole | None = None
+    change: Annotated[Literal["add-remove", "replace"], AnyCase] = "add-remove"
+    dirty: bool = False
+    around: str | None = None
+
+    def build(self, notify: Notify) -> Any:
+        from dpaudit.claim_files.frame_files import read_frame
+
+        if self.size is None and self.around is None:
+            raise ValueError("size is required, unless around gives it")
+        columns = {name: _domain(name, given) for name, given in self.columns.items()}
+        around = read_frame(self.around, columns, self.dirty, notify) if self.around else None
+        return dpaudit.DataFrames(columns, self.size, self.change, self.dirty, around)
+
+
+def _domain(name: Any, given: Any) -> Any:
+    """TOML has no tuples, so there a range is a table."""
+    from dpaudit.neighbours.columns import as_domain
+
+    if isinstance(given, dict) and given.keys() != {"low", "high"}:
+        raise ValueError(f"column {name!r}: a range has the keys low and high, not {list(given)}")
+    return as_domain(name, (given["low"], given["high"]) if isinstance(given, dict) else given)
+
+
 class _PairTable(TomlTable):
     pairs: list[Any]
 
 
 _KINDS: dict[str, type[TomlTable]] = {
     DEFAULT_KIND: _LossTable,
+    "streams": _StreamTable,
     "vectors": _VectorTable,
     "records": _RecordTable,
+    "data-frames": _FrameTable,
     "pairs": _PairTable,
 }
 
 
 def build_relation(table: Mapping[str, Any], notify: Notify = lambda _: None) -> Any:
-    """The relation that `table` describes. `notify` hears what a loss file held besides losses."""
+    """The relation that `table` describes. `notify` hears what was skipped in a user's file."""
     kind = _kind_of(table)
     settings = {key: value for key, value in table.items() if key != "kind"}
     checked = _KINDS[kind].checked(settings, "neighbours.") if kind in _KINDS else None
     try:
         if checked is None:
             return _imported(kind, settings)
-        if isinstance(checked, _LossTable):
+        if isinstance(checked, _LossTable | _FrameTable):
             return checked.build(notify)
         # Keys that the table leaves out keep the relation's own defaults.
-        return RELATIONS[kind](**{key: getattr(checked, key) for key in settings})
+        given = {key: getattr(checked, key) for key in settings}
+        return getattr(dpaudit, RELATIONS[kind])(**given)
     except (ValueError, TypeError, OSError) as error:
         raise ValueError(f"neighbours: {error}") from None
+
+
+def data_files(table: Mapping[str, Any]) -> dict[str, str]:
+    """The table's keys that name a file of the user's data, with their paths."""
+    key = "around" if _kind_of(table) == "data-frames" else "losses"
+    path = table.get(key)
+    return {key: path} if isinstance(path, str) and (key, path) != ("losses", REAL_DATA) else {}
 
 
 def keys_of(table: Mapping[str, Any]) -> set[str]:
@@ -94,6 +141,8 @@ def _kind_of(table: Mapping[str, Any]) -> str:
     if isinstance(kind, str) and ":" in kind:
         return kind
     spelt = str(kind).strip().lower().replace("_", "-")
+    # The class's own name, as in DataFrames, is the kind without its hyphen.
+    spelt = {name.lower(): known for known, name in RELATIONS.items()}.get(spelt, spelt)
     if spelt not in _KINDS:
         hint = suggestion(spelt, _KINDS)
         raise ValueError(f"neighbours.kind: {kind!r} is no import path and no known kind{hint}")

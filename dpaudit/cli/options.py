@@ -16,7 +16,8 @@ Neighbours = Annotated[
     str | None,
     Option(
         metavar="KIND",
-        help="Another relation: vectors, records, pairs, module:name or file.py:name.",
+        help="Another relation: streams, vectors, records, data-frames, pairs, module:name or "
+        "file.py:name.",
     ),
 ]
 RelationKeys = Annotated[

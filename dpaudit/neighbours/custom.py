@@ -71,6 +71,6 @@ def relation_of(neighbours: Any) -> Relation:
     if isinstance(neighbours, Neighbours) and not isinstance(neighbours, type):
         return CustomRelation(neighbours)
     raise TypeError(
-        "neighbours must be LossSequences, Vectors, Records, Pairs, or an object with "
-        f"propose(rng) and check(first, second); got {reprlib.repr(neighbours)}"
+        "neighbours must be LossSequences, Streams, Vectors, Records, DataFrames, Pairs, or an "
+        f"object with propose(rng) and check(first, second); got {reprlib.repr(neighbours)}"
     )

@@ -1,27 +1,25 @@
-"""Vectors at distance at most 1."""
+"""Vectors within a distance of each other."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from dpaudit.neighbours.distances import NORMS, Norm, as_floats, is_within
 from dpaudit.neighbours.relation import Relation, one_of
-from dtol.protocols import as_count
+from dtol.protocols import as_count, check_positive
 
 MAX_SIZE = 100_000
-
-Vector = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Vectors(Relation):
-    """Arrays of `size` floats in [low, high], at distance at most 1 in the given norm."""
+    """Arrays of `size` floats in [low, high], at most `distance` apart in the given norm."""
 
     size: int
-    norm: Literal["l1", "linf"] = "l1"
+    norm: Norm = "l1"
+    distance: float = 1.0
     _: KW_ONLY
     low: float = 0.0
     high: float = 10.0
@@ -30,29 +28,28 @@ class Vectors(Relation):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", as_count("size", self.size, MAX_SIZE))
-        one_of("norm", self.norm, ("l1", "linf"))
-        object.__setattr__(self, "low", float(self.low))
-        object.__setattr__(self, "high", float(self.high))
+        one_of("norm", self.norm, NORMS)
+        check_positive("distance", self.distance)
+        for name in ("distance", "low", "high"):
+            object.__setattr__(self, name, float(getattr(self, name)))
         if not self.low < self.high:
             raise ValueError(f"low must be below high, got low={self.low!r} and high={self.high!r}")
 
     def check(self, first: Any, second: Any) -> None:
-        """Raise ValueError unless both vectors are in range and at distance at most 1."""
-        first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
+        """Raise ValueError unless both vectors are in range, and at most `distance` apart."""
+        first, second = as_floats(first, (self.size,)), as_floats(second, (self.size,))
         for vector in (first, second):
-            if vector.shape != (self.size,):
-                raise ValueError(f"an input must have shape ({self.size},), got {vector.shape}")
             if not self.low <= vector.min() <= vector.max() <= self.high:
                 raise ValueError(f"an input has entries outside [{self.low:g}, {self.high:g}]")
-        apart = distance(first, second, self.norm)
-        if not apart <= 1:
-            raise ValueError(f"the inputs are at {self.norm} distance {apart:g}, more than 1")
+        if not is_within(first, second, self.norm, self.distance):
+            gaps = [abs(x - y) for x, y in zip(first.tolist(), second.tolist(), strict=True)]
+            length = {"l1": sum(gaps), "l2": math.hypot(*gaps), "linf": max(gaps)}[self.norm]
+            apart, most = f"{length:g}", f"{self.distance:g}"
+            raise ValueError(
+                f"the inputs are at {self.norm} distance {'just over ' * (apart == most)}{apart}, "
+                f"more than {most}"
+            )
 
     def __str__(self) -> str:
         numbers = f"{self.size} number{'s' * (self.size > 1)} in [{self.low:g}, {self.high:g}]"
-        return f"vectors of {numbers}, at {self.norm} distance at most 1"
-
-
-def distance(one: Vector, other: Vector, norm: str) -> float:
-    gaps = np.abs(one - other)
-    return float(gaps.sum() if norm == "l1" else gaps.max())
+        return f"vectors of {numbers}, at {self.norm} distance at most {self.distance:g}"

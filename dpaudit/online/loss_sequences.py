@@ -1,4 +1,4 @@
-"""Sequences of loss vectors that differ in one round: the neighbours of private online learning."""
+"""Sequences of loss vectors that differ in one person's rounds: the neighbours of learners."""
 
 from __future__ import annotations
 
@@ -9,17 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpaudit.neighbours.relation import Relation, one_of
-from dpaudit.neighbours.wording import Words, vector_text
+from dpaudit.neighbours.rounds import differing_rounds, round_words
+from dpaudit.neighbours.wording import Words
 from dtol.protocols import as_count, as_losses
 
 MAX_ACTIONS = 10_000
 MAX_HORIZON = 1_000_000
 MAX_LOSSES = 10_000_000
-_MAX_PHRASES = 4
 _CHANGES = {
     "round": "one round may change freely",
     "entry": "one loss may change",
     "monotone": "the losses of one round may all rise, or all fall",
+}
+_CHANGES_OF_EACH = {
+    "round": "the losses may change freely",
+    "entry": "one loss may change",
+    "monotone": "the losses may all rise, or all fall",
 }
 
 Matrix = NDArray[np.float64]
@@ -31,6 +36,7 @@ class LossSequences(Relation):
 
     `change` narrows how: "entry" lets one loss change, and "monotone" lets a round's losses move
     in one direction only. With `around`, both inputs are that matrix in every other round.
+    `rounds` lets so many rounds change, as one person's would: anywhere, each as `change` allows.
     """
 
     n_actions: int
@@ -38,8 +44,9 @@ class LossSequences(Relation):
     _: KW_ONLY
     change: Literal["round", "entry", "monotone"] = "round"
     around: Matrix | None = field(default=None, repr=False, compare=False)
+    rounds: int = 1
 
-    _proposer = "dpaudit.online.loss_proposer:LossProposer"
+    _proposer = "dpaudit.online.group_proposer:proposer_of"
 
     def __post_init__(self) -> None:
         n_actions = as_count("n_actions", self.n_actions, MAX_ACTIONS, least=2)
@@ -47,6 +54,9 @@ class LossSequences(Relation):
         as_count("horizon x n_actions", horizon * n_actions, MAX_LOSSES, least=2)
         object.__setattr__(self, "n_actions", n_actions)
         object.__setattr__(self, "horizon", horizon)
+        object.__setattr__(self, "rounds", as_count("rounds", self.rounds, MAX_HORIZON))
+        if self.rounds > horizon:
+            raise ValueError(f"rounds is {self.rounds:,}, more than the horizon of {horizon:,}")
         one_of("change", self.change, tuple(_CHANGES))
         if self.around is not None:
             around = np.array(as_losses(self.around))
@@ -71,25 +81,30 @@ class LossSequences(Relation):
         for losses in (first, second[rounds]):
             if losses.size and not 0 <= losses.min() <= losses.max() <= 1:
                 raise ValueError("every loss must lie in [0, 1]")
-        if len(rounds) > 1:
-            raise ValueError(f"the inputs differ in {len(rounds)} rounds, but only one may change")
-        if not self.allows((first[rounds] - second[rounds]).ravel()):
-            raise ValueError(f"round {rounds[0]} changes too freely: only {_CHANGES[self.change]}")
+        most = "one round" if self.rounds == 1 else f"{self.rounds:,} rounds"
+        if len(rounds) > self.rounds:
+            raise ValueError(f"the inputs differ in {len(rounds)} rounds; only {most} may change")
+        for t in rounds:
+            if not self.allows(first[t] - second[t]):
+                raise ValueError(f"round {t} changes too freely: only {_CHANGES[self.change]}")
         if self.around is not None and (
             first.shape != self.around.shape
-            or len({*rounds, *differing_rounds(first, self.around)}) > 1
+            or len({*rounds, *differing_rounds(first, self.around)}) > self.rounds
         ):
-            raise ValueError("the inputs differ from the given loss matrix in more than one round")
+            raise ValueError(f"the inputs differ from the given loss matrix in more than {most}")
 
     def __str__(self) -> str:
         source, at_most = ("losses", "up to ") if self.around is None else ("the given losses", "")
+        change = _CHANGES[self.change]
+        if self.rounds > 1:
+            change = f"in each of up to {self.rounds:,} rounds, {_CHANGES_OF_EACH[self.change]}"
         return (
             f"{source} of {self.n_actions:,} actions over {at_most}{self.horizon:,} rounds; "
-            f"{_CHANGES[self.change]}"
+            f"{change}"
         )
 
     def allows(self, difference: Matrix) -> bool:
-        """Whether the changed round may differ by this much."""
+        """Whether a changed round may differ by this much."""
         if self.change == "entry":
             return bool(np.count_nonzero(difference) <= 1)
         return self.change == "round" or bool((difference >= 0).all() or (difference <= 0).all())
@@ -102,43 +117,5 @@ class LossSequences(Relation):
         return self.around is not None
 
     def words(self, first: Any, second: Any) -> Words:
-        first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
-        t = int(np.append(differing_rounds(first, second), 0)[0])
-        shared = "the given loss matrix" if self.around is not None else _background(first, t)
-        return (
-            (f"Round {t} differs", f"first  {vector_text(first[t])}"),
-            ("", f"second {vector_text(second[t])}"),
-            ("Both inputs", f"{len(first):,} round{'s' * (len(first) > 1)}; {shared}"),
-        )
-
-
-def differing_rounds(first: Matrix, second: Matrix) -> NDArray[np.intp]:
-    """The rounds in which two loss matrices differ."""
-    return np.flatnonzero((first != second).any(axis=1))
-
-
-def _background(losses: Matrix, changed: int) -> str:
-    """The unchanged rounds, as runs of equal rows."""
-    rounds = np.delete(np.arange(len(losses)), changed)
-    if not len(rounds):
-        return "no other losses"
-    rows, which, counts = np.unique(losses[rounds], axis=0, return_inverse=True, return_counts=True)
-    usual = int(counts.argmax()) if rows[0].any() else 0
-    runs = np.split(
-        np.arange(len(rounds)), np.flatnonzero((np.diff(which) != 0) | (np.diff(rounds) > 1)) + 1
-    )
-    runs = [run for run in runs if which[run[0]] != usual]
-    if len(runs) > _MAX_PHRASES:
-        return "the other rounds hold assorted losses, given in full in the witness"
-    phrases = [
-        (
-            f"rounds {rounds[run[0]]} to {rounds[run[-1]]} are"
-            if len(run) > 1
-            else f"round {rounds[run[0]]} is"
-        )
-        + f" {vector_text(rows[which[run[0]]])}"
-        for run in runs
-    ]
-    if np.ptp(rows[usual]) == 0:
-        return "; ".join([*phrases, f"all other losses are {rows[usual, 0]:g}"])
-    return "; ".join([*phrases, f"all other rounds are {vector_text(rows[usual])}"])
+        given = None if self.around is None else "the given loss matrix"
+        return round_words(first, second, "losses", given)

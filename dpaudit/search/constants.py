@@ -85,3 +85,12 @@ FEW_ROUNDS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
 SWEEP_EARLINESS, DRAW_EARLINESS, FAINT_LOSS = 0.8, 2.5, 0.01
 # So many recipes of the sweep come between two others. Backgrounds are drawn from these losses.
 SWEEP_TURNS, LOSS_LEVELS = 2, (0, 0, 0, 1, 1, 1, 0.5, 0.5, 0.1, 0.25, FAINT_LOSS)
+
+# An unbounded vector is tried within so many distances of 0, at so many levels, with these shifts.
+USUAL_STEPS, MOST_VECTOR_LEVELS, VECTOR_SHIFTS, VARIED_ENTRIES = 10, 200, (1, 2, 4, 8, 16), 6
+# Tables get some turns of moves on whole rows, before single columns are swept.
+OPENING_TURNS, FRAME_BREADTH, FRAME_VARIATIONS, FEW_ROWS = 10, 20, 128, (0, 1, 2, 4, 8, 16)
+# A dirty number lies so many widths outside its range; a dirty label, so many times their count.
+FAR_SPANS, FAR_LABELS = 1000, 100
+# Of equal pairs, that with fewer rows, or a change in fewer entries, wins.
+ROW_PENALTY, SPREAD_PENALTY = 0.05, 0.05

@@ -8,18 +8,20 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from dpaudit import LossSequences, Pairs, Records, Vectors
+import dpaudit
 from dpaudit.storage import values
 from dpaudit.subjects.forms import Batched, Factory
 from dpaudit.subjects.source import Source
 
-RELATIONS: dict[str, type] = {
-    "loss-sequences": LossSequences,
-    "vectors": Vectors,
-    "records": Records,
-    "pairs": Pairs,
+RELATIONS = {
+    "loss-sequences": "LossSequences",
+    "streams": "Streams",
+    "vectors": "Vectors",
+    "records": "Records",
+    "data-frames": "DataFrames",
+    "pairs": "Pairs",
 }
-"""The built-in relations, by the `kind` that names them in a table."""
+"""The built-in relations, by the `kind` of their table. Names, since one of them loads pandas."""
 _OUR_PACKAGES = ("dpaudit", "dtol")
 _RUNNERS = ("dpaudit", "_pytest", "pluggy")
 
@@ -37,12 +39,12 @@ def source_of(subject: Any, neighbours: Any, event: Any = None) -> Source:
 
 
 def relation_table(neighbours: Any) -> dict[str, Any] | None:
-    """A relation as a claim file's table, without any loss matrix: the witness holds its rows."""
-    kinds = {relation: kind for kind, relation in RELATIONS.items() if relation is not Pairs}
-    fields = _fields(neighbours)
+    """A relation as a claim file's table, without the user's data: the witness holds its rows."""
+    kinds = {name: kind for kind, name in RELATIONS.items() if kind != "pairs"}
+    name, fields = type(neighbours).__name__, _fields(neighbours)
     fields.pop("around", None)
-    if type(neighbours) in kinds and values.is_storable(fields):
-        return {"kind": kinds[type(neighbours)], **fields}
+    if name in kinds and type(neighbours) is getattr(dpaudit, name) and values.is_storable(fields):
+        return {"kind": kinds[name], **fields}
     if reference := _reference_to(neighbours):
         return {"kind": reference}
     built = _instance_source(neighbours)

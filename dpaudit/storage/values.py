@@ -4,6 +4,7 @@ What JSON has a form for stays as it is. Anything else becomes an object whose k
 """
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,11 @@ def _encode(value: Any) -> Any:
     if kind is np.ndarray and _is_storable_dtype(value.dtype):
         entries = _encode(value.ravel().tolist())
         return {"$array": entries, "dtype": str(value.dtype), "shape": list(value.shape)}
+    if "pandas" in sys.modules and kind is sys.modules["pandas"].DataFrame:
+        from dpaudit.storage.frames import frame_to_columns
+
+        if (columns := frame_to_columns(value)) is not None:
+            return {"$frame": _encode(columns)}
     raise UnstorableError(f"JSON cannot hold a value of type {kind.__name__}")
 
 
@@ -98,6 +104,10 @@ def _decode(data: Any) -> Any:
             return float(content)
         case "$complex":
             return complex(*content)
+        case "$frame":
+            from dpaudit.storage.frames import frame_from_columns
+
+            return frame_from_columns(content)
         case "$dict":
             return dict(content)
         case "$scalar":

@@ -14,7 +14,8 @@ from dpaudit.storage import values
 from dpaudit.storage.documents import document_text, read_document
 from dtol.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds frames to the values that an input may hold."""
 _MOST_ENTRIES_STORED_TWICE = 100_000
 
 

@@ -48,7 +48,7 @@ class WitnessFiles:
             # The violation is the news; a read-only checkout must not hide it.
             return f"The witness could not be stored in {file}: {error}"
         advice = (
-            "It contains your loss data: mind that before you commit it."
+            "It contains your data: mind that before you commit it."
             if result.holds_user_data
             else "Commit it, and later runs will try it first."
         )

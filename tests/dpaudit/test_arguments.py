@@ -78,7 +78,7 @@ def test_numbers_may_come_as_numpy_scalars_and_samples_as_a_whole_float():
         (lambda: dpaudit.LossSequences(2, 1, around=[[0, 2]]), r"\[0, 1\]"),
         (lambda: dpaudit.Vectors(0), "size must be at least 1"),
         (lambda: dpaudit.Vectors(10**9), "size .* limit"),
-        (lambda: dpaudit.Vectors(2, "l2"), "'l1', 'linf'"),
+        (lambda: dpaudit.Vectors(2, "l3"), "'l1', 'l2', 'linf'"),
         (lambda: dpaudit.Vectors(2, low=1, high=1), "low must be below high"),
         (lambda: dpaudit.Vectors(2, high=math.nan), "high"),
         (lambda: dpaudit.Records([], 3), "values must hold at least 1"),

@@ -3,84 +3,96 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 
 import numpy as np
 from numpy.random import Generator
 
-from dpaudit.neighbours.vectors import Vector, Vectors, distance
-from dpaudit.search.proposals.proposer import Proposer
+from dpaudit.neighbours.distances import Vector, drawn_within
+from dpaudit.neighbours.vectors import Vectors
+from dpaudit.search import constants as const
+from dpaudit.search.proposals.directions import directions, turned, unit
+from dpaudit.search.proposals.proposer import InputPath, Proposer, left_out
 
-_USUAL_SPAN = 10.0
 _FARTHEST = 2.0**52
+"""Beyond so many steps from 0, a float cannot take another."""
 
 
 @dataclass(frozen=True)
 class _Step:
-    """The entrywise lesser of two vectors, and the second less the first; bytes, to be hashable."""
+    """The entrywise lesser of two vectors, and the direction from the first to the second.
+
+    Both are kept as bytes, to be hashable.
+    """
 
     floor_bytes: bytes
-    step_bytes: bytes
+    direction_bytes: bytes
 
     @property
     def floor(self) -> Vector:
         return np.frombuffer(self.floor_bytes)
 
     @property
-    def step(self) -> Vector:
-        return np.frombuffer(self.step_bytes)
+    def direction(self) -> Vector:
+        return np.frombuffer(self.direction_bytes)
 
 
 class VectorProposer(Proposer[_Step]):
     def __init__(self, relation: Vectors) -> None:
-        self.size, self.norm = relation.size, relation.norm
+        self.size, self.norm, self.distance = relation.size, relation.norm, relation.distance
         self.low, self.high = relation.low, relation.high
 
     @cached_property
     def _range(self) -> tuple[float, float]:
         """The finite stretch in which pairs are proposed."""
-        low = self.low if math.isfinite(self.low) else min(self.high, 0) - _USUAL_SPAN
-        high = self.high if math.isfinite(self.high) else max(low, 0) + _USUAL_SPAN
-        # Beyond this a float cannot take a step of 1.
-        return (
-            (low, high)
-            if high < -_FARTHEST or low > _FARTHEST
-            else (max(low, -_FARTHEST), min(high, _FARTHEST))
-        )
+        span, farthest = const.USUAL_STEPS * self.distance, _FARTHEST * self.distance
+        low = self.low if math.isfinite(self.low) else min(self.high, 0) - span
+        high = self.high if math.isfinite(self.high) else max(low, 0) + span
+        if high < -farthest or low > farthest:
+            return low, high
+        return max(low, -farthest), min(high, farthest)
+
+    @property
+    def _span(self) -> float:
+        return self._range[1] - self._range[0]
+
+    @property
+    def _levels(self) -> int:
+        return int(min(self._span / self.distance, const.MOST_VECTOR_LEVELS))
 
     @property
     def breadth(self) -> int:
-        low, high = self._range
-        return 2 * self.size + int(min(high - low, 200))
+        return 2 * self.size + self._levels
 
-    def _recipe(self, floor: Vector | float, step: Vector) -> _Step:
-        low, high = self._range
-        step = step * min(1.0, high - low)
-        floor = np.maximum(np.minimum(floor, high - np.abs(step)), low)
-        return _Step((floor + 0.0).tobytes(), (step + 0.0).tobytes())
+    def _gaps(self, direction: Vector) -> Vector:
+        return np.minimum(np.abs(direction) * self.distance, self._span)
 
-    def _moved(self, recipe: _Step, floor: Vector | float, step: Vector | None = None) -> _Step:
+    def _recipe(self, floor: Vector | float, direction: Vector) -> _Step:
         low, high = self._range
-        return self._recipe(floor, recipe.step / min(1.0, high - low) if step is None else step)
+        floor = np.maximum(np.minimum(floor, high - self._gaps(direction)), low)
+        return _Step((floor + 0.0).tobytes(), (direction + 0.0).tobytes())
+
+    def _rounded(self, values: Vector) -> Vector:
+        """To a whole number of steps."""
+        return np.round(values / self.distance) * self.distance
 
     def build(self, recipe: _Step) -> tuple[Vector, Vector]:
-        floor, step = recipe.floor, recipe.step
-        top = np.minimum(floor + np.abs(step), self.high)
-        while distance(top, floor, self.norm) > 1:  # by rounding alone
-            top = np.nextafter(top, floor)
-        return np.where(step < 0, top, floor), np.where(step > 0, top, floor)
+        floor, direction = recipe.floor, recipe.direction
+        top = np.minimum(floor + self._gaps(direction), self.high)
+        top = drawn_within(top, floor, self.norm, self.distance)
+        return np.where(direction < 0, top, floor), np.where(direction > 0, top, floor)
 
     def recipes(self, rng: Generator) -> Iterator[_Step]:
         low, high = self._range
-        levels = np.unique(np.linspace(low, high, int(min(high - low, 200)) + 2).round())
+        levels = np.unique(self._rounded(np.linspace(low, high, self._levels + 2)))
         centre = float(np.clip(0.0, low, high))
-        floors = [centre, high, low, math.floor((low + high) / 2), *rng.permutation(levels)]
+        floors = [centre, high, low, levels[(len(levels) - 1) // 2], *rng.permutation(levels)]
         order = [0, *(1 + rng.permutation(self.size - 1))]
         for turn in count():
-            steps = self._steps(order[turn % self.size], rng)
+            steps = self._directions(order[turn % self.size], rng)
             yield self._recipe(centre, steps[0])
             yield self._recipe(floors[turn % len(floors)], steps[(turn + 1) % len(steps)])
             if turn < len(steps):
@@ -88,21 +100,15 @@ class VectorProposer(Proposer[_Step]):
             elif turn % 2:
                 yield self._recipe(self._random_floor(rng), steps[rng.integers(len(steps))])
 
-    def _steps(self, index: int, rng: Generator) -> list[Vector]:
-        """Changes that single out one entry, the strongest first; then changes to many."""
-        one = np.zeros(self.size)
-        one[index] = 1
-        if self.size == 1:
-            return [one]
-        if self.norm == "l1":
-            other = np.roll(one, int(rng.integers(1, self.size)))
-            even = np.full(self.size, 1 / self.size)
-            return [one, one, (one - other) / 2, one, (one + other) / 2, even, one]
-        position = np.arange(self.size)
-        halves = np.where(position < self.size // 2, 1.0, -1.0)
-        split = np.where(position <= min(index, self.size - 2), 1.0, -1.0)
-        signs = rng.choice([-1.0, 1.0], self.size)
-        return [2 * one - 1, np.ones(self.size), halves, one, split, signs, 1 - one]
+    def _directions(self, index: int, rng: Generator) -> list[Vector]:
+        found = directions(self.size, index, self.norm, rng)
+        # A long distance also pays for several entries that move by 1, or across the whole range.
+        for gap in {min(1.0, self._span), self._span} if self.norm != "linf" else ():
+            entries = min(self.distance / gap, self.size) ** (2 if self.norm == "l2" else 1)
+            if entries > 1 and self.size > 1:
+                moved = np.roll(np.arange(self.size) < math.ceil(entries), index)
+                found.insert(1, unit(moved.astype(float), self.norm))
+        return found
 
     def _random_floor(self, rng: Generator) -> Vector:
         low, high = self._range
@@ -112,32 +118,61 @@ class VectorProposer(Proposer[_Step]):
             case 1:
                 return rng.uniform(low, high, self.size)
             case 2:
-                return np.round(rng.uniform(low, high) + rng.integers(-1, 2, self.size))
-        return np.round(rng.uniform(low, high, self.size))
+                nudges = self.distance * rng.integers(-1, 2, self.size)
+                return self._rounded(rng.uniform(low, high) + nudges)
+        return self._rounded(rng.uniform(low, high, self.size))
+
+    def untouched(self, recipes: Collection[_Step]) -> str:
+        moved = np.zeros(self.size, dtype=bool)
+        for recipe in recipes:
+            moved |= recipe.direction != 0
+        return left_out(int(moved.sum()), self.size, "entries")
+
+    def paths(self, rng: Generator) -> Iterator[InputPath]:
+        """Straight across the range: with all entries, then in the usual directions."""
+        low, high = self._range
+        yield self._path(low, unit(np.ones(self.size), self.norm))
+        for turn in count():
+            shapes = self._directions(int(rng.integers(self.size)), rng)
+            others = self._random_floor(rng) if turn % 3 == 2 else np.clip(0.0, low, high)
+            yield self._path(others, shapes[turn % len(shapes)])
+
+    def _path(self, others: Vector | float, direction: Vector) -> InputPath:
+        """The entries that move start at an end of the range. The `others` stay as they are."""
+        low, high = self._range
+        gaps = self._gaps(direction)
+        start = np.select([direction > 0, direction < 0], [low, high - gaps], others)
+        length = int(min(self._span / gaps.max(), _FARTHEST))
+        return InputPath(length, partial(self._step, start, direction))
+
+    def _step(self, start: Vector, direction: Vector, done: int) -> _Step:
+        return self._recipe(start + done * np.sign(direction) * self._gaps(direction), direction)
 
     def variations(self, recipe: _Step, watched: Sequence[int], rng: Generator) -> Iterator[_Step]:
-        floor, step = recipe.floor, recipe.step
-        low, high = self._range
-        groups = [mask for mask in (step > 0, step < 0, step == 0) if 0 < mask.sum() < self.size]
-        for shift in (1, 2, 4, 8, 16, high - low):
+        floor, direction = recipe.floor, recipe.direction
+        masks = (direction > 0, direction < 0, direction == 0)
+        groups = [mask for mask in masks if 0 < mask.sum() < self.size]
+        for shift in (*(self.distance * steps for steps in const.VECTOR_SHIFTS), self._span):
             for group in [*groups, np.ones(self.size, dtype=bool)]:
-                yield self._moved(recipe, floor + shift * group)
-                yield self._moved(recipe, floor - shift * group)
-            for index in rng.permutation(self.size)[:6]:
+                yield self._recipe(floor + shift * group, direction)
+                yield self._recipe(floor - shift * group, direction)
+            for index in rng.permutation(self.size)[: const.VARIED_ENTRIES]:
+                for other in turned(direction, index, self.norm, rng):
+                    yield self._recipe(floor, other)
                 entry = np.arange(self.size) == index
-                if self.norm == "linf":
-                    turned = np.where(entry, -1 if step[index] > 0 else 1, np.sign(step))
-                    yield self._moved(recipe, floor, turned)
-                else:
-                    yield self._moved(recipe, floor, entry.astype(float))
-                yield self._moved(recipe, floor + shift * rng.choice([-1, 1]) * entry)
+                yield self._recipe(floor + shift * rng.choice([-1, 1]) * entry, direction)
 
     def simplifications(
         self, recipe: _Step, watched: Sequence[int]
     ) -> Iterator[tuple[Hashable, _Step]]:
-        yield "zero", self._moved(recipe, 0.0)
-        yield "zero where unchanged", self._moved(recipe, recipe.floor * (recipe.step != 0))
-        yield "whole", self._moved(recipe, recipe.floor.round())
+        floor, direction = recipe.floor, recipe.direction
+        yield "zero", self._recipe(0.0, direction)
+        if self.norm == "l2":
+            largest = np.arange(self.size) == np.abs(direction).argmax()
+            yield "one entry", self._recipe(floor, np.sign(direction) * largest)
+            yield "even", self._recipe(floor, unit(np.sign(direction), self.norm))
+        yield "zero where unchanged", self._recipe(floor * (direction != 0), direction)
+        yield "whole", self._recipe(floor.round(), direction)
 
     def focus(self, recipe: _Step) -> Sequence[int]:
-        return list(map(int, recipe.step.nonzero()[0][:8]))
+        return list(map(int, recipe.direction.nonzero()[0][:8]))

@@ -62,12 +62,19 @@ def test_the_first_format_still_opens():
     assert not witness.event([0, 0, 0, 1])
 
 
+def test_the_second_format_holds_frames():
+    witness = load_witness(Path(__file__).with_name("witness-v2.json"), None)
+    assert witness.first.age.isna().tolist() == [False, True]
+    assert witness.second.age.tolist() == [30]
+    assert witness.second.city.cat.categories.tolist() == ["Oslo", "Rome"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "not JSON"),
         ("[1]", "no valid format_version"),
-        ('{"format_version": 2}', "newer"),
+        ('{"format_version": 3}', "newer"),
         ('{"format_version": 1}', "malformed"),
         ('{"format_version": 1, "witness": 3}', "malformed"),
     ],
