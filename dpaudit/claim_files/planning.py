@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dpaudit.claim_files.changes import code_files, fingerprint
 from dpaudit.claim_files.relations import build_relation, data_files
 from dpaudit.claim_files.schema import (
     AUDIT_KEYS,
@@ -16,12 +16,16 @@ from dpaudit.claim_files.schema import (
     sweep_hint,
     sweep_points,
 )
-from dpaudit.report.schema import ClaimRecord
+from dpaudit.errors import SubjectError
+from dpaudit.report.schema import ClaimRecord, versions
 from dpaudit.running.plan import Plan
+from dpaudit.storage.provenance import code_files, file_digest
 from dpaudit.storage.values import to_json
 from dpaudit.subjects.loading import SettingError, load_subject, name_subject
 from dpaudit.subjects.source import Source
 from dtol.references import load_reference, rebased
+
+Builder = Callable[[Source, float], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,24 +46,32 @@ class PlannedAudit:
         return stated | {"alpha": self.alpha, "rng": self.claim.seed}
 
 
-def plan_audits(paths: Sequence[Path]) -> list[PlannedAudit]:
-    """The audits of all claim files in `paths`. One ValueError lists the fault of each bad file."""
+class ClaimFileError(ValueError):
+    """Some claim files are bad. The message has a line on each."""
+
+    def __init__(self, faults: dict[Path, str]) -> None:
+        super().__init__("\n".join(faults.values()))
+        self.faults = faults
+
+
+def plan_audits(paths: Sequence[Path], try_building: Builder | None = None) -> list[PlannedAudit]:
+    """The audits of all claim files in `paths`. `try_building` sees their code before we do."""
     planned: list[PlannedAudit] = []
     owners: dict[str, Path] = {}
-    faults = []
+    faults = {}
     for path, default_name in _claim_files(paths):
         try:
-            audits = _plan_file(path, default_name)
+            audits = _plan_file(path, default_name, try_building)
         except (ValueError, OSError) as error:
-            faults.append(str(error))
+            faults[path] = str(error)
             continue
         names = [audits[0].record.name, *(audit.name for audit in audits)]
         if taken := next((name for name in names if name in owners), None):
-            faults.append(f"{path}: name: {taken!r} is also the name of {owners[taken]}")
+            faults[path] = f"{path}: name: {taken!r} is also the name of {owners[taken]}"
         owners |= dict.fromkeys(names, path)
         planned += audits
     if faults:
-        raise ValueError("\n".join(faults))
+        raise ClaimFileError(faults)
     return planned
 
 
@@ -71,6 +83,21 @@ def load_event(reference: str | None) -> Any:
     if not (callable(event) or isinstance(event, set | frozenset | list | tuple)):
         raise ValueError(f"{reference} is neither a predicate nor a set of outputs")
     return event
+
+
+def build_user_code(source: Source, epsilon: float, folder: Path) -> None:
+    """Import and build what `source` names, only to see whether that ends.
+
+    An error is passed over: the audit builds the same again, and explains it.
+    """
+    with contextlib.suppress(Exception):
+        for reference in source.references:
+            load_reference(reference, folder)
+        os.chdir(folder)
+        if source.neighbours and source.neighbours.get("kind") in source.references:
+            build_relation(source.neighbours)
+        named = name_subject(str(source.subject), source.settings, epsilon)
+        load_subject(dataclasses.replace(named, batched=source.batched), epsilon)
 
 
 def _claim_files(paths: Sequence[Path]) -> list[tuple[Path, str]]:
@@ -99,19 +126,26 @@ def _files_below(folder: Path) -> list[Path]:
     return sorted(files, key=lambda path: path.with_suffix(""))
 
 
-def _plan_file(path: Path, default_name: str) -> list[PlannedAudit]:
+def _plan_file(path: Path, default_name: str, try_building: Builder | None) -> list[PlannedAudit]:
     text = path.read_bytes()
     data = parse_claim_file(path, text)
     audits = []
     with _blamed_on(str(path)):
         points = sweep_points(data)
-        sources = [_checked_source(claim, point, path.parent) for point, claim in points]
-        digest = fingerprint(text, set().union(*map(_files_behind, sources)))
+        sources = [_source(claim, path.parent) for _, claim in points]
+        if try_building:
+            try_building(sources[0], points[0][1].epsilon)
+        sources = [
+            _checked(source, claim, point)
+            for source, (point, claim) in zip(sources, points, strict=True)
+        ]
+        digest = _fingerprint(text, set().union(*map(_files_behind, sources)))
     for (point, claim), source in zip(points, sources, strict=True):
         record = ClaimRecord(
             name=claim.name or default_name,
             file=path.as_posix(),
             description=claim.description,
+            conclusion=claim.conclusion,
             expect=claim.expect,
             family_alpha=claim.alpha,
             point={key: to_json(value) for key, value in point.items()},
@@ -123,12 +157,29 @@ def _plan_file(path: Path, default_name: str) -> list[PlannedAudit]:
     return audits
 
 
-def _checked_source(claim: ClaimFile, point: dict[str, Any], folder: Path) -> Source:
+def _source(claim: ClaimFile, folder: Path) -> Source:
+    """The claim's references, as seen from the working directory."""
+    table = dict(claim.neighbours)
+    if isinstance(table.get("kind"), str):
+        table["kind"] = rebased(table["kind"], folder)
+    for key, path in data_files(table).items():
+        table[key] = os.path.join(folder, os.path.expanduser(path))
+    with _blamed_on("event"):
+        event = None if claim.event is None else rebased(claim.event, folder)
+    with _blamed_on("subject"):
+        return Source(rebased(claim.subject, folder), claim.set, neighbours=table, event=event)
+
+
+def _checked(source: Source, claim: ClaimFile, point: dict[str, Any]) -> Source:
     """Build all that the audit will need, and keep only the references."""
     Plan.checked(claim.alpha, claim.samples)
+    # Each step may import code that changes the working directory.
+    staying = contextlib.chdir(os.curdir)
     try:
-        source = name_subject(rebased(claim.subject, folder), claim.set, claim.epsilon)
-        load_subject(source, claim.epsilon)
+        with staying:
+            named = name_subject(str(source.subject), source.settings, claim.epsilon)
+        with staying:
+            load_subject(named, claim.epsilon)
     except SettingError as error:
         swept = next((key for key in point if key in claim.set and repr(key) in str(error)), None)
         if swept is None:
@@ -137,23 +188,22 @@ def _checked_source(claim: ClaimFile, point: dict[str, Any], folder: Path) -> So
         raise ValueError(f"sweep.{swept}: {error}{hint}") from None
     except ValueError as error:
         raise ValueError(f"subject: {error}") from None
-    table = dict(claim.neighbours)
-    if isinstance(table.get("kind"), str):
-        table["kind"] = rebased(table["kind"], folder)
-    for key, path in data_files(table).items():
-        table[key] = os.path.join(folder, os.path.expanduser(path))
-    build_relation(table)
-    with _blamed_on("event"):
-        event = None if claim.event is None else rebased(claim.event, folder)
-        load_event(event)
-    return dataclasses.replace(source, neighbours=table, event=event)
+    with staying:
+        build_relation(source.neighbours or {})
+    with staying, _blamed_on("event"):
+        load_event(source.event)
+    return dataclasses.replace(source, subject=named.subject, settings=named.settings)
+
+
+def _fingerprint(text: bytes, files: set[Path]) -> str:
+    """A digest of all that a claim's result depends on, so that a resumed run sees a change."""
+    digests = sorted(map(file_digest, files))
+    return hashlib.sha256(repr((text, digests, versions())).encode()).hexdigest()
 
 
 def _files_behind(source: Source) -> set[Path]:
     table = source.neighbours or {}
-    kind = table.get("kind", "")
-    references = [source.subject, source.event, kind if ":" in kind else None]
-    files = set().union(*(code_files(reference) for reference in references if reference))
+    files = set().union(*map(code_files, {str(source.subject), *source.references}))
     return files | set(filter(Path.is_file, map(Path, data_files(table).values())))
 
 
@@ -161,5 +211,5 @@ def _files_behind(source: Source) -> set[Path]:
 def _blamed_on(place: str) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (ValueError, SubjectError) as error:
         raise ValueError(f"{place}: {error}") from None

@@ -15,7 +15,8 @@ from dpaudit.storage.documents import check_version
 from dpaudit.storage.values import is_storable
 from dtol.spelling import suggestion
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 only added keys, so a file of version 1 is read as it is."""
 MOST_POINTS = 1000
 _CLAIMED = ("epsilon", "delta")
 AUDIT_KEYS = {*_CLAIMED, "samples", "stop_early", "float_bits"}
@@ -38,6 +39,7 @@ class ClaimFile(TomlTable):
     format_version: Annotated[int, Field(ge=1)] = FORMAT_VERSION
     name: Annotated[str, Field(min_length=1)] | None = None
     description: str = ""
+    conclusion: str = ""
     subject: str
     epsilon: Annotated[float, Field(ge=0)]
     delta: Annotated[float, Field(ge=0, lt=1)] = 0.0

@@ -21,6 +21,7 @@ from dpaudit.cli.options import (
     literal_settings,
     relation_options,
 )
+from dpaudit.subjects.source import Source
 from dtol.cli.conventions import Version, note
 
 app = typer.Typer(
@@ -76,7 +77,8 @@ def _check(
     out: Out = None,
 ) -> int:
     """Audit one subject against one claim."""
-    from dpaudit.cli.check import OutputOptions, check
+    from dpaudit.cli.check import check
+    from dpaudit.cli.output import OutputOptions
     from dpaudit.cli.workers import WorkerOptions
 
     shorthands = {"n_actions": actions, "horizon": horizon, "losses": losses, "change": change}
@@ -84,10 +86,7 @@ def _check(
     if not neighbours and "losses" not in table and not {"n_actions", "horizon"} <= set(table):
         raise ValueError("give --actions and --horizon, or --losses, or --neighbours")
     return check(
-        subject,
-        literal_settings(settings),
-        table,
-        event,
+        Source(subject, literal_settings(settings), neighbours=table, event=event),
         WorkerOptions(workers, scheduler, timeout),
         OutputOptions(as_json, out),
         epsilon=epsilon,
@@ -145,10 +144,9 @@ def _replay(
 
     This imports and runs the code that the report names.
     """
-    from dpaudit.cli.check import OutputOptions
+    from dpaudit.cli.output import OutputOptions
     from dpaudit.cli.replay import replay
     from dpaudit.cli.workers import WorkerOptions
-    from dpaudit.subjects.source import Source
 
     table = relation_options(neighbours, relation_keys, {})
     return replay(

@@ -1,86 +1,61 @@
 """`dpaudit check`: one audit, printed and perhaps kept."""
 
+import contextlib
 import dataclasses
-import tempfile
+import os
 from pathlib import Path
 from typing import Any
 
-import typer
-
 import dpaudit
-from dpaudit import report
 from dpaudit.claim_files.planning import load_event
 from dpaudit.claim_files.relations import build_relation
-from dpaudit.cli.terminal import progress_bar, show, stdout_kept_clean
+from dpaudit.cli.output import OutputOptions
 from dpaudit.cli.workers import WorkerOptions
-from dpaudit.report.names import replay_line
-from dpaudit.report.schema import report_of
 from dpaudit.results import AuditResult
 from dpaudit.storage.describing import relation_table
+from dpaudit.storage.provenance import code_files, provenance_of
+from dpaudit.subjects.forms import Factory
 from dpaudit.subjects.loading import load_subject, name_subject
 from dpaudit.subjects.source import Source
-from dtol.cli.conventions import note
+from dtol.cli.conventions import note, running_user_code
+
+_PART_OF_THE_CLAIM = ("epsilon", "delta", "float_bits")
 
 
-@dataclasses.dataclass(frozen=True)
-class OutputOptions:
-    """How the user wants the result."""
-
-    as_json: bool
-    folder: Path | None
-
-    def prepare(self) -> None:
-        """Fail now, not after the audit, if the folder cannot take a report."""
-        if self.folder is not None:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.folder).close()
-
-    def deliver(self, result: AuditResult, name: str, source: Source) -> int:
-        """Keep and print the result, and return its exit status."""
-        replay = None
-        try:
-            if self.folder is not None:
-                replay = replay_line(report.write_report(result, self.folder, name, source=source))
-                report.write_index(self.folder)
-        finally:  # A full disk must not lose the result as well.
-            if self.as_json:
-                typer.echo(report_of(result, name, source=source).text(), nl=False)
-            else:
-                show(report.summary_text(result, replay=replay))
-        return int(result.violated)
-
-
-def check(
-    reference: str,
-    settings: dict[str, Any],
-    neighbours: dict[str, Any],
-    event: str | None,
-    where: WorkerOptions,
-    output: OutputOptions,
-    **keywords: Any,
-) -> int:
+def check(asked: Source, where: WorkerOptions, output: OutputOptions, **keywords: Any) -> int:
     """Audit one subject. `keywords` go to `audit`."""
-    with stdout_kept_clean(), where.connected() as where:
-        source = name_subject(reference, settings, keywords["epsilon"])
-        source = dataclasses.replace(source, neighbours=neighbours, event=event)
-        output.prepare()
-        result, source = audit_source(source, None, where, **keywords)
-    return output.deliver(result, result.subject, source)
+    claim = [keywords[key] for key in _PART_OF_THE_CLAIM]
+    with output.answering(asked, claim) as output, running_user_code(), where.connected() as where:
+        where.try_building(asked, keywords["epsilon"])
+        result, records = audit_source(asked, None, where, **keywords)
+    return output.deliver(result, result.subject, **records)
 
 
 def audit_source(
-    source: Source,
-    title: str | None,
-    where: WorkerOptions,
-    **keywords: Any,
-) -> tuple[AuditResult, Source]:
-    """Audit what `source` names, and return with the result the source that a replay needs."""
-    neighbours = build_relation(source.neighbours or {}, note)
-    event = load_event(source.event)
-    subject = load_subject(source, keywords["epsilon"])
-    keywords |= where.keywords(subject, neighbours, keywords["samples"])
-    with progress_bar(title or str(subject.name)) as progress:
-        result = dpaudit.audit(subject, neighbours, event=event, progress=progress, **keywords)
+    source: Source, title: str | None, where: WorkerOptions, **keywords: Any
+) -> tuple[AuditResult, dict[str, Any]]:
+    """Audit what `source` names, and return with the result what its report records."""
+    home = Path.cwd()
+    source, subject = load_named(source, keywords["epsilon"], home)
+    with contextlib.chdir(home):
+        provenance = provenance_of(code_files(str(source.subject)))
+        neighbours = build_relation(source.neighbours or {}, note)
+        os.chdir(home)
+        event = load_event(source.event)
+    title = title or str(subject.name)
+    with where.keywords(title, subject, neighbours, keywords["samples"], None) as placed:
+        result = dpaudit.audit(subject, neighbours, event=event, **keywords, **placed)
     if ":" not in (source.neighbours or {}).get("kind", ""):
         source = dataclasses.replace(source, neighbours=relation_table(neighbours))
-    return result, source
+    return result, {"source": source, "provenance": provenance}
+
+
+def load_named(source: Source, epsilon: float, home: Path) -> tuple[Source, Factory]:
+    """The source with the settings that the claim implies, and its subject.
+
+    A script may change the working directory as it is imported, and then rely on that. So it
+    stays changed, and the command's own paths are read from `home`.
+    """
+    named = name_subject(str(source.subject), source.settings, epsilon)
+    source = dataclasses.replace(source, subject=named.subject, settings=named.settings)
+    return source, load_subject(source, epsilon, home)

@@ -1,6 +1,8 @@
 """`dpaudit replay`: a report's pair and event, on fresh runs of today's code."""
 
+import contextlib
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +10,17 @@ import dpaudit
 from dpaudit.auditing import retest
 from dpaudit.claim_files.planning import load_event
 from dpaudit.claim_files.relations import build_relation
-from dpaudit.cli.check import OutputOptions
-from dpaudit.cli.terminal import progress_bar, stdout_kept_clean
+from dpaudit.cli.check import load_named
+from dpaudit.cli.output import OutputOptions
 from dpaudit.cli.workers import WorkerOptions
 from dpaudit.report.schema import Report, read_report
 from dpaudit.report.wording import assignments
 from dpaudit.results import Witness
+from dpaudit.storage.provenance import code_files, provenance_of
 from dpaudit.storage.witnesses import is_by_place, witness_from_json
-from dpaudit.subjects.loading import load_subject, name_subject
+from dpaudit.subjects.loading import load_subject
 from dpaudit.subjects.source import Source
-from dtol.cli.conventions import note
+from dtol.cli.conventions import note, running_user_code
 from dtol.escaping import printable
 from dtol.references import is_file, rebased, split_reference
 
@@ -37,21 +40,30 @@ def replay(
     samples = report.samples * (_MARGIN_AFTER_EARLY_STOP if report.stopped_early else 1)
     keywords = {**vars(report.promised), "alpha": report.alpha, "samples": samples}
     keywords |= {key: value for key, value in given.items() if value is not None}
-    with stdout_kept_clean(), where.connected() as where:
-        source = _source(report, path, overrides, keywords["epsilon"])
-        neighbours, witness = _witness(report, path, source)
-        subject = load_subject(source, keywords["epsilon"])
-        output.prepare()
-        keywords |= where.keywords(subject, neighbours, keywords["samples"])
-        with progress_bar(report.name) as progress:
-            result = retest(subject, neighbours, witness, progress=progress, **keywords)
+    epsilon, home = keywords["epsilon"], Path.cwd()
+    source = _source(report, path, overrides)
+    question = source, epsilon, report.witness
+    with output.answering(*question) as output, running_user_code(), where.connected() as where:
+        where.try_building(source, epsilon)
+        # The report's settings are complete. Another subject may still want the claim's epsilon.
+        if overrides.subject:
+            source, subject = load_named(source, epsilon, home)
+        else:
+            subject = load_subject(source, epsilon)
+        with contextlib.chdir(home):
+            provenance = provenance_of(code_files(str(source.subject)))
+            neighbours, witness = _witness(report, path, source)
+        if provenance and report.provenance and provenance.sha256 != report.provenance.sha256:
+            note("The subject's source is not the one that the report was made with.")
+        with where.keywords(report.name, subject, neighbours, keywords["samples"], None) as placed:
+            result = retest(subject, neighbours, witness, **keywords, **placed)
     result = dataclasses.replace(
         result, holds_user_data=report.holds_user_data, float_bits=report.float_bits
     )
-    return output.deliver(result, f"{report.name}-replay", source)
+    return output.deliver(result, f"{report.name}-replay", source=source, provenance=provenance)
 
 
-def _source(report: Report, path: Path, overrides: Source, epsilon: float) -> Source:
+def _source(report: Report, path: Path, overrides: Source) -> Source:
     """What the replay will import, which is said before any of it is."""
     stored = _stored_source(report, path)
     source = Source(
@@ -71,10 +83,7 @@ def _source(report: Report, path: Path, overrides: Source, epsilon: float) -> So
     for part, reference in [("neighbours", _kind(source)), ("event", source.event or "")]:
         if ":" in reference:
             note(printable(f"Importing the {part} {reference} (--{part} overrides it)"))
-    if overrides.subject is None:
-        return source
-    named = name_subject(overrides.subject, overrides.settings, epsilon)
-    return dataclasses.replace(source, subject=named.subject, settings=named.settings)
+    return source
 
 
 def _stored_source(report: Report, path: Path) -> Source:
@@ -112,7 +121,8 @@ def _witness(report: Report, path: Path, source: Source) -> tuple[Any, Witness]:
             f"{path} holds its inputs only by their place among the audit's pairs; "
             "name those with --neighbours module:name or --neighbours file.py:name"
         )
-    neighbours = None if source.neighbours is None else build_relation(source.neighbours)
+    with contextlib.chdir(os.curdir):
+        neighbours = None if source.neighbours is None else build_relation(source.neighbours)
     try:
         witness = witness_from_json(stored, neighbours, load_event(source.event))
     except ValueError as error:

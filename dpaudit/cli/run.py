@@ -7,29 +7,43 @@ from pathlib import Path
 
 import typer
 
-from dpaudit.claim_files.planning import PlannedAudit, plan_audits
+from dpaudit.claim_files.planning import ClaimFileError, PlannedAudit, plan_audits
 from dpaudit.cli.check import audit_source
-from dpaudit.cli.terminal import show, stdout_kept_clean
+from dpaudit.cli.terminal import show
 from dpaudit.cli.workers import WorkerOptions
 from dpaudit.report import wording
-from dpaudit.report.files import INDEX, read_listed, save_report, without_inputs, write_overviews
+from dpaudit.report.files import (
+    INDEX,
+    outcomes_in,
+    read_listed,
+    save_report,
+    withdraw,
+    without_inputs,
+    write_overviews,
+)
 from dpaudit.report.names import file_stem, replay_line
-from dpaudit.report.outcomes import Outcome, explained, tally
+from dpaudit.report.outcomes import Outcome, conclusions, explained, tally
+from dpaudit.report.schema import Report
 from dpaudit.report.summary import replay_row
-from dtol.cli.conventions import NO_RESULT, note
+from dtol.cli.conventions import NO_RESULT, note, running_user_code
 from dtol.escaping import printable
 from dtol.parallel import keep_workers
 
 
 def run(paths: list[Path], folder: Path, resume: bool, where: WorkerOptions) -> int:
     """Write a report on each claim, then the folder's overviews, and return the exit status."""
-    with stdout_kept_clean():
-        audits = plan_audits(paths)
+    try:
+        with running_user_code():
+            audits = plan_audits(paths, where.try_building)
+    except ClaimFileError as error:
+        with contextlib.suppress(OSError):
+            _withdraw_claims(folder, error.faults)
+        raise
     width = max(len(audit.name) for audit in audits)
     outcomes = [_so_far(audit, folder, resume) for audit in audits]
+    # Should this run be killed, no earlier run's overview may stay behind and speak for it.
+    write_overviews(folder, [replace(outcome, report=None) for outcome in outcomes])
     with where.connected() as where, keep_workers():
-        # Should this run be killed, no earlier run's overview may stay behind and speak for it.
-        write_overviews(folder, [replace(outcome, report=None) for outcome in outcomes])
         try:
             for index, audit in enumerate(audits):
                 kept = outcomes[index].report is not None
@@ -42,7 +56,8 @@ def run(paths: list[Path], folder: Path, resume: bool, where: WorkerOptions) -> 
                 note("Finished reports are kept; add --resume to run only the rest.")
             raise
     write_overviews(folder, outcomes)
-    typer.echo(f"\n{tally(outcomes)}\nReport: {printable(str(folder / INDEX))}")
+    closing = ["", *conclusions(outcomes), tally(outcomes), f"Report: {folder / INDEX}"]
+    typer.echo("\n".join(map(printable, closing)))
     if any(outcome.report is None for outcome in outcomes):
         return NO_RESULT
     return int(any(outcome.unexpected for outcome in outcomes))
@@ -58,16 +73,41 @@ def _so_far(audit: PlannedAudit, folder: Path, resume: bool) -> Outcome:
 
 def _attempt(audit: PlannedAudit, folder: Path, where: WorkerOptions) -> Outcome:
     start, outcome = time.perf_counter(), _so_far(audit, folder, resume=False)
+    result = None
     try:
-        with stdout_kept_clean():
-            result, source = audit_source(audit.source, audit.name, where, **audit.keywords)
-        report = save_report(result, folder, audit.name, source=source, claim=audit.record)
+        earlier = read_listed(folder / f"{outcome.stem}.json")
+        if earlier and _claim_file(earlier, folder) != Path(audit.record.file).resolve():
+            withdraw(folder, outcome.stem, keep=True)  # It only shares this claim's name.
+        with running_user_code():
+            result, records = audit_source(audit.source, audit.name, where, **audit.keywords)
+        report = save_report(result, folder, audit.name, claim=audit.record, **records)
         outcome = replace(outcome, report=without_inputs(report))
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # A subject may call sys.exit, and a Rust library may panic.
         outcome = replace(outcome, problem=explained(error))
+        if result is None:
+            withdraw(folder, outcome.stem)
     return replace(outcome, seconds=time.perf_counter() - start)
+
+
+def _withdraw_claims(folder: Path, faults: dict[Path, str]) -> None:
+    """Nothing was run, so what an earlier run left must not speak for the bad claim files."""
+    if not (folder / INDEX).is_file():
+        return
+    bad = {path.resolve() for path in faults}
+    for outcome in outcomes_in(folder):
+        if outcome.report and _claim_file(outcome.report, folder) in bad:
+            withdraw(folder, outcome.stem)
+    write_overviews(
+        folder, [Outcome(path.as_posix(), "", None, problem=why) for path, why in faults.items()]
+    )
+
+
+def _claim_file(report: Report, folder: Path) -> Path | None:
+    if report.claim is None or report.source is None:
+        return None
+    return (folder / report.source.folder / report.claim.file).resolve()
 
 
 def _announce(outcome: Outcome, folder: Path, width: int, kept: bool) -> None:

@@ -1,7 +1,6 @@
 """What the commands show, and on which stream."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable, Iterator
 
@@ -22,36 +21,17 @@ def show(text: str) -> None:
 
 
 @contextlib.contextmanager
-def stdout_kept_clean() -> Iterator[None]:
-    """Send what a subject prints to standard error, also from C code and from workers."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
+def progress_bar(
+    title: str, seconds: float | None, limit: float | None
+) -> Iterator[Callable[[int, int], None] | None]:
+    """A callback for `audit` that draws a bar, or None if no one is watching.
 
-
-@contextlib.contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None] | None]:
-    """A callback for `audit` that draws a bar, or None if no one is watching."""
+    `seconds` is the time that all the runs are expected to take, and `limit` the most allowed.
+    """
     if not sys.stderr.isatty():
         yield None
         return
-    from rich import console, progress
+    from dpaudit.cli.progress import AuditProgress
 
-    with progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TextColumn("{task.completed:,} runs"),
-        progress.TimeElapsedColumn(),
-        console=console.Console(stderr=True),
-        transient=True,
-        refresh_per_second=4,
-    ) as bar:
-        task = bar.add_task(printable(title), total=None)
-        yield lambda done, cap: bar.update(task, completed=done, total=cap)
+    with AuditProgress(printable(title), seconds, limit) as bar:
+        yield bar.record

@@ -1,22 +1,30 @@
 """Where a command's audits run: here, on local workers, or on a Dask cluster."""
 
 import contextlib
-from collections.abc import Iterator
+import operator
+import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from dpaudit.neighbours.custom import relation_of
-from dpaudit.online.mechanisms import mechanism_of
-from dpaudit.subjects.forms import Factory
-from dpaudit.subjects.functions import Failures
+from dpaudit.claim_files.planning import build_user_code
+from dpaudit.cli.terminal import progress_bar
+from dpaudit.cli.timing import seconds_per_run
+from dpaudit.errors import SubjectError
+from dpaudit.report.wording import duration
+from dpaudit.subjects.forms import Factory, built
+from dpaudit.subjects.source import Source
 from dtol import parallel
+from dtol.cli.conventions import note
+from dtol.escaping import printable
 
-# Rough costs in seconds. They only choose between one process and many, which give one result.
-_WORTH_WORKERS, _CALL, _BATCHED_RUN = 3.0, 5e-6, 3e-7
+_WORTH_WORKERS = 3.0
+"""Seconds of runs in one process. A shorter job would end before its workers had started."""
+_WORTH_A_NOTE = 60.0
+_NO_LIMIT = sys.float_info.max
 
 
 @dataclass(frozen=True)
@@ -43,20 +51,60 @@ class WorkerOptions:
         with parallel.dask_executor(self.scheduler) as executor:
             yield replace(self, executor=executor)
 
-    def keywords(self, subject: Factory, neighbours: Any, samples: float) -> dict[str, Any]:
-        """The keywords of `audit` that say where it runs. They do not change its result."""
-        workers = self.workers or (
-            1 if self.executor else default_workers(subject, neighbours, samples)
-        )
-        return {"workers": workers, "executor": self.executor, "timeout": self.timeout}
+    def try_building(self, source: Source, epsilon: float) -> None:
+        """Under --timeout, import and build the user's code first where a hang can be ended."""
+        if self.timeout is None or not source.references:
+            return
+        try:
+            _in_a_worker(partial(build_user_code, source, epsilon, Path.cwd()), bool, self.timeout)
+        except parallel.LoadingError as error:
+            names = ", ".join(source.references)
+            raise SubjectError(f"{names} could not be built: {error}") from None
+
+    @contextlib.contextmanager
+    def keywords(
+        self, title: str, subject: Factory, neighbours: Any, samples: float, limit: float | None
+    ) -> Iterator[dict[str, Any]]:
+        """The keywords of `audit` that say where it runs, and how it shows its progress."""
+        per_run = self._time(subject, neighbours, samples)
+        alone = samples * (per_run or 0)
+        workers = self.workers or 1
+        if self.workers is None and min(alone, limit or alone) > _WORTH_WORKERS:
+            workers = parallel.available_cores()
+        expected = alone / min(workers, parallel.available_cores() if workers > 1 else 1)
+        if per_run and limit is None and expected > _WORTH_A_NOTE:
+            note(
+                f"{printable(title)}: one run takes about {duration(per_run)}, so {samples:,.0f} "
+                f"take about {duration(expected)}. To bound that, give --seconds or --samples."
+            )
+        with progress_bar(title, expected or None, limit) as progress:
+            yield {
+                "workers": workers,
+                "executor": self.executor,
+                "timeout": self.timeout,
+                "progress": progress,
+            }
+
+    def _time(self, subject: Factory, neighbours: Any, samples: float) -> float | None:
+        """None on a cluster, or if the subject fails: the audit will then say why."""
+        if self.executor is not None:
+            return None
+        measure = partial(seconds_per_run, neighbours=neighbours, samples=samples)
+        with contextlib.suppress(Exception):
+            # These options promise that a subject which hangs or crashes does so elsewhere.
+            if self.timeout is not None or (self.workers or 1) > 1:
+                return float(_in_a_worker(partial(built, subject), measure, self.timeout))
+            return measure(built(subject))
+        return None
 
 
-def default_workers(subject: Factory, neighbours: Any, samples: float) -> int:
-    """All cores if the job outweighs starting them, judged without running the subject."""
-    relation = relation_of(neighbours)
-    for x, _ in islice(relation.propose(np.random.default_rng(0)), 1):
-        mechanism = mechanism_of(subject.make(), relation, x, Failures())
-        _, effort = mechanism.cost(mechanism.known_width or getattr(neighbours, "horizon", 1))
-        if samples * effort * (_BATCHED_RUN if mechanism.is_batched else _CALL) > _WORTH_WORKERS:
-            return parallel.available_cores()
-    return 1
+def _in_a_worker(build: Callable[[], Any], use: Callable[[Any], Any], timeout: float | None) -> Any:
+    """`use(build())`, in a process of its own. Only `use` counts against `timeout`."""
+    with parallel.open_pool(build, timeout=timeout or _NO_LIMIT, prepare=operator.call) as pool:
+        # A worker that has drawn noise would hide from an audit that the others replay it.
+        pool.retire()
+        return next(pool.map(_apply, [use]))
+
+
+def _apply(made: Any, use: Callable[[Any], Any]) -> Any:
+    return use(made)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dpaudit.neighbours.equality import same as same
 from dpaudit.neighbours.relation import Relation
 
 
@@ -56,17 +57,3 @@ def pair_at(neighbours: Any, place: tuple[int, bool]) -> tuple[Any, Any]:
         )
     first, second = pairs[index]
     return (second, first) if swapped else (first, second)
-
-
-def same(x: Any, y: Any) -> bool:
-    """Equality that sees through arrays and NaN."""
-    if x is y:
-        return True
-    if isinstance(x, dict) and isinstance(y, dict):
-        return x.keys() == y.keys() and all(same(x[key], y[key]) for key in x)
-    if isinstance(x, list | tuple) and isinstance(y, list | tuple):
-        return len(x) == len(y) and all(map(same, x, y))
-    if hasattr(x, "shape") or hasattr(y, "shape"):
-        x, y = np.asarray(x), np.asarray(y)
-        return np.array_equal(x, y, equal_nan=x.dtype.kind == y.dtype.kind == "f")
-    return bool(x == y or (x != x and y != y))

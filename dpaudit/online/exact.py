@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 from dtol.protocols import Learner, is_learner
+
+_ROUNDING = 1e-9
 
 
 def exact_epsilon(learner: Learner[Any], first: ArrayLike, second: ArrayLike) -> float:
@@ -35,3 +41,31 @@ def exact_epsilon_if_known(subject: Any, first: Any, second: Any) -> float | Non
         return exact_epsilon(subject, first, second) if has_exact_law(subject) else None
     except ValueError:
         return None
+
+
+def law_mismatch(
+    learner: Any, losses: ArrayLike, starts: Sequence[int], plays: NDArray[Any], alpha: float
+) -> str | None:
+    """Where a user's selection rule plays otherwise than its own probabilities say, in words.
+
+    `plays[i, a]` is the number of runs that played action `a` in round `starts[i]`. A rule that
+    agrees with itself is suspected with probability at most `alpha` (Chernoff and Bonferroni).
+    """
+    from dtol.exact import action_probabilities
+    from dtol.learners.epochs import is_built_in
+
+    rule, runs = getattr(learner, "selection", None), plays[0].sum()
+    if rule is None or is_built_in(rule) or not runs:
+        return None
+    stated, seen = action_probabilities(learner, losses)[list(starts)].clip(0, 1), plays / runs
+    # A probability within rounding of 1 must not make a single other action look impossible.
+    rest = np.maximum(1 - stated, _ROUNDING)
+    divergence = special.rel_entr(seen, stated) + special.rel_entr(1 - seen, rest)
+    span, action = np.unravel_index(divergence.argmax(), divergence.shape)
+    if runs * divergence[span, action] <= math.log(2 * plays.size / alpha):
+        return None
+    return (
+        f"the probabilities of {type(rule).__name__} disagree with its select: they give action "
+        f"{action} in round {starts[span]} a chance of {stated[span, action]:.3g}, but it was "
+        f"played in {seen[span, action]:.3g} of {runs:,.0f} runs"
+    )

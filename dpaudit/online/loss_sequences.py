@@ -8,11 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+import dtol
 from dpaudit.neighbours.relation import Relation, one_of
 from dpaudit.neighbours.rounds import differing_rounds, round_words
 from dpaudit.neighbours.wording import Words
 from dtol.protocols import as_count, as_losses
 
+_RANDHIE_SHAPE = (20_190, 34)
 MAX_ACTIONS = 10_000
 MAX_HORIZON = 1_000_000
 MAX_LOSSES = 10_000_000
@@ -114,7 +116,9 @@ class LossSequences(Relation):
 
     @property
     def holds_user_data(self) -> bool:
-        return self.around is not None
+        if self.around is None or self.around.shape != _RANDHIE_SHAPE:
+            return self.around is not None
+        return not np.array_equal(self.around, dtol.randhie_losses())  # which is public
 
     def words(self, first: Any, second: Any) -> Words:
         given = None if self.around is None else "the given loss matrix"

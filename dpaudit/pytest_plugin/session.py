@@ -1,14 +1,16 @@
 """Hands each test its settings, and gathers what its audits found."""
 
+import contextlib
+import itertools
 import shlex
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from dpaudit.pytest_plugin.table import Row, row_of, table_lines
+from dpaudit.pytest_plugin.table import NO_VERDICT, Row, row_of, row_without_verdict, table_lines
 from dpaudit.testing.context import AssertionOutcome, AuditRecord, RunningTest, audit_name, running
 from dpaudit.testing.profiles import Profile
 
@@ -48,15 +50,19 @@ class AuditPlugin:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         test = item.stash.get(_TEST, None)
-        if test and test.records:
-            records, test.records = test.records, []
-            failure = call.excinfo.value if call.excinfo and report.failed else None
-            if failure and _is_hypothesis_test(item):
-                records = records[-1:]  # The others were steps of its shrinking.
+        if test is None:
+            return report
+        records, test.records = test.records, []
+        test.finished |= {record.number for record in records}
+        failure = call.excinfo.value if call.excinfo and report.failed else None
+        if failure and _is_hypothesis_test(item):
+            records = records[-1:]  # The others were steps of its shrinking.
+        rows = [self._finish_audit(record, item, report, failure) for record in records]
+        if failure and self._reports and call.when != "teardown":
+            rows += _withdraw_unfinished(item, self._reports)
+        if rows:
             # Plain data on the report is what xdist carries back from a worker.
-            vars(report)["dpaudit_rows"] = [
-                self._finish_audit(record, item, report, failure) for record in records
-            ]
+            vars(report)["dpaudit_rows"] = rows
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -65,10 +71,16 @@ class AuditPlugin:
     def pytest_sessionfinish(self) -> None:
         if self._rows and self._reports and not hasattr(self._config, "workerinput"):
             from dpaudit.report.files import outcomes_in, write_index_of
+            from dpaudit.report.outcomes import Outcome
 
             names = {row[-1] for row in self._rows}
             try:
                 ours = [found for found in outcomes_in(self._reports) if found.name in names]
+                ours += [
+                    Outcome(name, "", None, problem="the test failed before this audit ended")
+                    for outcome, *_, name in self._rows
+                    if outcome == NO_VERDICT
+                ]
                 self._index_line = f"Reports: {write_index_of(self._reports, ours)}"
             except OSError as error:
                 self._index_line = f"The index of reports could not be written: {error}"
@@ -117,8 +129,7 @@ class AuditPlugin:
             outcome = AssertionOutcome.CAUGHT
         if outcome is AssertionOutcome.VIOLATED and record.memory:
             _add_section(report, record.memory.keep(result))
-        file = item.nodeid.partition("::")[0]
-        name = audit_name(f"{file}::{item.stash[_TEST].name}", record.number)
+        name = _report_name(item, record.number)
         if self._reports:
             from dpaudit.report.files import save_report
 
@@ -128,6 +139,28 @@ class AuditPlugin:
             except OSError as error:
                 name = f"{name} (its report could not be written: {error})"
         return row_of(name, outcome, result)
+
+
+def _withdraw_unfinished(item: pytest.Item, folder: Path) -> Iterator[Row]:
+    """A failed test's audits that came to no verdict must not keep that of an earlier run."""
+    from dpaudit.report.names import file_stem
+
+    test = item.stash[_TEST]
+    for number in itertools.count(1):
+        name = _report_name(item, number)
+        if number > test.audits and not (folder / f"{file_stem(name)}.json").exists():
+            return
+        if number not in test.finished:
+            from dpaudit.report.files import withdraw
+
+            with contextlib.suppress(OSError):
+                withdraw(folder, file_stem(name))
+            yield row_without_verdict(name)
+
+
+def _report_name(item: pytest.Item, number: int) -> str:
+    file = item.nodeid.partition("::")[0]
+    return audit_name(f"{file}::{item.stash[_TEST].name}", number)
 
 
 def _is_hypothesis_test(item: pytest.Item) -> bool:

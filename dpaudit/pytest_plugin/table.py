@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Row: TypeAlias = Sequence[str]
 
+NO_VERDICT = "NO VERDICT"
 _HEADER = ("outcome", "claim", "at least", "would show", "runs", "test")
 
 
@@ -24,6 +25,10 @@ def row_of(name: str, outcome: str, result: AuditResult) -> Row:
         would_show = upper_bound(detectable) if math.isfinite(detectable) else "nothing"
     lower = lower_bound(result.epsilon_lower, above=result.epsilon)
     return [str(outcome), claim, lower, would_show, f"{result.samples:,}", name]
+
+
+def row_without_verdict(name: str) -> Row:
+    return [NO_VERDICT, *[""] * (len(_HEADER) - 2), name]
 
 
 def table_lines(rows: Sequence[Row]) -> list[str]:

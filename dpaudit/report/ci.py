@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from dpaudit.report import wording
-from dpaudit.report.outcomes import Outcome, tally
+from dpaudit.report.outcomes import Outcome, conclusions, tally
 from dtol.escaping import printable
 
 
@@ -47,6 +47,7 @@ def markdown_summary(outcomes: list[Outcome]) -> str:
     lines = [
         "# Privacy audits",
         "",
+        *(f"{_escaped(sentence)}\n" for sentence in conclusions(outcomes)),
         tally(outcomes),
         "",
         "| Audit | Verdict | Claim | Epsilon at least | Runs | Expectation |",

@@ -1,5 +1,6 @@
 """Writing reports into a folder."""
 
+import itertools
 import os
 from collections.abc import Container
 from pathlib import Path
@@ -16,6 +17,8 @@ from dpaudit.subjects.source import Source
 from dtol.files import write_atomically
 
 INDEX = "index.html"
+EARLIER = "earlier"
+"""The subfolder for reports that are no longer current, and are worth keeping."""
 
 
 def write_report(
@@ -43,7 +46,7 @@ def save_report(result: AuditResult, folder: Path, name: str, **records: Any) ->
     path = folder / f"{stem}.json"
     table = None
     if result.actions is not None:
-        from dpaudit.report.ratios import ratio_table
+        from dpaudit.report.ratios import MOST_ROWS_KEPT, farthest_rows, ratio_table
 
         table = ratio_table(result)
     page, text = page_html(result, report, table, stem, replay_line(path)), report.text()
@@ -51,7 +54,7 @@ def save_report(result: AuditResult, folder: Path, name: str, **records: Any) ->
     if table is None:
         csv.unlink(missing_ok=True)
     else:
-        write_atomically(csv, table.to_csv(index=False))
+        write_atomically(csv, farthest_rows(table, MOST_ROWS_KEPT).sort_index().to_csv(index=False))
     write_atomically(folder / f"{stem}.html", page)
     # The JSON goes last: it is what marks an audit as finished.
     write_atomically(path, text)
@@ -75,6 +78,26 @@ def write_overviews(folder: Path, outcomes: list[Outcome], *, plots: bool = True
     write_atomically(folder / "junit.xml", junit_xml(outcomes))
     write_atomically(folder / "summary.md", markdown_summary(outcomes))
     write_index_of(folder, outcomes, plots=plots)
+
+
+def withdraw(folder: Path, stem: str, *, keep: bool = False) -> None:
+    """Take a report out of the folder's index, since its audit no longer has that verdict.
+
+    A pass is deleted, unless `keep` is set. A violation is moved, as its witness may be needed.
+    """
+    report = read_listed(folder / f"{stem}.json")
+    if report is None:
+        return
+    earlier = next(
+        place
+        for place in (folder / EARLIER / str(number) for number in itertools.count(1))
+        if not (place / f"{stem}.json").exists()
+    )
+    for path in (folder / f"{stem}{suffix}" for suffix in (".json", ".html", ".ratios.csv")):
+        if path.exists() and (keep or report.violated):
+            earlier.mkdir(parents=True, exist_ok=True)
+            path.replace(earlier / path.name)
+        path.unlink(missing_ok=True)
 
 
 def without_inputs(report: Report) -> Report:

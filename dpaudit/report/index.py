@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from dpaudit.report.outcomes import Outcome, tally
+from dpaudit.report.outcomes import Outcome, conclusions, tally
 from dpaudit.report.rendering import render
 
 
@@ -16,6 +16,7 @@ def index_html(outcomes: list[Outcome], others: list[Outcome], *, plots: bool = 
     ]
     return render(
         "index.html",
+        conclusions=conclusions(outcomes),
         tally=tally(outcomes),
         troubled=any(outcome.unexpected or outcome.report is None for outcome in outcomes),
         holds_user_data=any(o.report and o.report.holds_user_data for o in outcomes + others),

@@ -80,3 +80,13 @@ def tally(outcomes: list[Outcome]) -> str:
     if outcomes and all(outcome.expectation for outcome in outcomes):
         return f"{sentence} Each came out as expected."
     return sentence
+
+
+def conclusions(outcomes: list[Outcome]) -> list[str]:
+    """Each claim file's conclusion, stated only if all its audits have borne it out."""
+    borne_out: dict[str, bool] = {}
+    for outcome in outcomes:
+        if sentence := outcome.claim and outcome.claim.conclusion:
+            holds = outcome.report is not None and not outcome.unexpected
+            borne_out[sentence] = holds and borne_out.get(sentence, True)
+    return [text if holds else f"Not borne out: “{text}”" for text, holds in borne_out.items()]

@@ -65,15 +65,14 @@ def recipe(result: AuditResult) -> str:
 
 def _ratios(table: pd.DataFrame, epsilon: float) -> dict[str, Any]:
     from dpaudit.report import plots
-    from dpaudit.report.ratios import least_size
+    from dpaudit.report.ratios import MOST_ROWS_KEPT, farthest_rows, least_size
 
-    rows = table.assign(least=least_size(table))
-    if len(rows) > _MOST_ROWS:
-        rows = rows.nlargest(_ROWS_OF_A_LONG_TABLE, "least")
+    rows = farthest_rows(table, len(table) if len(table) <= _MOST_ROWS else _ROWS_OF_A_LONG_TABLE)
     return {
         "plot": plots.ratio_plot(table, epsilon),
         "plots_all": plots.shows_every_action(table),
-        "rows": rows.to_dict("records"),
+        "rows": rows.assign(least=least_size(rows)).to_dict("records"),
+        "kept": min(len(table), MOST_ROWS_KEPT),
         "size": len(table),
         "span": plots.span_label,
     }

@@ -82,7 +82,7 @@ def sweep_plot(reports: Sequence[Report]) -> str:
     exact = np.array([report.exact_epsilon for report in reports], dtype=float)
     violated = np.array([report.violated for report in reports])
     with rc_context(_STYLE):
-        figure, axes = _figure(height=3.0)
+        figure, axes = _figure(height=2.7)
         if all(point.keys() == {"epsilon"} for point in points):
             x = claimed
             axes.axline((0, 0), slope=1, color=_GREY, linestyle="--", label="claimed")
@@ -104,8 +104,8 @@ def sweep_plot(reports: Sequence[Report]) -> str:
         return _image(figure)
 
 
-def _figure(height: float = 3.7) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(9, height), layout="constrained")
+def _figure(height: float = 3.3) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(7.4, height), layout="constrained")
     return figure, figure.subplots()
 
 
@@ -160,7 +160,7 @@ def _label_points(axes: Axes, points: Sequence[dict[str, Any]]) -> None:
 
 
 def _image(figure: Figure) -> str:
-    figure.legend(loc="outside upper right", ncols=4)
+    figure.legend(loc="outside upper right", ncols=4, handletextpad=0.3, columnspacing=1)
     stream = io.BytesIO()
     figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
     return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()

@@ -9,6 +9,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 from dpaudit.results import AuditResult
 
+MOST_ROWS_KEPT = 10_000
+"""A report's CSV file holds no more, which is about 2 MB."""
+
 
 def ratio_table(result: AuditResult) -> pd.DataFrame:
     """A row for each action in each round or epoch: its chance on both inputs, and their ratio.
@@ -51,6 +54,11 @@ def ratio_table(result: AuditResult) -> pd.DataFrame:
 def least_size(table: pd.DataFrame) -> pd.Series[float]:
     """How far each row's interval for the log-ratio stays from 0; negative where it holds 0."""
     return pd.concat([table["log_ratio_lower"], -table["log_ratio_upper"]], axis=1).max(axis=1)
+
+
+def farthest_rows(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """The whole table, or the `most` rows of a longer one whose intervals lie farthest from 1."""
+    return table if len(table) <= most else table.loc[least_size(table).nlargest(most).index]
 
 
 def _intervals(

@@ -17,10 +17,16 @@ from dpaudit.report.summary import summary_text
 from dpaudit.results import AuditResult, SearchSummary
 from dpaudit.storage import values
 from dpaudit.storage.documents import document_text, read_document
+from dpaudit.storage.provenance import Provenance
 from dpaudit.storage.witnesses import witness_to_json
 from dpaudit.subjects.source import Source
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_NEW_IN_VERSION_2: dict[str, Any] = {
+    "provenance": None,
+    "question": None,
+}
+"""What a report of version 1 is taken to say."""
 
 Expectation = Literal["violation", "no violation"]
 # JSON has no infinity. Python's float() and JavaScript's Number() both read this string as one.
@@ -70,6 +76,8 @@ class ClaimRecord(_Record):
     name: str
     file: str
     description: str
+    conclusion: str = ""
+    """What the index opens with, if all audits of this claim come out as expected."""
     expect: Expectation
     family_alpha: float
     """The alpha that all points of the claim's sweep share."""
@@ -120,6 +128,9 @@ class Report(_Record):
     exceptions: dict[str, int]
     search: SearchSummary
     versions: dict[str, str]
+    provenance: Provenance | None
+    question: str | None
+    """From `check` and `replay`: a digest of the subject, relation and claim that were named."""
     source: StoredSource | None
     claim: ClaimRecord | None
     assertion: AssertionRecord | None = None
@@ -143,6 +154,8 @@ def report_of(
     *,
     folder: Path = Path(),
     source: Source | None = None,
+    provenance: Provenance | None = None,
+    question: str | None = None,
     claim: ClaimRecord | None = None,
     assertion: dict[str, Any] | None = None,
 ) -> Report:
@@ -160,6 +173,8 @@ def report_of(
         "search": vars(result.search),
         "versions": versions(),
         "source": source and StoredSource.of(source, folder),
+        "provenance": provenance,
+        "question": question,
         "claim": claim,
         "assertion": assertion,
         "witness": witness_to_json(result.witness),
@@ -172,6 +187,8 @@ def report_of(
 def read_report(path: str | os.PathLike[str]) -> Report:
     """Open a report's JSON. Reading imports and runs nothing that the report names."""
     document = read_document(Path(path), "report", FORMAT_VERSION)
+    if document["format_version"] == 1:
+        document = _NEW_IN_VERSION_2 | document | {"format_version": 2}
     try:
         return Report.model_validate(document)
     except ValidationError as error:

@@ -139,7 +139,8 @@ def _thinned(result: AuditResult) -> str:
 
 def _interval(result: AuditResult) -> str:
     low, high = lower_bound(result.epsilon_lower), upper_bound(result.epsilon_upper)
-    ends = wording.confidence(result.count_alpha)
+    # The event was picked from several by its counts, so only the audit's whole alpha holds.
+    ends = wording.confidence(result.alpha)
     return f"this pair and event lose between {low} and {high} ({ends} at each end)"
 
 
@@ -150,5 +151,5 @@ def _missed(result: AuditResult) -> str:
     excess = upper_bound(detectable - result.epsilon)
     return (
         f"an excess below {excess} on this pair and event; a loss of {upper_bound(detectable)} "
-        "would show 9 times in 10"
+        "would show 9 times in 10, if the event stayed as common over both inputs (p + q fixed)"
     )

@@ -14,7 +14,14 @@ from dpaudit.errors import DependentRunsError, SubjectError
 from dpaudit.running.copies import Done, Process, Task, prepare_copy, run_task, this_process
 from dpaudit.running.fingerprints import DECISIVE_BITS, Fingerprint, FingerprintPlan, Probe
 from dpaudit.running.grouping import Grouper
-from dtol.parallel import Pool, PoolError, TaskTimeoutError, UnpicklableError, open_pool
+from dtol.parallel import (
+    LoadingError,
+    Pool,
+    PoolError,
+    TaskTimeoutError,
+    UnpicklableError,
+    open_pool,
+)
 
 _LARGEST_BLOCK = 64
 _LONGEST_FINGERPRINT = 2048
@@ -143,6 +150,8 @@ def open_workers(
         raise SubjectError(
             f"The subject timed out: {error}. It hangs, or needs a longer timeout."
         ) from error
+    except LoadingError as error:
+        raise SubjectError(f"The subject could not be built: {error}.") from error
     except PoolError as error:
         raise SubjectError(f"The subject cannot be run on workers: {error}.") from error
 

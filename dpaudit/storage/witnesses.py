@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dpaudit.events.event import Among, Event
 from dpaudit.neighbours.listed import pair_at
 from dpaudit.results import Witness
 from dpaudit.storage import values
@@ -69,6 +70,7 @@ def witness_from_json(data: Mapping[str, Any], neighbours: Any, user_event: Any 
         event = event_from_json(data["event"], user_event)
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"the witness is malformed ({error!r})") from None
+    _check_fit(event, first)
     # A pair that is stored in full does not depend on a list that may since have been reordered.
     return Witness(first, second, event, words, place if is_by_place(data) else None)
 
@@ -76,6 +78,28 @@ def witness_from_json(data: Mapping[str, Any], neighbours: Any, user_event: Any 
 def is_by_place(data: Mapping[str, Any]) -> bool:
     """Whether the stored witness only describes its inputs, since JSON could not hold them."""
     return isinstance(data["first"], dict) and "$repr" in data["first"]
+
+
+def _check_fit(event: Event, losses: Any) -> None:
+    """Refuse an event about a round or an action that the inputs lack. It would always pass."""
+    parts = [part for feature in event.features for part in feature.parts]
+    rounds = [part.path for part in parts if part.aspect == "action"]
+    if not rounds or np.ndim(losses) != 2:
+        return
+    horizon, n_actions = np.shape(losses)
+    for path in rounds:
+        if len(path) != 1 or path[0] not in range(horizon):
+            raise ValueError(
+                f"the event reads round {', '.join(map(str, path))}, but the inputs have only "
+                f"rounds 0 to {horizon - 1}"
+            )
+    for condition in getattr(event, "conditions", [event]):
+        if isinstance(condition, Among) and getattr(condition.feature, "aspect", "") == "action":
+            for action in set(condition.values) - {None, *range(n_actions)}:
+                raise ValueError(
+                    f"the event names action {action:g}, but the inputs have only actions 0 to "
+                    f"{n_actions - 1}"
+                )
 
 
 def _stored_pair(data: Mapping[str, Any]) -> tuple[Any, Any]:

@@ -40,14 +40,16 @@ def name_subject(reference: str, settings: Mapping[str, Any], epsilon: float) ->
     return Source(reference, handed | dict(settings))
 
 
-def load_subject(source: Source, epsilon: float) -> Factory:
+def load_subject(source: Source, epsilon: float, home: Path | None = None) -> Factory:
     """The subject in a form that each worker imports for itself.
 
-    It is built once here, so that what is wrong with it shows before any sampling.
+    It is built once here, so that what is wrong with it shows before any sampling. Its file
+    is sought from `home`, by default the working directory.
     """
     if source.subject is None:
         raise ValueError("the subject has no import path")
-    make = functools.partial(_build, source.subject, source.settings, source.batched, Path.cwd())
+    home = home or Path.cwd()
+    make = functools.partial(_build, source.subject, source.settings, source.batched, home)
     make()
     name = split_reference(source.subject)[1] if ":" in source.subject else source.subject
     # That a built-in learner is calibrated to the claim goes without saying.

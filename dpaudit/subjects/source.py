@@ -17,3 +17,9 @@ class Source:
     """The relation, as a claim file's table; None where the witness's own pair is enough."""
     event: str | None = None
     """A reference to the user's own event."""
+
+    @property
+    def references(self) -> list[str]:
+        """The user's own code among these: each `module:name` and `file.py:name`."""
+        named = [self.subject, (self.neighbours or {}).get("kind"), self.event]
+        return [name for name in named if isinstance(name, str) and ":" in name]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from unittest import SkipTest
 
 from dpaudit.errors import AuditError, name_of
+from dpaudit.testing.checks.exact_law import exact_law
 from dpaudit.testing.checks.independent_replicas import independent_replicas
 from dpaudit.testing.checks.privacy_claim import privacy_claim
 from dpaudit.testing.checks.protocol import inputs_untouched, legal_actions
@@ -32,6 +33,7 @@ _PREREQUISITES: dict[Callable[[Trial], None], tuple[Callable[[Trial], None], ...
     same_seed: _RUNS_AT_ALL,
     no_shared_state: (*_RUNS_AT_ALL, same_seed),
     independent_replicas: _RUNS_AT_ALL,
+    exact_law: _RUNS_AT_ALL,
     sublinear_regret: _RUNS_AT_ALL,
     privacy_claim: _RUNS_AT_ALL,
 }

@@ -59,6 +59,8 @@ class RunningTest:
     witness_folder: Path | None = None
     writes_reports: bool = False
     audits: int = 0
+    finished: set[int] = field(default_factory=set)
+    """The numbers of the audits that came to a verdict."""
     records: list[AuditRecord] = field(default_factory=list)
 
     def next_audit(self) -> int:

@@ -99,7 +99,7 @@ def assert_no_violation(
         given = {
             **options,
             "stored": stored or None,
-            "memory": kept and kept.witnesses and str(path),
+            "memory": kept and kept.witnesses and str(path if memory is True else memory),
         }
         replay = test.replay or _python_line(result, settings, given)
         text = report.summary_text(result, replay=replay)
@@ -200,7 +200,7 @@ def _witness_path(
     test: RunningTest, number: int, memory: bool | str | os.PathLike[str]
 ) -> Path | None:
     if not isinstance(memory, bool):
-        return Path(memory)
+        return Path(memory).absolute()  # The subject may change the working directory.
     if not memory or test.witness_folder is None:
         return None
     return test.witness_folder / f"{file_stem(audit_name(test.name, number))}.json"

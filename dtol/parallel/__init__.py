@@ -1,11 +1,18 @@
 """Run tasks in order: in this process, on local workers, or on any executor."""
 
 from dtol.parallel.cluster import dask_executor
-from dtol.parallel.errors import PoolError, TaskTimeoutError, UnpicklableError, WorkerDiedError
+from dtol.parallel.errors import (
+    LoadingError,
+    PoolError,
+    TaskTimeoutError,
+    UnpicklableError,
+    WorkerDiedError,
+)
 from dtol.parallel.local import available_cores, keep_workers
 from dtol.parallel.pool import Pool, open_pool
 
 __all__ = [
+    "LoadingError",
     "Pool",
     "PoolError",
     "TaskTimeoutError",

@@ -1,6 +1,5 @@
 """An executor from the address of a Dask scheduler."""
 
-import logging
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -27,7 +26,4 @@ def dask_executor(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise ValueError(f"no Dask scheduler answers at {address!r} ({error})") from error
     with client:
-        if not client.nthreads():
-            # Not an error: an adaptive cluster starts its workers when tasks arrive.
-            logging.getLogger(__name__).warning("The scheduler has no workers yet; waiting.")
         yield client.get_executor(pure=False)

@@ -13,5 +13,9 @@ class WorkerDiedError(PoolError):
     """A task cannot be finished, because the workers that run it die."""
 
 
+class LoadingError(PoolError):
+    """A worker hung or died while it imported and built what the tasks share."""
+
+
 class TaskTimeoutError(PoolError):
     """A task ran for longer than the time limit."""

@@ -1,6 +1,7 @@
 """Tasks on an executor that belongs to the user: threads, processes or Dask."""
 
 import ctypes
+import logging
 import threading
 import time
 import uuid
@@ -10,12 +11,12 @@ from typing import Any
 from dtol.parallel.errors import PoolError, WorkerDiedError
 from dtol.parallel.local import available_cores
 from dtol.parallel.packing import PickledShared, Reply, ReplyStatus
-from dtol.parallel.serving import LOADING_SECONDS, serve, thread_copies
+from dtol.parallel.serving import loading_limit, serve, thread_copies
 
 # A payload this small goes with every task; a larger one only where a worker may lack it.
 _SMALL_PAYLOAD_BYTES = 16_384
 # A cluster may grow or shrink during a long job.
-_RECOUNT_SECONDS = 5.0
+_RECOUNT_SECONDS = 1.0
 
 
 class ExecutorBackend:
@@ -28,12 +29,28 @@ class ExecutorBackend:
         self._width = 0
         self._recount_at = 0.0
         self._submitted = 0
+        self._empty_since: float | None = None
 
     @property
     def width(self) -> int:
+        return max(self._least_width, self._count_workers())
+
+    def check_workers(self) -> None:
+        # Not an error at once: an adaptive cluster starts workers, and Dask restarts dead ones.
+        if self._count_workers():
+            self._empty_since = None
+        elif self._empty_since is None:
+            self._empty_since = time.monotonic()
+            logging.getLogger(__name__).warning("The scheduler has no workers; waiting for one.")
+        elif self._timeout is not None and time.monotonic() - self._empty_since > self._timeout:
+            raise WorkerDiedError(
+                f"the scheduler had no workers for the time limit of {self._timeout:g} seconds"
+            )
+
+    def _count_workers(self) -> int:
         if time.monotonic() >= self._recount_at:
             try:
-                self._width = max(self._least_width, _width_of(self._executor))
+                self._width = _width_of(self._executor)
             except Exception as error:
                 raise _failure(error) from error
             self._recount_at = time.monotonic() + _RECOUNT_SECONDS
@@ -97,7 +114,7 @@ def run_task(
 
     thread = threading.Thread(target=run, name=f"task-{unique}", daemon=True)
     thread.start()
-    if started.wait(max(timeout, LOADING_SECONDS)):
+    if has_loaded := started.wait(loading_limit(timeout)):
         thread.join(timeout)
     if replies:
         return replies[0]
@@ -106,4 +123,4 @@ def run_task(
         ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
     )
     copies.pop(token, None)
-    return Reply(ReplyStatus.TIMED_OUT)
+    return Reply(ReplyStatus.TIMED_OUT if has_loaded else ReplyStatus.LOADING_TIMED_OUT)

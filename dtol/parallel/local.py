@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dtol.parallel.errors import PoolError
-from dtol.parallel.packing import PickledShared, Reply
+from dtol.parallel.packing import PickledShared, Reply, ReplyStatus
 
 if TYPE_CHECKING:
     from dtol.parallel.process import WorkerProcess
@@ -81,6 +81,9 @@ class LocalBackend:
     def reply(self, future: Future[Reply]) -> Reply:
         return future.result()
 
+    def check_workers(self) -> None:
+        """A worker that dies is replaced, so there always are some."""
+
     def stop(self, seconds: float) -> bool:
         """End the threads, and say whether all of them ended in time."""
         for _ in self._threads:
@@ -93,13 +96,16 @@ class LocalBackend:
 
     def _forward_calls(self, worker: "WorkerProcess", first: PickledShared) -> None:
         # All workers import at once, not each at its first task. A task meets any failure again.
+        loaded = None
         with suppress(PoolError):
-            worker.run(first, None, self._timeout)
+            loaded = worker.run(first, None, self._timeout)
+        # Loading again after a hang would double the wait.
+        hung = loaded if loaded and loaded.status is ReplyStatus.LOADING_TIMED_OUT else None
         while (item := self._calls.get()) is not None:
             future, pickled, call = item
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(worker.run(pickled, call, self._timeout))
+                    future.set_result(hung or worker.run(pickled, call, self._timeout))
                 except Exception as error:
                     future.set_exception(error)
 

@@ -29,6 +29,7 @@ class ReplyStatus(enum.Enum):
     NEEDS_PAYLOAD = enum.auto()
     NEEDS_MODULE = enum.auto()  # the module's name
     TIMED_OUT = enum.auto()
+    LOADING_TIMED_OUT = enum.auto()
 
 
 class Reply(NamedTuple):

@@ -8,15 +8,16 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from dtol.parallel.errors import TaskTimeoutError, UnpicklableError
+from dtol.parallel.errors import LoadingError, TaskTimeoutError, UnpicklableError
 from dtol.parallel.executors import ExecutorBackend
 from dtol.parallel.local import local_backend
 from dtol.parallel.packing import PickledShared, Reply, ReplyStatus, pack
+from dtol.parallel.serving import loading_limit
 
 TaskT = TypeVar("TaskT")
 ResultT = TypeVar("ResultT")
@@ -56,6 +57,9 @@ class Backend(Protocol):
 
     def reply(self, future: Future[Reply]) -> Reply:
         """What a finished future holds; PoolError if it was lost."""
+
+    def check_workers(self) -> None:
+        """Say so if no worker is left; PoolError once that has lasted past the time limit."""
 
 
 @contextmanager
@@ -178,8 +182,10 @@ class _WorkerPool:
                     return
                 while (reply := window[0].reply) is None:
                     # Short waits, since not every platform lets Ctrl-C break a long one.
-                    with suppress(queue.Empty):
+                    try:
                         self._receive(*finished.get(timeout=0.1), finished)
+                    except queue.Empty:
+                        self._backend.check_workers()
                 window.popleft()
                 yield _result_of(reply)
         finally:
@@ -199,6 +205,9 @@ class _WorkerPool:
         reply = self._backend.reply(future)
         if reply.status is ReplyStatus.TIMED_OUT:
             raise TaskTimeoutError(f"a task passed the time limit of {self._timeout:g} seconds")
+        if reply.status is ReplyStatus.LOADING_TIMED_OUT:
+            limit = loading_limit(self._timeout or 0)
+            raise LoadingError(f"importing and building it passed the limit of {limit:g} seconds")
         if reply.status in (ReplyStatus.RETURNED, ReplyStatus.RAISED):
             pending.reply = reply
             return

@@ -22,9 +22,9 @@ from loky.backend import resource_tracker as loky_resource_tracker
 from loky.backend.process import LokyProcess
 from loky.backend.utils import kill_process_tree
 
-from dtol.parallel.errors import PoolError, WorkerDiedError
+from dtol.parallel.errors import LoadingError, PoolError, WorkerDiedError
 from dtol.parallel.packing import PickledShared, Reply, ReplyStatus
-from dtol.parallel.serving import LOADING_SECONDS, serve
+from dtol.parallel.serving import loading_limit, serve
 
 ATTEMPTS = 4
 _THREAD_LIMITS = (
@@ -70,17 +70,24 @@ class WorkerProcess:
     def run(self, pickled: PickledShared, call: bytes | None, timeout: float | None) -> Reply:
         for _ in range(ATTEMPTS if call else 1):
             self.start()
+            is_loading = call is None
             try:
                 reply = self._ask(pickled.token, None, call, timeout)
                 if reply.status is ReplyStatus.NEEDS_PAYLOAD:
-                    reply = self._ask(pickled.token, pickled.payload, call, timeout)
+                    is_loading = True
+                    reply = self._ask(pickled.token, pickled.payload, None, timeout)
+                    if call and reply.status is ReplyStatus.RETURNED:
+                        is_loading = False
+                        reply = self._ask(pickled.token, None, call, timeout)
             except (EOFError, OSError):
                 exit_code = self._kill(grace=1.0)
             else:
                 return reply
+        cause = _cause_of_death(exit_code)
+        if is_loading:
+            raise LoadingError(f"importing and building it killed the worker ({cause})")
         raise WorkerDiedError(
-            f"a task killed its worker each of the {ATTEMPTS} times that it was run "
-            f"({_cause_of_death(exit_code)})"
+            f"a task killed its worker each of the {ATTEMPTS} times that it was run ({cause})"
         )
 
     def close(self) -> None:
@@ -91,14 +98,15 @@ class WorkerProcess:
         self, token: str, payload: bytes | None, call: bytes | None, timeout: float | None
     ) -> Reply:
         self._pipe.send((token, payload, call, timeout is not None))
-        limit = None if timeout is None else max(timeout, LOADING_SECONDS)
+        limit = None if timeout is None else loading_limit(timeout)
+        late = ReplyStatus.LOADING_TIMED_OUT
         while limit is None or self._pipe.poll(min(limit, _LONGEST_WAIT_SECONDS)):
             message = self._pipe.recv()
             if isinstance(message, Reply):
                 return message
-            limit = timeout
+            limit, late = timeout, ReplyStatus.TIMED_OUT
         self._kill()
-        return Reply(ReplyStatus.TIMED_OUT)
+        return Reply(late)
 
     def _kill(self, grace: float = 0.0) -> int | None:
         """End the process and its children, and give its exit code."""

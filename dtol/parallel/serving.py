@@ -26,6 +26,11 @@ class _MissingModuleError(Exception):
     """The worker cannot import a module that a pickle refers to."""
 
 
+def loading_limit(timeout: float) -> float:
+    """The seconds that a worker has to import and build what is shared."""
+    return max(timeout, LOADING_SECONDS)
+
+
 def thread_copies() -> dict[str, Any]:
     return _COPIES.by_token
 

@@ -3,15 +3,17 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import dpaudit
 import dtol
-from dpaudit.cli.workers import default_workers
-from dpaudit.subjects.forms import Factory
-from dtol.parallel import available_cores
+from dpaudit.cli import timing
+from dpaudit.cli.progress import AuditProgress
+from dtol import parallel
+from dtol.references import load_reference
 
 LEARNER = "check rnm-ftnl --epsilon 1 --actions 4 --horizon 7 --samples 40000 --alpha 1e-6 --seed 0"
 ON_BITS = "--epsilon 1 --neighbours pairs --with pairs=[[0,1]] --samples 4e3 --seed 0"
@@ -132,8 +134,57 @@ def test_progress_is_drawn_on_a_terminal(cli, monkeypatch):
     assert " runs" in cli(f"check coins:coins {ON_BITS}").stderr
 
 
-def test_only_a_large_job_gets_all_cores():
-    epochs, rounds = Factory(lambda: dtol.RNMFTNL(epsilon=1)), Factory(dtol.Hedge)
-    assert default_workers(epochs, dpaudit.LossSequences(8, 15), 10**6) == 1
-    assert default_workers(epochs, dpaudit.LossSequences(8, 15), 10**8) == available_cores()
-    assert default_workers(rounds, dpaudit.LossSequences(8, 300), 10**6) == available_cores()
+@pytest.fixture
+def slow_learner(project, monkeypatch):
+    """A learner of 10 ms a run by a clock of its own. Returns the keywords that `audit` got."""
+    project(
+        "slow.py",
+        """
+        import numpy as np
+        clock = [0.0]
+        class Slow:
+            def __init__(self, a_run=0.01, a_call=0.0):
+                self.a_run, self.a_call = a_run, a_call
+            def init(self, n_replicas, n_actions, horizon, rng):
+                clock[0] += self.a_call + self.a_run * n_replicas
+                return np.zeros(n_replicas, int)
+            def act(self, state, t, rng): return state
+            def update(self, state, t, actions, losses, rng): return state
+        """,
+    )
+    clock, given = load_reference("slow.py:clock"), {}
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(parallel, "available_cores", lambda: 4)
+
+    def audit(*arguments, **keywords):
+        given.update(keywords, timing_seconds=clock[0])
+        raise ValueError("started")
+
+    monkeypatch.setattr(dpaudit, "audit", audit)
+    return given
+
+
+SLOW = "check slow.py:Slow --epsilon 1 --actions 2 --horizon 3"
+
+
+def test_a_slow_subject_gets_an_estimate_at_once_and_all_cores(cli, slow_learner):
+    assert "one run takes about 10 ms, so 1,000,000 take about 42 minutes" in cli(SLOW).stderr
+    assert slow_learner["workers"] == 4
+    assert slow_learner["timing_seconds"] < 0.5
+    assert "2.8 hours" in cli(f"{SLOW} --workers 1").stderr
+
+
+@pytest.mark.parametrize(
+    "options", ["--samples 200", "--set a_run=1e-7", "--set a_run=1e-7 --set a_call=0.005"]
+)
+def test_a_short_job_runs_here_and_says_nothing(cli, slow_learner, options):
+    assert cli(f"{SLOW} {options}").stderr == "dpaudit: error: started\n"
+    assert slow_learner["workers"] == 1
+
+
+def test_the_bar_shows_an_estimate_before_any_run_is_done():
+    bar = AuditProgress("[mine]", 10_000, None)
+    with bar.console.capture() as drawn:
+        bar.console.print(bar.get_renderable(), width=120)
+    assert "[mine]" in drawn.get()
+    assert "about 2.8 hours left" in drawn.get()

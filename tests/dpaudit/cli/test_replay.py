@@ -70,3 +70,19 @@ def test_a_pair_that_is_no_longer_neighbours_gives_no_verdict(cli):
     Path("edited.json").write_text(json.dumps(data))
     done = cli("replay edited.json")
     assert (done.returncode, done.stdout) == (2, "")
+
+
+@pytest.mark.parametrize(
+    ("path", "values", "message"),
+    [([99], [0], "reads round 99"), ([-1], [0], "reads round -1"), ([0], [99], "names action 99")],
+)
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_event_about_what_the_inputs_lack_is_refused(cli, path, values, message, nested):
+    data = json.loads(SAMPLE.read_text())
+    part = {"path": path, "aspect": "action", "kind": "part"}
+    event = {"kind": "among", "feature": part, "values": values}
+    data["witness"]["event"] = {"kind": "all-of", "conditions": [event]} if nested else event
+    Path("edited.json").write_text(json.dumps(data))
+    done = cli("replay edited.json")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr

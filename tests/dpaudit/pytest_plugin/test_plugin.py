@@ -288,3 +288,13 @@ def test_blind():
     violated = next(file for file, report in reports.items() if report["violated"])
     replayed = project.run("dpaudit", "replay", violated)
     assert replayed.ret == 1, replayed.stderr.str()
+
+
+def test_an_audit_that_now_has_no_verdict_leaves_no_pass_in_the_reports(project):
+    test = "def test_claim(): assert_no_violation({}, BITS, 1.0, samples=2000)"
+    write(project, test.format("sound"))
+    project.runpytest("--dpaudit-reports=out").assert_outcomes(passed=1)
+    write(project, test.format("lambda x, rng: 1 / 0"))
+    project.runpytest("--dpaudit-reports=out").stdout.fnmatch_lines(["NO VERDICT *test_claim"])
+    assert os.listdir(project.path / "out") == ["index.html"]
+    assert "1 audit: 1 with no verdict" in (project.path / "out/index.html").read_text()

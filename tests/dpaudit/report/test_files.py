@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+import dpaudit
+import dtol
 from dpaudit.online.actions import ActionCounts
 from dpaudit.report import read_report, write_index, write_report
 from dpaudit.report.ci import junit_xml, markdown_summary
@@ -44,7 +46,7 @@ def test_the_json_is_strict_and_reads_back_with_its_infinities(make_result, tmp_
     result = make_result(hits=(900, 0), exact_epsilon=math.inf)
     path = write_report(result, tmp_path, "leak")
     data = json.loads(path.read_text(), parse_constant=pytest.fail)
-    assert (data["format_version"], data["violated"], data["seed"]) == (1, True, 7)
+    assert (data["format_version"], data["violated"], data["seed"]) == (2, True, 7)
     assert data["witness"]["second"] == [[1, 0], [0, 0]]
     assert data["versions"]["numpy"] == np.__version__
     report = read_report(path)
@@ -55,7 +57,7 @@ def test_the_json_is_strict_and_reads_back_with_its_infinities(make_result, tmp_
 def test_the_page_is_in_order_and_needs_no_other_file(make_result, actions, tmp_path):
     write_report(make_result(actions=actions), tmp_path, "leak")
     page = (tmp_path / "leak.html").read_text()
-    parts = ["VIOLATION", "second [1 0]", "<img", "5,000", "What a pass does not mean"]
+    parts = ["VIOLATION", "second [1 0]", "<img", "5,000", "Check it yourself"]
     assert sorted(parts, key=page.index) == parts
     assert re.findall(r'src="(\w+):', page) == ["data"]
     assert "your data" not in page
@@ -133,7 +135,34 @@ def test_the_first_format_still_opens_and_a_newer_one_is_refused(tmp_path):
     sample = Path(__file__).with_name("report-v1.json")
     report = read_report(sample)
     assert (report.violated, report.source.subject) == (True, "rnm-ftnl")
+    assert (report.format_version, report.provenance) == (2, None)
     newer = tmp_path / "newer.json"
-    newer.write_text(json.dumps(json.loads(sample.read_text()) | {"format_version": 2}))
-    with pytest.raises(ValueError, match="format_version 2, newer"):
+    newer.write_text(json.dumps(json.loads(sample.read_text()) | {"format_version": 3}))
+    with pytest.raises(ValueError, match="format_version 3, newer"):
         read_report(newer)
+
+
+def test_only_a_pass_says_what_a_pass_does_not_mean(make_result, tmp_path):
+    for hits, is_said in [((5000, 680), False), ((900, 900), True)]:
+        page = write_report(make_result(hits=hits), tmp_path, "a").with_suffix(".html")
+        assert ("What a pass does not mean" in page.read_text()) == is_said
+
+
+def test_the_ratio_file_of_a_long_run_keeps_its_farthest_rows(make_result, tmp_path):
+    first = np.full((500, 100), 10)
+    second = first.copy()
+    second[444, 7] = 900
+    actions = ActionCounts(tuple(range(500)), 500, first, second, 1000, 1000)
+    page = write_report(make_result(actions=actions), tmp_path, "long").with_suffix(".html")
+    table = pd.read_csv(tmp_path / "long.ratios.csv")
+    assert len(table) == 10_000
+    assert table.query("hits_second == 900")[["first_round", "action"]].values.tolist() == [
+        [444, 7]
+    ]
+    assert "The 10,000 farthest rows" in page.read_text()
+
+
+def test_the_public_randhie_matrix_is_not_the_users_data():
+    losses = dtol.randhie_losses()
+    assert not dpaudit.LossSequences(34, 20_190, around=losses).holds_user_data
+    assert dpaudit.LossSequences(34, 20_190, around=1 - losses).holds_user_data

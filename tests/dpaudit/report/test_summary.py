@@ -90,3 +90,9 @@ def test_a_bound_is_capped_when_only_one_input_gives_the_event(
     make_result, first_hits, second_hits, capped
 ):
     assert make_result(counts=Counts(first_hits, 1000, second_hits, 1000)).capped == capped
+
+
+def test_the_strongest_leak_holds_at_the_audits_alpha_and_not_at_one_events(make_result):
+    text = _flowed(make_result(hits=(2000, 1000), count_alpha=0.0125))
+    assert "(95% confidence at each end)" in text
+    assert "(p + q fixed)" in text

@@ -10,7 +10,7 @@ from dpaudit.events.event import Among
 from dpaudit.outputs.parts import Part
 from dpaudit.storage import load_witness, save_witness
 
-EVENT = Among(Part((3,), "action"), (0,))
+EVENT = Among(Part((1,), "value"), (0,))
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@ from unittest import SkipTest
 
 import numpy as np
 import pytest
+from scipy import special
 
+import dtol
 from dpaudit.testing import check_learner, parametrize_with_checks
 from dpaudit.testing.conformance import CHECK_NAMES
 from dtol.registry import LEARNER_NAMES, build_learner, takes_epsilon
@@ -127,6 +129,31 @@ class TooLittleNoise(Sound):
         return rng.gumbel(size=shape) / 4
 
 
+class Misstated:
+    """It draws at scale 2, and states the law of scale 2.5."""
+
+    def select(self, totals, rng):
+        return (rng.gumbel(scale=2, size=totals.shape) - totals).argmax(axis=1)
+
+    def probabilities(self, totals):
+        return special.softmax(-totals / 2.5, axis=1)
+
+
+class Stated(Misstated):
+    select = Misstated.select
+
+    def probabilities(self, totals):
+        return special.softmax(-totals / 2, axis=1)
+
+
+def misstates_its_law():
+    return dtol.EpochLearner(selection=Misstated())
+
+
+def test_a_rule_that_plays_by_its_probabilities_conforms():
+    assert check_learner(dtol.EpochLearner(selection=Stated()), **SMALL)["exact_law"] == "passed"
+
+
 def test_a_sound_learner_passes_every_check():
     assert check_learner(Sound(), **SMALL) == dict.fromkeys(CHECK_NAMES, "passed")
 
@@ -144,6 +171,7 @@ FAULTS = [
     (SharesATenthOfItsNoise, "independent_replicas", "varies between runs"),
     (SharesNoiseInPairs, "independent_replicas", "agree more"),
     (PoolsLosses, "independent_replicas", "losses of other replicas"),
+    (misstates_its_law, "exact_law", "probabilities of Misstated disagree with its select"),
     (FollowsTheLoser, "sublinear_regret", "looks linear"),
     (ExploresForEver, "sublinear_regret", "looks linear"),
     (AlwaysPlaysZero, "sublinear_regret", "action 2 has mean loss"),

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import psutil
 import pytest
 
-from dtol.parallel import TaskTimeoutError, WorkerDiedError, open_pool
+from dtol.parallel import LoadingError, TaskTimeoutError, WorkerDiedError, open_pool
 
 
 @pytest.fixture(params=["local", "dask"])
@@ -104,6 +104,42 @@ def test_time_in_the_queue_and_in_loading_does_not_count(kind):
         where = {"executor": executor} if kind == "threads" else {}
         with open_pool(1.1, timeout=1, prepare=time.sleep, **where) as pool:
             assert list(pool.map(lambda _, index: index, range(3))) == [0, 1, 2]
+
+
+def test_a_cluster_that_loses_its_last_worker_says_so_and_keeps_the_time_limit(caplog):
+    distributed = pytest.importorskip("distributed")
+    loopback = {
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        distributed.LocalCluster(n_workers=1, processes=False, **loopback) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        open_pool(None, executor=client.get_executor(), timeout=0.5) as pool,
+    ):
+        assert list(pool.map(lambda _, index: index, [0])) == [0]
+        cluster.scale(0)
+        while client.nthreads():
+            time.sleep(0.01)
+        with pytest.raises(WorkerDiedError, match="no workers for the time limit"):
+            list(pool.map(lambda _, index: index, [0]))
+    assert caplog.text.count("The scheduler has no workers") == 1
+
+
+def test_a_hang_in_loading_is_named_and_waited_for_once(monkeypatch, tmp_path):
+    def hang(folder):
+        (folder / str(os.getpid())).touch()
+        time.sleep(3600)
+
+    monkeypatch.setattr("dtol.parallel.serving.LOADING_SECONDS", 1.0)
+    with (
+        pytest.raises(LoadingError, match="building it passed the limit of 1 seconds"),
+        open_pool(tmp_path, timeout=0.1, prepare=hang) as pool,
+    ):
+        list(pool.map(lambda *_: None, [0]))
+    assert len(os.listdir(tmp_path)) <= 1
 
 
 BUSY_SCRIPT = """
