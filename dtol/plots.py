@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,16 @@ _COLOURS = (
     *("#882255", "#44AA99", "#999933", "#AA4499", "#000000"),
 )
 _MARKERS = "os^DvP*X<>h"
-_DASHES = ("--", ":", "-.", (0, (7, 2, 1, 2, 1, 2)), (0, (10, 3)))
+_DASHES = (
+    "--",
+    ":",
+    "-.",
+    (0, (7, 2, 1, 2, 1, 2)),
+    (0, (10, 3)),
+    (0, (2, 2)),
+    (0, (1, 4)),
+    (0, (12, 2, 2, 2)),
+)
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -62,7 +72,7 @@ def add_legend(figure: Figure, grid: Sequence[Axes]) -> None:
         for axes in grid
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    longest = max(map(len, handles))
+    longest = max(map(_printed_length, handles))
     figure.legend(
         handles.values(),
         handles,
@@ -72,6 +82,12 @@ def add_legend(figure: Figure, grid: Sequence[Axes]) -> None:
         handlelength=3,
         fontsize=8,
     )
+
+
+def _printed_length(label: str) -> int:
+    if not label.endswith("$"):
+        return len(label)
+    return len(re.sub(r"\\[, ]|[$^_{} \\]|(?<=\\[Dv])[a-z]+", "", label))
 
 
 def render(figure: Figure, suffix: str) -> bytes:

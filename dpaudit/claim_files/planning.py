@@ -21,9 +21,10 @@ from dpaudit.report.schema import ClaimRecord, versions
 from dpaudit.running.plan import Plan
 from dpaudit.storage.provenance import code_files, file_digest
 from dpaudit.storage.values import to_json
-from dpaudit.subjects.loading import SettingError, load_subject, name_subject
+from dpaudit.subjects.loading import load_subject, name_subject
 from dpaudit.subjects.source import Source
 from dtol.references import load_reference, rebased
+from dtol.settings import SettingError
 
 Builder = Callable[[Source, float], None]
 

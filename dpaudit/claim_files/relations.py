@@ -11,8 +11,8 @@ import dtol
 from dpaudit.claim_files.tables import AnyCase, TomlTable, Whole
 from dpaudit.neighbours.distances import Norm
 from dpaudit.storage.describing import RELATIONS
-from dpaudit.subjects.loading import call_with
 from dtol.references import load_reference
+from dtol.settings import call_with
 from dtol.spelling import suggestion
 
 DEFAULT_KIND = "loss-sequences"

@@ -24,6 +24,7 @@ from dpaudit.study.sections import (
 )
 from dtol import theory
 from dtol.plots import add_legend, panels, rate_style, series_style
+from dtol.rates import RATES
 
 _FACTORIAL_GAP_EXPONENTS = (14, 17)
 _FACTORIAL_RATIOS = (1 / 4, 1, 4, 16)
@@ -209,9 +210,10 @@ def _draw(regrouped: pd.DataFrame) -> Figure:
             )
         first = by_learner[0]
         start = (first["regret"] / first["additive_rate"]).iloc[0]
-        for index, (name, column) in enumerate(_FORMULAS.items()):
+        for index, column in enumerate(_FORMULAS.values()):
             shape = start * first[column] / first[column].iloc[0]
-            axes.plot(first["n_groups"], shape, label=f"shape of {name}", **rate_style(index))
+            label = f"shape of {RATES[column.replace('_', '-')].formula}"
+            axes.plot(first["n_groups"], shape, label=label, **rate_style(index))
         axes.set(xlabel=_GROUPS, title=regime(ratio), ylim=(0, None), xticks=first["n_groups"])
     grid[0].set_ylabel("regret / (log K/Δ + log K/ε)")
     add_legend(figure, grid)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,15 +12,16 @@ from dpaudit.subjects.forms import Batched, Factory
 from dpaudit.subjects.source import Source
 from dtol.protocols import is_learner
 from dtol.references import load_reference, split_reference
+from dtol.settings import (
+    OWN_CALIBRATION,
+    SettingError,
+    call_with,
+    check_settings,
+    lacks_epsilon,
+    parameters_of,
+    with_settings,
+)
 from dtol.spelling import suggestion
-from dtol.tracebacks import user_traceback
-
-_OWN_CALIBRATION = {"epsilon", "noise_scale"}
-_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-
-
-class SettingError(ValueError):
-    """The subject exists, and does not accept its settings."""
 
 
 def name_subject(reference: str, settings: Mapping[str, Any], epsilon: float) -> Source:
@@ -34,9 +33,8 @@ def name_subject(reference: str, settings: Mapping[str, Any], epsilon: float) ->
         wants_epsilon = takes_epsilon(reference)
     else:
         function = _function_of(load_reference(reference))
-        bound = getattr(function, "keywords", {})  # A partial has its own epsilon already.
-        wants_epsilon = bool(function and "epsilon" in _parameters(function).keys() - bound.keys())
-    handed = {"epsilon": epsilon} if wants_epsilon and not _OWN_CALIBRATION & set(settings) else {}
+        wants_epsilon = function is not None and lacks_epsilon(function)
+    handed = {"epsilon": epsilon} if wants_epsilon and not OWN_CALIBRATION & set(settings) else {}
     return Source(reference, handed | dict(settings))
 
 
@@ -56,19 +54,6 @@ def load_subject(source: Source, epsilon: float, home: Path | None = None) -> Fa
     implied = {} if ":" in source.subject else {"epsilon": epsilon}
     shown = [f"{k}={v!r}" for k, v in source.settings.items() if (k, v) not in implied.items()]
     return Factory(make, f"{name}({', '.join(shown)})" if shown else name)
-
-
-def call_with(make: Callable[..., Any], settings: Mapping[str, Any]) -> Any:
-    """Call a class or function that a file names, with the keywords that the file gives."""
-    # Without this, a report that names os:system could run a command from its settings.
-    package = (getattr(make, "__module__", None) or "").split(".")[0]
-    if package in sys.stdlib_module_names:
-        raise ValueError(f"{_name(make)} belongs to Python's standard library, and is not called")
-    _check_settings(make, settings, n_positional=0)
-    try:
-        return make(**settings)
-    except (Exception, SystemExit) as error:
-        raise SettingError(f"calling {_name(make)} failed:\n{user_traceback(error)}") from None
 
 
 def _built_in(name: str) -> str:
@@ -115,12 +100,7 @@ def _configured(found: Any, settings: Mapping[str, Any]) -> Any:
         return call_with(found, settings)
     if _function_of(found):
         return _bound(found, settings, n_positional=2)
-    if not settings:
-        return found
-    if not dataclasses.is_dataclass(found):
-        raise SettingError(f"a ready-made {type(found).__name__} takes no settings; name its class")
-    fields = {f.name: getattr(found, f.name) for f in dataclasses.fields(found) if f.init}
-    return call_with(type(found), fields | dict(settings))
+    return with_settings(found, settings)
 
 
 def _function_of(found: Any) -> Callable[..., Any] | None:
@@ -135,7 +115,7 @@ def _function_of(found: Any) -> Callable[..., Any] | None:
 
 def _builds_subject(function: Callable[..., Any], settings: Mapping[str, Any]) -> bool:
     """Whether `function` returns a subject. One that is a subject takes an input first."""
-    parameters = _parameters(function)
+    parameters = parameters_of(function)
     first = next(iter(parameters.values()), None)
     if first is None or first.name in settings:
         return True
@@ -144,37 +124,10 @@ def _builds_subject(function: Callable[..., Any], settings: Mapping[str, Any]) -
 
 
 def _needs_size(function: Any, settings: Mapping[str, Any]) -> bool:
-    parameters = list(_parameters(function).values())
+    parameters = list(parameters_of(function).values())
     return len(parameters) > 2 and parameters[2].name not in settings
 
 
 def _bound(function: Callable[..., Any], settings: Mapping[str, Any], n_positional: int) -> Any:
-    _check_settings(function, settings, n_positional)
+    check_settings(function, settings, n_positional)
     return functools.partial(function, **settings) if settings else function
-
-
-def _check_settings(
-    function: Callable[..., Any], settings: Mapping[str, Any], n_positional: int
-) -> None:
-    parameters = list(_parameters(function).values())
-    named = [parameter for parameter in parameters[n_positional:] if parameter.kind in _BY_NAME]
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        valid = [parameter.name for parameter in named]
-        for key in settings:
-            if key not in valid:
-                hint = suggestion(key, valid)
-                raise SettingError(f"{_name(function)} has no parameter {key!r}{hint}")
-    for parameter in named:
-        if parameter.default is parameter.empty and parameter.name not in settings:
-            raise SettingError(f"{_name(function)} needs a value for {parameter.name!r}")
-
-
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function).parameters
-    except (ValueError, TypeError):  # Compiled functions may have no signature.
-        return inspect.signature(lambda *args, **kwargs: None).parameters
-
-
-def _name(function: Any) -> str:
-    return str(getattr(function, "__name__", type(function).__name__))

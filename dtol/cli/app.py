@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from dtol.cli.conventions import Version
+from dtol.cli.conventions import Version, running_user_code
+from dtol.rates import RATES
 from dtol.registry import LEARNER_NAMES
 
 app = typer.Typer(
@@ -15,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_NAMES = ", ".join(LEARNER_NAMES)
+_NAMES = f"file.py:name, module:name, or one of {', '.join(LEARNER_NAMES)}"
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="A learner's parameter, such as noise=gumbel."),
@@ -23,6 +24,19 @@ Settings = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Formats = Annotated[
     str, Option("--format", metavar="LIST", help="Figure formats, from pdf, svg and png.")
+]
+XScale = Annotated[
+    str | None,
+    Option(
+        "--xscale", "--x-scale", metavar="linear|log", help="The axis of rounds, or of a sweep."
+    ),
+]
+YScale = Annotated[
+    str | None, Option("--yscale", "--y-scale", metavar="linear|log", help="The axis of regret.")
+]
+Theory = Annotated[
+    list[str] | None,
+    Option(metavar="LIST", help=f"The theory's curves to draw: none, or from {', '.join(RATES)}."),
 ]
 
 
@@ -37,7 +51,7 @@ def play(
         str,
         Argument(help="CSV, TSV or .npy: a row a round, a column an action. - is standard input."),
     ],
-    learner: Annotated[str, Option(metavar="NAME", help=f"One of {_NAMES}.")],
+    learner: Annotated[str, Option(metavar="NAME", help=f"{_NAMES}.")],
     epsilon: Annotated[float | None, Option(help="Required by the private learners.")] = None,
     settings: Settings = None,
     seed: Annotated[
@@ -58,7 +72,7 @@ def simulate(
         Option(
             "--learner",
             metavar="NAME[:SETTING=VALUE]",
-            help=f"Repeat it or use commas. From {_NAMES}. Default: rnm-ftnl.",
+            help=f"Repeat it or use commas. {_NAMES}. Default: rnm-ftnl.",
         ),
     ] = None,
     epsilon: Annotated[float | None, Option(help="For the private learners. Default: 1.")] = None,
@@ -99,9 +113,13 @@ def simulate(
         int | None, Option(min=0, help="Default: a fresh one, which is printed.")
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write results, CSV tables and figures here.")
+        Path | None,
+        Option(metavar="DIR", help="Write results, tables (CSV, LaTeX) and figures here."),
     ] = None,
     formats: Formats = "pdf,svg",
+    xscale: XScale = None,
+    yscale: YScale = None,
+    theory: Theory = None,
     as_json: AsJson = False,
     workers: Annotated[
         int | None, Option(min=1, help="Local processes. Default: all cores for a long job.")
@@ -127,12 +145,15 @@ def simulate(
         "losses": losses,
         "resample": resample or None,
     }
-    schedule = arguments.schedule_from(
-        learners or ["rnm-ftnl"], settings or [], epsilon, instance, horizon, sweep or [], replicas
-    )
-    suffixes = simulating.prepare_output(out, formats)
-    comparison = simulating.run(schedule, seed, workers, scheduler, allow_long)
-    simulating.report(comparison, as_json, out, suffixes)
+    options = simulating.figure_options(xscale, yscale, theory)
+    names = learners or ["rnm-ftnl"]
+    with running_user_code():
+        schedule = arguments.schedule_from(
+            names, settings or [], epsilon, instance, horizon, sweep or [], replicas, seed
+        )
+        suffixes = simulating.prepare_output(out, formats)
+        comparison = simulating.run(schedule, workers, scheduler, allow_long)
+    simulating.report(comparison, as_json, out, suffixes, options)
 
 
 @app.command()
@@ -142,8 +163,11 @@ def plot(
         Path | None, Option(metavar="DIR", help="Where the figures go. Default: with the results.")
     ] = None,
     formats: Formats = "pdf,svg",
+    xscale: XScale = None,
+    yscale: YScale = None,
+    theory: Theory = None,
 ) -> None:
-    """Rank saved results and draw their figures again."""
-    from dtol.cli.simulating import replot
+    """Rank saved results and write their figures and LaTeX table again."""
+    from dtol.cli.simulating import figure_options, replot
 
-    replot(results, out, formats)
+    replot(results, out, formats, figure_options(xscale, yscale, theory))

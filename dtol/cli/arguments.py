@@ -1,19 +1,22 @@
 """From the options of `dtol simulate` to the simulations that they ask for."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from dtol.cli.conventions import parse_settings
-from dtol.cli.playing import read_aloud
-from dtol.comparison.planning import AnyEnvironment, Entrant, Schedule, schedule_jobs
+from dtol.cli.conventions import note, parse_settings
+from dtol.cli.playing import named_learner, read_aloud
+from dtol.comparison.planning import AnyEnvironment, Schedule, schedule_jobs
 from dtol.environments.distributions import Bernoulli, Beta, Constant
 from dtol.environments.instances import doubling_gaps, equal_gaps
 from dtol.environments.matrices import Replay, ResampledRows
 from dtol.environments.randhie import randhie_losses
-from dtol.registry import build_learner, setting_names
+from dtol.named_learners import NamedLearner
+from dtol.simulation import as_seed
+from dtol.spelling import suggestion
 
 _DISTRIBUTIONS = {"bernoulli": Bernoulli, "beta": Beta, "constant": Constant}
 _SWEEP_SPELLINGS = {"actions": "n_actions", "k": "n_actions", "groups": "n_groups", "t": "horizon"}
@@ -29,6 +32,7 @@ def schedule_from(
     horizon: str | None,
     sweeps: list[str],
     n_replicas: int,
+    seed: int | None,
 ) -> Schedule:
     """`instance` holds the options that describe the losses; None where one was not given."""
     sweep = _sweep(sweeps)
@@ -41,9 +45,12 @@ def schedule_from(
     if rounds is None and "horizon" not in sweep:
         is_matrix = isinstance(environment, Replay | ResampledRows)
         rounds = len(environment.losses) if is_matrix else _DEFAULT_HORIZON  # type: ignore[union-attr]
+    for label, entrant in entrants.items():
+        if epsilon is not None and entrant.is_ready_made and "epsilon" not in entrant.settings:
+            note(f"dtol: {label} is ready-made, and --epsilon has no effect on it")
     if epsilon is None and "epsilon" not in sweep:
         epsilon = 1.0
-    return schedule_jobs(entrants, environment, rounds, epsilon, sweep, n_replicas)
+    return schedule_jobs(entrants, environment, rounds, epsilon, sweep, n_replicas, as_seed(seed))
 
 
 def parse_count(name: str, text: str) -> int:
@@ -91,25 +98,34 @@ def _sweep(sweeps: list[str]) -> dict[str, list[float]]:
     return sweep
 
 
-def _entrants(learners: list[str], assignments: list[str]) -> dict[str, Entrant]:
+def _entrants(learners: list[str], assignments: list[str]) -> dict[str, NamedLearner]:
     """A setting of --set goes to each learner that has it; one after a colon, to that one."""
     common = parse_settings(assignments)
     unused = dict(common)
-    entrants: dict[str, Entrant] = {}
-    for label in (label for text in learners for label in split_list(text)):
-        name, *own = label.split(":")
-        name = name.lower()
-        known = setting_names(name)
-        settings = {key: common[key] for key in common if key in known} | parse_settings(own)
-        unused = {key: unused[key] for key in unused if key not in known}
+    entrants: dict[str, NamedLearner] = {}
+    for label in (label for text in learners for label in _split_learners(text)):
         if label in entrants:
             raise ValueError(f"{label} is listed twice")
-        entrants[label] = partial(build_learner, name, settings=settings) if settings else name
-    if unused and entrants:
-        # The learner with the most settings refuses them with the best guess at a spelling.
-        names = (label.partition(":")[0].lower() for label in entrants)
-        build_learner(max(names, key=lambda name: len(setting_names(name))), 1.0, unused)
+        learner = named_learner(label)
+        taken = {key: value for key, value in common.items() if learner.accepts(key)}
+        entrants[label] = learner.given(taken)
+        unused = {key: value for key, value in unused.items() if key not in taken}
+    for key in unused:
+        known = [name for learner in entrants.values() for name in learner.setting_names]
+        raise ValueError(f"no learner here has a setting {key!r}{suggestion(key, known)}")
     return entrants
+
+
+def _split_learners(text: str) -> list[str]:
+    """Names are listed as numbers are, but a file's name may hold spaces, or even commas."""
+    if ".py:" not in text.lower():
+        return split_list(text)
+    if (
+        os.path.isfile(text[: text.lower().rindex(".py:") + 3])
+        and "," not in text.rpartition(":")[2]
+    ):
+        return [text]
+    return [label.strip() for label in text.split(",") if label.strip()]
 
 
 def _environment(

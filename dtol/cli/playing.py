@@ -1,14 +1,14 @@
 """`dtol play`."""
 
 import json
-import sys
 
 import numpy as np
 
-from dtol.cli.conventions import parse_settings
+from dtol.cli.conventions import note, parse_settings, running_user_code
 from dtol.loss_files import read_loss_file
+from dtol.named_learners import NamedLearner, describe_learner
 from dtol.protocols import Actions, Losses
-from dtol.registry import build_learner, takes_epsilon
+from dtol.registry import LEARNER_NAMES
 from dtol.sampling import play
 from dtol.table_files import shown
 
@@ -24,12 +24,16 @@ def play_file(
     seed: int | None,
     as_json: bool,
 ) -> None:
-    name = name.lower()
-    learner = build_learner(name, epsilon, parse_settings(settings))
-    losses = read_aloud(file)
-    if epsilon is not None and not takes_epsilon(name):
-        print(f"dtol: {name} is not private, and --epsilon has no effect", file=sys.stderr)
-    actions = play(learner, losses, rng=seed)
+    with running_user_code():
+        named = named_learner(name).given(parse_settings(settings))
+        learner = named.build(epsilon)
+        is_private = "epsilon" in named.setting_names or hasattr(learner, "epsilon")
+        losses = read_aloud(file)
+        if epsilon is not None and not named.takes_epsilon:
+            reason = "keeps its own calibration" if is_private else "is not private"
+            note(f"dtol: {name} {reason}, and --epsilon has no effect")
+        actions = play(learner, losses, rng=seed)
+        description = describe_learner(learner)
     rounds, n_actions = losses.shape
     total = float(losses[np.arange(rounds), actions].sum())
     totals = losses.sum(axis=0)
@@ -38,7 +42,7 @@ def play_file(
     if as_json:
         report = {
             "format_version": FORMAT_VERSION,
-            "learner": repr(learner),
+            "learner": description,
             "rounds": rounds,
             "n_actions": n_actions,
             "actions": actions.tolist(),
@@ -48,12 +52,23 @@ def play_file(
         }
         print(json.dumps(report, allow_nan=False))
         return
-    print(f"{learner!r} played {rounds:,} rounds of {n_actions:,} actions, counted from 0.\n")
+    print(f"{description} played {rounds:,} rounds of {n_actions:,} actions, counted from 0.\n")
     print(*_spans(actions), sep="\n")
     print(f"\nTotal loss {total:,.6g}; action {best} would have lost {totals[best]:,.6g}.")
     print(f"Regret against the best action in hindsight: {regret:,.6g}")
-    if takes_epsilon(name):
+    if is_private:
         print("Only the actions are private: these totals are read straight from the file.")
+
+
+def named_learner(text: str) -> NamedLearner:
+    """Read a learner's name, and the `:SETTING=VALUE` that follow it."""
+    parts = text.split(":")
+    built_in = NamedLearner(parts[0]) if parts[0].lower() in LEARNER_NAMES else None
+    end = len(parts)
+    # A setting without its value is an error, where `hedge:Mine` is in the user's hedge.py.
+    while end > 1 and ("=" in parts[end - 1] or (built_in and built_in.accepts(parts[end - 1]))):
+        end -= 1
+    return NamedLearner(":".join(parts[:end]), parse_settings(parts[end:]))
 
 
 def read_aloud(file: str) -> Losses:
@@ -61,7 +76,7 @@ def read_aloud(file: str) -> Losses:
     contents = read_loss_file(file)
     if contents.skipped:
         skipped = ", ".join(contents.skipped)
-        print(f"dtol: not read as losses in {shown(file)}: {skipped}", file=sys.stderr)
+        note(f"dtol: not read as losses in {shown(file)}: {skipped}")
     return contents.losses
 
 

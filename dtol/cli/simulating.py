@@ -1,27 +1,34 @@
 """`dtol simulate` and `dtol plot`."""
 
 import json
-import math
-import sys
 import tempfile
+import warnings
 from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress
-
 from dtol.cli.arguments import split_list
+from dtol.cli.conventions import note
+from dtol.cli.progress import showing_progress
 from dtol.comparison import Comparison
+from dtol.comparison.figure_options import FigureOptions
 from dtol.comparison.planning import Schedule
-from dtol.comparison.result import checked_formats
+from dtol.comparison.result import LATEX_FILE, checked_formats
 from dtol.comparison.running import estimate_seconds, run_schedule
 from dtol.escaping import printable
+from dtol.files import write_atomically
 from dtol.parallel import available_cores, dask_executor
-from dtol.simulation import as_seed
+from dtol.simulation.duration import LongRunError, refuse_if_long_together
 
 FORMAT_VERSION = 1
 _WORTH_WORKERS_SECONDS = 10
-_WORTH_A_WARNING_SECONDS = 120
+
+
+def figure_options(
+    xscale: str | None, yscale: str | None, theory: list[str] | None
+) -> FigureOptions:
+    names = None if theory is None else [name for text in theory for name in split_list(text)]
+    return FigureOptions.checked(xscale, yscale, names)
 
 
 def prepare_output(out: Path | None, formats: str) -> list[str]:
@@ -37,54 +44,64 @@ def prepare_output(out: Path | None, formats: str) -> list[str]:
 
 
 def run(
-    schedule: Schedule,
-    seed: int | None,
-    workers: int | None,
-    scheduler: str | None,
-    allow_long: bool,
+    schedule: Schedule, workers: int | None, scheduler: str | None, allow_long: bool
 ) -> Comparison:
+    plans = schedule.plans
     try:
-        seconds = math.inf if allow_long else estimate_seconds(schedule)
-    except ValueError as error:
+        seconds = estimate_seconds(schedule)
+        if not allow_long:
+            refuse_if_long_together(plans, seconds)
+        n_chunks = sum(plan.n_chunks for plan in plans)
+        if workers is None:
+            is_long = sum(seconds) > _WORTH_WORKERS_SECONDS and not scheduler
+            workers = min(available_cores(), n_chunks) if is_long else 1
+        longest_chunk = max(own / plan.n_chunks for own, plan in zip(seconds, plans, strict=True))
+        with (
+            showing_progress(seconds, max(sum(seconds) / workers, longest_chunk)) as on_progress,
+            dask_executor(scheduler) if scheduler else nullcontext() as executor,
+        ):
+            return run_schedule(schedule, workers, executor, allow_long, on_progress)
+    except LongRunError as error:
         raise ValueError(str(error).replace("allow_long=True", "--allow-long")) from None
-    if _WORTH_A_WARNING_SECONDS < seconds < math.inf:
-        print(f"dtol: this takes roughly {seconds / 60:.0f} minutes of one core", file=sys.stderr)
-    if workers is None:
-        workers = available_cores() if seconds > _WORTH_WORKERS_SECONDS and not scheduler else 1
-    with (
-        dask_executor(scheduler) if scheduler else nullcontext() as executor,
-        Progress(
-            console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-        ) as bar,
-    ):
-        task = bar.add_task("Simulating", total=len(schedule.jobs))
-        return run_schedule(
-            schedule,
-            as_seed(seed),
-            workers,
-            executor,
-            lambda done: bar.update(task, completed=done),
-        )
 
 
-def report(comparison: Comparison, as_json: bool, out: Path | None, suffixes: list[str]) -> None:
-    """Print first, so that a disk that has filled up meanwhile does not lose the ranking."""
-    if as_json:
-        ranking = comparison.ranking().astype(object)
-        rows = ranking.where(ranking.notna(), None).to_dict("records")
-        summary = {"format_version": FORMAT_VERSION, "seed": comparison.seed, "ranking": rows}
-        print(json.dumps(summary, allow_nan=False))
-    else:
-        print(comparison)
-    if out is not None:
-        comparison.save(out)
-        comparison.save_figures(out, suffixes)
-        print(f"dtol: results, tables and figures are in {printable(str(out))}", file=sys.stderr)
+def report(
+    comparison: Comparison,
+    as_json: bool,
+    out: Path | None,
+    suffixes: list[str],
+    options: FigureOptions,
+) -> None:
+    """The ranking is printed and saved, so that if either fails the other is not lost."""
+    try:
+        print(_as_json(comparison) if as_json else comparison, flush=True)
+    finally:
+        if out is not None:
+            comparison.save(out)
+            _save_figures(comparison, out, suffixes, options)
+            note(f"dtol: results, tables and figures are in {printable(str(out))}")
 
 
-def replot(results: Path, out: Path | None, formats: str) -> None:
+def replot(results: Path, out: Path | None, formats: str, options: FigureOptions) -> None:
     comparison = Comparison.load(results)
     folder = out or (results if results.is_dir() else results.parent)
-    comparison.save_figures(folder, prepare_output(folder, formats))
+    _save_figures(comparison, folder, prepare_output(folder, formats), options)
+    write_atomically(folder / LATEX_FILE, comparison.to_latex())
     print(comparison)
-    print(f"dtol: the figures are in {printable(str(folder))}", file=sys.stderr)
+    note(f"dtol: the figures and the LaTeX table are in {printable(str(folder))}")
+
+
+def _as_json(comparison: Comparison) -> str:
+    ranking = comparison.ranking().astype(object)
+    rows = ranking.where(ranking.notna(), None).to_dict("records")
+    summary = {"format_version": FORMAT_VERSION, "seed": comparison.seed, "ranking": rows}
+    return json.dumps(summary, allow_nan=False)
+
+
+def _save_figures(
+    comparison: Comparison, folder: Path, suffixes: list[str], options: FigureOptions
+) -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        comparison.save_figures(folder, suffixes, **asdict(options))
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        note(f"dtol: {message}")

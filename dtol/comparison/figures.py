@@ -1,5 +1,6 @@
 """A comparison's figures: regret curves, final regret's distribution, and regret over a sweep."""
 
+import warnings
 from collections import defaultdict
 
 import numpy as np
@@ -8,22 +9,39 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from dtol import theory
+from dtol.comparison.figure_options import FigureOptions
 from dtol.comparison.records import Point, Results, caption
 from dtol.comparison.tables import critical_value
 from dtol.plots import add_legend, literal, panels, rate_style, series_style
+from dtol.protocols import Floats
+from dtol.rates import RATES
 from dtol.simulation.result import PSEUDO_REGRET
 
 _MAX_TICKS = 8
+_PRIVATE_RATES = ("lower-bound", "bracket-bound", "upper-bound", "worst-case")
+_AXIS_NAMES = {
+    "epsilon": r"$\varepsilon$",
+    "horizon": "horizon $T$",
+    "n_actions": "number of actions $K$",
+    "gap": r"gap $\Delta$",
+    "n_groups": "number of groups",
+    "group_size": "actions in a group",
+}
 
 
-def draw_figures(results: Results) -> dict[str, Figure]:
-    figures = {"curves": _curves(results), "distribution": _distribution(results)}
+def draw_figures(results: Results, options: FigureOptions) -> dict[str, Figure]:
+    for name in options.theory or ():
+        if any(name not in _rates(point, point.horizon, options) for point in results.points):
+            shared = ", and learners that share one epsilon" * ("epsilon" in RATES[name].arguments)
+            message = f"the curve {name} is left out: it needs i.i.d. losses with a gap{shared}"
+            warnings.warn(message, stacklevel=3)
+    figures = {"curves": _curves(results, options), "distribution": _distribution(results, options)}
     if len(results.points) > 1:
-        figures["sweep"] = _sweep(results)
+        figures["sweep"] = _sweep(results, options)
     return figures
 
 
-def _curves(results: Results) -> Figure:
+def _curves(results: Results, options: FigureOptions) -> Figure:
     figure, grid = panels(len(results.points))
     critical = critical_value(results.n_replicas)
     for axes, point in zip(grid, results.points, strict=True):
@@ -42,32 +60,31 @@ def _curves(results: Results) -> Figure:
                 alpha=0.2,
                 lw=0,
             )
-        _draw_rates(axes, point.rounds, [_rates(point, rounds) for rounds in point.rounds])
-        axes.set(xscale="log", xlabel="round")
-        _finish(axes, point, point.caption, min(min(run.regret_curve) for run in point.runs))
+        _draw_rates(axes, point.rounds, [_rates(point, t, options) for t in point.rounds])
+        axes.set(xscale=options.xscale or "log", xlabel="round $T$")
+        regrets = np.concatenate([run.regret_curve for run in point.runs])
+        _finish(axes, point, point.caption, regrets, options)
     add_legend(figure, grid)
     return figure
 
 
-def _distribution(results: Results) -> Figure:
+def _distribution(results: Results, options: FigureOptions) -> Figure:
     figure, grid = panels(len(results.points))
     for axes, point in zip(grid, results.points, strict=True):
         for index, run in enumerate(point.runs):
             colour = series_style(index)["color"]
             axes.ecdf(run.final_regrets, label=literal(run.learner), color=colour)
         regrets = np.concatenate([run.final_regrets for run in point.runs])
-        if regrets.min() >= 0 and regrets.max() > 0:
-            # Tails are long, and a replica that never errs has a regret of exactly 0.
-            floor = 10 ** np.floor(np.log10(np.quantile(regrets[regrets > 0], 0.02)))
-            axes.set_xscale("symlog", linthresh=floor, linscale=0.3)
-            axes.set_xlim(left=0)
+        # Tails are long, so a logarithm is the default.
+        if (options.yscale or ("log" if regrets.min() >= 0 else "linear")) == "log":
+            _set_logarithmic(axes, "x", regrets)
         axes.set(xlabel=f"final {_short_name(point)}", ylabel="share of replicas at or below")
         axes.set_title(literal(point.caption), fontsize=10)
     add_legend(figure, grid)
     return figure
 
 
-def _sweep(results: Results) -> Figure:
+def _sweep(results: Results, options: FigureOptions) -> Figure:
     """The first parameter that varies runs along the axis; the others make the panels."""
     points = results.points
     along = next(name for name in points[0].swept if len({p.swept[name] for p in points}) > 1)
@@ -76,7 +93,7 @@ def _sweep(results: Results) -> Figure:
         groups[caption({k: v for k, v in point.swept.items() if k != along})].append(point)
     figure, grid = panels(len(groups), share_y=True)
     critical = critical_value(results.n_replicas)
-    least = min(run.regret for point in points for run in point.runs)
+    regrets = np.array([run.regret for point in points for run in point.runs])
     for axes, (title, group) in zip(grid, groups.items(), strict=True):
         values = [point.swept[along] for point in group]
         for index, runs in enumerate(zip(*(point.runs for point in group), strict=True)):
@@ -87,42 +104,61 @@ def _sweep(results: Results) -> Figure:
                 label=literal(runs[0].learner),
                 **series_style(index),
             )
-        _draw_rates(axes, values, [_rates(point, point.horizon) for point in group])
-        axes.set(xscale="log" if values[0] > 0 else "linear", xlabel=literal(along))
-        if len(values) <= _MAX_TICKS:
+        _draw_rates(axes, values, [_rates(point, point.horizon, options) for point in group])
+        axes.set_xlabel(_AXIS_NAMES.get(along, literal(along)))
+        logarithmic = (options.xscale or ("log" if values[0] > 0 else "linear")) == "log"
+        if logarithmic:
+            _set_logarithmic(axes, "x", np.array(values))
+        if logarithmic and len(values) <= _MAX_TICKS:
             axes.set_xticks(values, [f"{value:.4g}" for value in values])
             axes.xaxis.set_minor_locator(NullLocator())
-        _finish(axes, group[0], title, least)
+        _finish(axes, group[0], title, regrets, options)
     add_legend(figure, grid)
     return figure
 
 
-def _rates(point: Point, horizon: int) -> dict[str, float]:
-    """The rates that speak of this point: none without i.i.d. losses and a gap."""
+def _rates(point: Point, horizon: int, options: FigureOptions) -> dict[str, float]:
+    """The chosen rates that speak of this point: none without i.i.d. losses and a gap."""
     if point.regret_name != PSEUDO_REGRET or len(set(point.means)) < 2:
         return {}
-    means = np.array(point.means)
-    epsilons = {run.epsilon for run in point.runs} - {None}
-    epsilon = epsilons.pop() if len(epsilons) == 1 else None
-    if epsilon is None:
-        return {"rate log K / Δ": theory.nonprivate_rate(means)}
-    return {
-        "rate of lower bound (2)": theory.lower_bound(means, epsilon),
-        "rate of bound (4)": theory.bracket_bound(means, epsilon),
-        "rate of bound (1)": theory.upper_bound(means, epsilon, horizon),
-        "worst-case rate": theory.worst_case_rate(means, epsilon, horizon),
-    }
+    known: dict[str, float] = {"horizon": horizon}
+    epsilons = {run.epsilon for run in point.runs if run.epsilon is not None}
+    if len(epsilons) == 1 and min(epsilons) > 0:
+        known["epsilon"] = epsilons.pop()
+    usual = _PRIVATE_RATES if "epsilon" in known else ("nonprivate",)
+    means, rates = np.array(point.means), {}
+    for name in usual if options.theory is None else options.theory:
+        function, arguments, _ = RATES[name]
+        if known.keys() >= set(arguments):
+            rates[name] = getattr(theory, function)(means, *map(known.get, arguments))
+    return rates
 
 
 def _draw_rates(axes: Axes, xs: list[int] | list[float], rates: list[dict[str, float]]) -> None:
-    for index, name in enumerate(rates[0]):
-        axes.plot(xs, [at.get(name, np.nan) for at in rates], label=name, **rate_style(index))
+    for name in dict.fromkeys(name for at in rates for name in at):
+        # A rate keeps its style from figure to figure.
+        style = rate_style(list(RATES).index(name))
+        axes.plot(xs, [at.get(name, np.nan) for at in rates], label=RATES[name].formula, **style)
 
 
-def _finish(axes: Axes, point: Point, title: str, least_regret: float) -> None:
-    logarithmic = point.regret_name == PSEUDO_REGRET and least_regret > 0
-    axes.set(ylabel=_short_name(point), yscale="log" if logarithmic else "linear")
+def _finish(axes: Axes, point: Point, title: str, regrets: Floats, options: FigureOptions) -> None:
+    suits_log = point.regret_name == PSEUDO_REGRET and regrets.min() > 0
+    if (options.yscale or ("log" if suits_log else "linear")) == "log":
+        _set_logarithmic(axes, "y", regrets)
+    axes.set_ylabel(_short_name(point))
     axes.set_title(literal(title), fontsize=10)
+
+
+def _set_logarithmic(axes: Axes, which: str, values: Floats) -> None:
+    """A log axis, linear around 0 if it has to show 0 or less: a replica may never err."""
+    set_scale = axes.set_xscale if which == "x" else axes.set_yscale
+    if values.min() > 0:
+        set_scale("log")
+    elif values.any():
+        floor = 10 ** np.floor(np.log10(np.quantile(abs(values[values != 0]), 0.02)))
+        set_scale("symlog", linthresh=floor, linscale=0.3)
+        if values.min() == 0:
+            axes.set(**{f"{which}lim": (0, None)})
 
 
 def _short_name(point: Point) -> str:

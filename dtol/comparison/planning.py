@@ -6,19 +6,21 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 from dtol.environments.checks import checked_horizon
 from dtol.environments.matrices import Replay
 from dtol.limits import MAX_REPLICAS
+from dtol.named_learners import NamedLearner
 from dtol.protocols import Environment, Learner, as_count, check_learner_type, is_learner
-from dtol.registry import build_learner
+from dtol.simulation.chunks import SimulationPlan
 
 MAX_POINTS = 64
 
 AnyEnvironment: TypeAlias = Environment | Replay
-Entrant: TypeAlias = str | Learner[Any] | Callable[[float], Learner[Any]]
+Entrant: TypeAlias = str | NamedLearner | Learner[Any] | Callable[[float], Learner[Any]]
 Entrants: TypeAlias = Entrant | Iterable[Entrant] | Mapping[str, Entrant]
 Sweep: TypeAlias = Mapping[str, Iterable[float]]
 Swept: TypeAlias = dict[str, int | float]
@@ -26,21 +28,24 @@ Swept: TypeAlias = dict[str, int | float]
 
 @dataclass(frozen=True, eq=False)
 class SimulationJob:
-    learner: Learner[Any]
-    environment: AnyEnvironment
-    horizon: int
+    label: str
+    epsilon: float | None
+    plan: SimulationPlan
 
 
 @dataclass(frozen=True)
 class Schedule:
     """For each point of the sweep, each learner's job. Points may share a job."""
 
-    points: list[tuple[Swept, dict[str, SimulationJob]]]
-    n_replicas: int
+    points: list[tuple[Swept, list[SimulationJob]]]
 
     @property
     def jobs(self) -> list[SimulationJob]:
-        return list(dict.fromkeys(job for _, jobs in self.points for job in jobs.values()))
+        return list(dict.fromkeys(job for _, jobs in self.points for job in jobs))
+
+    @property
+    def plans(self) -> list[SimulationPlan]:
+        return [job.plan for job in self.jobs]
 
 
 def schedule_jobs(
@@ -50,6 +55,7 @@ def schedule_jobs(
     epsilon: float | None,
     sweep: Sweep,
     n_replicas: int,
+    seed: int,
 ) -> Schedule:
     if as_count("n_replicas", n_replicas, MAX_REPLICAS) < 2:
         raise ValueError("n_replicas must be at least 2, since intervals need a spread")
@@ -63,15 +69,17 @@ def schedule_jobs(
         instance = {name: swept[name] for name in swept if name not in ("epsilon", "horizon")}
         losses = _environment(environment, instance)
         rounds = checked_horizon(losses, swept.get("horizon", horizon))  # type: ignore[arg-type]
-        here = {}
+        here = []
         for label, entrant in entrants.items():
-            learner = _learner(entrant, swept.get("epsilon", epsilon), "epsilon" in swept)
+            build, learner, handed = _built(
+                entrant, swept.get("epsilon", epsilon), "epsilon" in swept
+            )
+            plan = SimulationPlan(learner, losses, rounds, int(n_replicas), seed, build=build)
+            job = SimulationJob(label, claimed(learner) or (handed if build else None), plan)
             # A learner that takes no epsilon is simulated once for a whole sweep of it.
-            fixed = learner is entrant or (isinstance(entrant, str) and not claimed(learner))
-            key = (label, *instance.values(), rounds, None if fixed else swept.get("epsilon"))
-            here[label] = jobs.setdefault(key, SimulationJob(learner, losses, rounds))
+            here.append(jobs.setdefault((label, *instance.values(), rounds, handed), job))
         points.append((swept, here))
-    return Schedule(points, int(n_replicas))
+    return Schedule(points)
 
 
 def claimed(learner: object) -> float | None:
@@ -99,7 +107,7 @@ def _labelled(learners: Entrants) -> dict[str, Entrant]:
             raise ValueError(f"a learner's label must be one line of text, got {label!r}")
         if label in labelled:
             raise ValueError(f"{label} is listed twice; pass a dict to give each its own label")
-        labelled[label] = entrant
+        labelled[label] = NamedLearner(entrant) if isinstance(entrant, str) else entrant
     return labelled
 
 
@@ -140,10 +148,22 @@ def _environment(environment: Any, instance: Swept) -> Any:
     return environment(**instance)
 
 
+def _built(
+    entrant: Entrant, epsilon: float | None, swept: bool
+) -> tuple[Callable[[], Learner[Any]] | None, Learner[Any], float | None]:
+    """How to rebuild a user's named learner; the learner; and the epsilon that it was handed."""
+    if not isinstance(entrant, NamedLearner):
+        learner = _learner(entrant, epsilon, swept)
+        return None, learner, None if learner is entrant else epsilon
+    handed = epsilon if entrant.takes_epsilon else None
+    if swept and entrant.is_ready_made and claimed(entrant.build(None)) is not None:
+        entrant, handed = entrant.given({"epsilon": epsilon}), epsilon
+    build = partial(entrant.build, handed)
+    return None if entrant.is_built_in else build, build(), handed
+
+
 def _learner(entrant: Any, epsilon: float | None, swept: bool) -> Learner[Any]:
     learner: Learner[Any] = entrant
-    if isinstance(entrant, str):
-        return build_learner(entrant, epsilon)
     if is_learner(entrant):
         if swept and claimed(entrant) is not None:
             if not dataclasses.is_dataclass(entrant):

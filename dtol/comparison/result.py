@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Self
 import pandas as pd
 
 from dtol.comparison import tables
+from dtol.comparison.figure_options import FigureOptions
+from dtol.comparison.latex import latex_ranking
 from dtol.comparison.records import Results, parse_results
 from dtol.comparison.summary import summary_text
 from dtol.files import write_atomically
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RESULTS_FILE = "results.json"
+LATEX_FILE = "ranking.tex"
 FIGURE_FORMATS = ("pdf", "svg", "png")
 MAX_RESULTS_BYTES = 2**30
 
@@ -48,14 +51,31 @@ class Comparison:
         """
         return tables.ranking_table(self._results)
 
-    def figures(self) -> "dict[str, Figure]":
-        """Matplotlib figures by name: "curves", "distribution" and, for a sweep, "sweep"."""
+    def to_latex(self) -> str:
+        """The ranking as a LaTeX `tabular`, which needs no package."""
+        return latex_ranking(self._results)
+
+    def figures(
+        self,
+        *,
+        xscale: str | None = None,
+        yscale: str | None = None,
+        theory: Iterable[str] | None = None,
+    ) -> "dict[str, Figure]":
+        """Matplotlib figures by name: "curves", "distribution" and, for a sweep, "sweep".
+
+        `xscale`, for rounds and sweeps, and `yscale`, for regret, are "linear" or "log". `theory`
+        names the rates to draw, such as `["lower-bound", "additive"]`; `[]` draws none.
+        """
         from dtol.comparison.figures import draw_figures
 
-        return draw_figures(self._results)
+        return draw_figures(self._results, FigureOptions.checked(xscale, yscale, theory))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write results.json, which `load` reads, and the three tables as CSV; return the first."""
+        """Write results.json, which `load` reads, three tables as CSV and the ranking as LaTeX.
+
+        Returns the path of results.json.
+        """
         path = Path(folder) / RESULTS_FILE
         write_atomically(path, self._results.model_dump_json())
         for name, table in (
@@ -64,17 +84,24 @@ class Comparison:
             ("curves", self.curves()),
         ):
             write_atomically(path.with_name(f"{name}.csv"), tables.to_csv(table))
+        write_atomically(path.with_name(LATEX_FILE), self.to_latex())
         return path
 
     def save_figures(
-        self, folder: str | os.PathLike[str], formats: Iterable[str] = ("pdf", "svg")
+        self,
+        folder: str | os.PathLike[str],
+        formats: Iterable[str] = ("pdf", "svg"),
+        *,
+        xscale: str | None = None,
+        yscale: str | None = None,
+        theory: Iterable[str] | None = None,
     ) -> list[Path]:
-        """Write each figure in each of `formats` ("pdf", "svg", "png"); return the paths."""
+        """Write each of `figures` in each of `formats` ("pdf", "svg", "png"); return the paths."""
         from dtol.plots import render
 
         suffixes = checked_formats(formats)
         paths = []
-        for name, figure in self.figures().items():
+        for name, figure in self.figures(xscale=xscale, yscale=yscale, theory=theory).items():
             for suffix in suffixes:
                 paths.append(Path(folder) / f"{name}.{suffix}")
                 write_atomically(paths[-1], render(figure, suffix))

@@ -1,6 +1,8 @@
 """Running one chunk of replicas, an epoch or a round at a time."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -16,6 +18,7 @@ from dtol.learners.epochs import (
     has_epoch_path,
     select,
 )
+from dtol.limits import MAX_EPOCHS
 from dtol.protocols import Actions, Environment, Learner, as_actions
 from dtol.simulation.tally import RegretRecorder, RegretTally
 
@@ -32,7 +35,15 @@ class SimulationPlan:
     horizon: int
     n_replicas: int
     seed: int
-    round_by_round: bool
+    round_by_round: bool = False
+    build: Callable[[], Learner[Any]] | None = None
+    """If given, each worker builds the learner for itself, so that it need not pickle."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"learner": None} if self.build else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, learner=state["build"]() if state["build"] else state["learner"])
 
     @property
     def n_actions(self) -> int:
@@ -46,24 +57,52 @@ class SimulationPlan:
     def n_chunks(self) -> int:
         return -(-self.n_replicas // self.chunk_size)
 
+    @property
+    def epoch_learner(self) -> EpochFamily | None:
+        """The learner, if it is run an epoch at a time."""
+        return self.learner if has_epoch_path(self.learner) and not self.round_by_round else None
 
-def run_chunk(plan: SimulationPlan, index: int) -> RegretTally:
-    """Run the chunk numbered `index`, on seeds that this number alone fixes."""
+    @property
+    def skips_rounds(self) -> bool:
+        """Whether an epoch costs about the same at any length."""
+        learner, stream = self.epoch_learner, stream_type(self.environment)
+        return learner is not None and stream.draws_totals(
+            self.environment, learner.window == "resampled"
+        )
+
+    @cached_property
+    def n_steps(self) -> int:
+        """The rounds of a chunk, or its epochs."""
+        if self.epoch_learner is None:
+            return self.horizon
+        starts = list(islice(epoch_starts(self.epoch_learner.schedule, self.horizon), MAX_EPOCHS))
+        # A schedule too long to walk through is taken to go on at its pace so far.
+        return len(starts) if len(starts) < MAX_EPOCHS else MAX_EPOCHS * self.horizon // starts[-1]
+
+
+def run_chunk(plan: SimulationPlan, index: int, on_step: Callable[[float], None]) -> RegretTally:
+    """Run the chunk numbered `index`, on seeds that this number alone fixes.
+
+    After each round or epoch, `on_step` is told what share of the chunk's work is done.
+    """
     n_replicas = min(plan.chunk_size, plan.n_replicas - index * plan.chunk_size)
     losses_seed, learner_seed = SeedSequence(plan.seed, spawn_key=(index,)).spawn(2)
     stream = stream_type(plan.environment)(plan.environment, n_replicas, losses_seed)
     recorder = RegretRecorder(plan.environment, plan.horizon, n_replicas)
     rng = np.random.default_rng(learner_seed)
-    if has_epoch_path(plan.learner) and not plan.round_by_round:
-        _run_epochs(plan.learner, stream, recorder, plan.horizon, rng)
+    if plan.epoch_learner is None:
+        steps = _run_rounds(plan.learner, stream, recorder, plan.horizon, rng)
     else:
-        _run_rounds(plan.learner, stream, recorder, plan.horizon, rng)
+        steps = _run_epochs(plan.epoch_learner, stream, recorder, plan.horizon, rng)
+    skips_rounds = plan.skips_rounds
+    for step, rounds in enumerate(steps, start=1):
+        on_step(step / plan.n_steps if skips_rounds else rounds / plan.horizon)
     return recorder.tally
 
 
 def _run_epochs(
     learner: EpochFamily, stream: LossStream, recorder: RegretRecorder, horizon: int, rng: Generator
-) -> None:
+) -> Iterator[int]:
     n_replicas, n_actions = stream.shape
     rule, window = learner.selection, learner.window
     actions: Actions = rng.integers(n_actions, size=n_replicas)
@@ -78,6 +117,7 @@ def _run_epochs(
         totals = totals + latest if window == "all-epochs" else latest
         actions = select(rule, totals, stop, rng)
         start = stop
+        yield stop
     recorder.hold(actions, horizon)
 
 
@@ -87,10 +127,11 @@ def _run_rounds(
     recorder: RegretRecorder,
     horizon: int,
     rng: Generator,
-) -> None:
+) -> Iterator[int]:
     n_replicas, n_actions = stream.shape
     state = learner.init(n_replicas, n_actions, horizon, rng)
     for t in range(horizon):
         actions = as_actions(learner.act(state, t, rng), n_replicas, n_actions, learner, t)
         recorder.hold(actions, t + 1)
         state = learner.update(state, t, actions, stream.next_round(), rng)
+        yield t + 1

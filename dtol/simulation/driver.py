@@ -1,7 +1,8 @@
 """`simulate`: check the request, run its chunks, and merge them in order."""
 
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from functools import reduce
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -9,19 +10,16 @@ import numpy as np
 
 from dtol.environments.checks import checked_horizon
 from dtol.environments.matrices import Replay
-from dtol.environments.streams import stream_type
-from dtol.learners.epochs import epoch_starts, has_epoch_path
-from dtol.limits import LONG_RUN_HOURS, MAX_EPOCHS, MAX_REPLICAS
+from dtol.limits import MAX_REPLICAS
 from dtol.parallel import open_pool
 from dtol.protocols import Environment, Learner, Seed, as_count, check_learner_type
 from dtol.simulation.chunks import SimulationPlan, run_chunk
+from dtol.simulation.duration import LongRunGuard, nominal_seconds, refuse_if_long
 from dtol.simulation.result import HINDSIGHT_REGRET, PSEUDO_REGRET, Simulation
 from dtol.simulation.tally import RegretTally, curve_rounds
 
-# Rough costs on one core. They only have to tell minutes from days.
-_SECONDS_A_STEP = 50e-6
-_SECONDS_A_LOSS = 25e-9
-_SECONDS_A_TOTAL = 80e-9
+OnProgress = Callable[[int, float], None]
+"""Is told the number of a plan, and the share of it that is done."""
 
 
 def simulate(
@@ -40,7 +38,8 @@ def simulate(
 
     For one seed, different learners meet the same losses, and the result is the same on any
     `workers` or `executor`. Epoch learners go an epoch at a time unless `round_by_round` is set.
-    A run that would take hours raises ValueError before it starts, unless `allow_long` is set.
+    A run that would take hours raises ValueError, unless `allow_long` is set: before it starts if
+    its size tells, and else as soon as its pace does.
     `horizon` may be left out for a `Replay`.
 
     >>> import dtol
@@ -48,18 +47,66 @@ def simulate(
     >>> abs(run.regret - 9.34) < 4 * run.standard_error
     True
     """
-    plan = _plan(learner, environment, horizon, n_replicas, as_seed(rng), round_by_round)
+    check_learner_type(learner)
+    horizon = checked_horizon(environment, horizon)
+    n_replicas = as_count("n_replicas", n_replicas, MAX_REPLICAS)
+    plan = SimulationPlan(learner, environment, horizon, n_replicas, as_seed(rng), round_by_round)
     if not allow_long:
-        _refuse_long(plan)
-    with open_pool(plan, workers=workers, executor=executor) as pool:
-        tally = reduce(RegretTally.merge, pool.map(run_chunk, range(plan.n_chunks)))
+        refuse_if_long(plan, nominal_seconds(plan))
+    guards = [] if allow_long else [LongRunGuard(plan)]
+    (simulation,) = run_plans([plan], guards, workers, executor)
+    return simulation
+
+
+def run_plans(
+    plans: Sequence[SimulationPlan],
+    guards: Sequence[LongRunGuard],
+    workers: int,
+    executor: Executor | None,
+    on_progress: OnProgress | None = None,
+) -> Iterator[Simulation]:
+    """Share out the chunks of all plans in one pool. There is a guard for each plan, or none."""
+    tasks = ((number, chunk) for number, plan in enumerate(plans) for chunk in range(plan.n_chunks))
+    with open_pool((plans, guards), workers=workers, executor=executor) as pool:
+        # A worker reports only whole chunks.
+        run = partial(_run_task, on_progress=on_progress if pool.in_process else None)
+        tallies = pool.map(run, tasks)
+        for number, plan in enumerate(plans):
+            tally = None
+            for done, part in enumerate(islice(tallies, plan.n_chunks), start=1):
+                tally = part if tally is None else tally.merge(part)
+                if on_progress:
+                    on_progress(number, done / plan.n_chunks)
+            assert tally is not None
+            yield _result(plan, tally)
+
+
+def _run_task(
+    shared: tuple[Sequence[SimulationPlan], Sequence[LongRunGuard]],
+    task: tuple[int, int],
+    on_progress: OnProgress | None,
+) -> RegretTally:
+    (plans, guards), (number, chunk) = shared, task
+    plan, n_chunks = plans[number], plans[number].n_chunks
+    watch = guards[number].watch(chunk) if guards else None
+
+    def on_step(share: float) -> None:
+        if watch:
+            watch()
+        if on_progress:
+            on_progress(number, (chunk + share) / n_chunks)
+
+    return run_chunk(plan, chunk, on_step)
+
+
+def _result(plan: SimulationPlan, tally: RegretTally) -> Simulation:
     errors = np.full_like(tally.means, np.nan)
     if plan.n_replicas > 1:
         errors = np.sqrt(tally.squared_deviations / (plan.n_replicas - 1) / plan.n_replicas)
     return Simulation(
         regret=float(tally.means[-1]),
         standard_error=float(errors[-1]),
-        regret_name=HINDSIGHT_REGRET if isinstance(environment, Replay) else PSEUDO_REGRET,
+        regret_name=HINDSIGHT_REGRET if isinstance(plan.environment, Replay) else PSEUDO_REGRET,
         horizon=plan.horizon,
         n_replicas=plan.n_replicas,
         seed=plan.seed,
@@ -71,59 +118,7 @@ def simulate(
     )
 
 
-def check_duration(
-    learner: Learner[Any],
-    environment: Environment | Replay,
-    horizon: int | None,
-    n_replicas: int,
-    *,
-    round_by_round: bool = False,
-) -> float:
-    """Refuse what `simulate` would refuse, without running; else its rough cost in seconds."""
-    return _refuse_long(_plan(learner, environment, horizon, n_replicas, 0, round_by_round))
-
-
 def as_seed(rng: Seed) -> int:
     """An integer from which all of a simulation's seeds derive: `rng` itself, if it is one."""
     generator = np.random.default_rng(rng)
     return int(rng if isinstance(rng, int | np.integer) else generator.integers(2**63))
-
-
-def _plan(
-    learner: Learner[Any],
-    environment: Environment | Replay,
-    horizon: int | None,
-    n_replicas: int,
-    seed: int,
-    round_by_round: bool,
-) -> SimulationPlan:
-    check_learner_type(learner)
-    horizon = checked_horizon(environment, horizon)
-    n_replicas = as_count("n_replicas", n_replicas, MAX_REPLICAS)
-    return SimulationPlan(learner, environment, horizon, n_replicas, seed, round_by_round)
-
-
-def _refuse_long(plan: SimulationPlan) -> float:
-    cells = plan.n_replicas * plan.n_actions
-    seconds = plan.horizon * (plan.n_chunks * _SECONDS_A_STEP + cells * _SECONDS_A_LOSS)
-    how = "round by round"
-    learner, environment = plan.learner, plan.environment
-    if has_epoch_path(learner) and not plan.round_by_round:
-        starts = list(islice(epoch_starts(learner.schedule, plan.horizon), MAX_EPOCHS))
-        # A schedule too long to walk through is taken to go on at its pace so far.
-        n_epochs = len(starts) * (plan.horizon / starts[-1] if len(starts) == MAX_EPOCHS else 1)
-        seconds = n_epochs * (plan.n_chunks * _SECONDS_A_STEP + cells * _SECONDS_A_TOTAL)
-        if stream_type(environment).draws_totals(environment, learner.window == "resampled"):
-            how = "an epoch at a time"
-        else:
-            seconds += plan.horizon * cells * _SECONDS_A_LOSS
-    if seconds > LONG_RUN_HOURS * 3600:
-        hours = seconds / 3600
-        duration = f"{hours:.0f} hours" if hours < 48 else f"{hours / 24:,.0f} days"
-        raise ValueError(
-            f"{type(learner).__name__} runs {how} on {type(environment).__name__} losses: "
-            f"{plan.horizon:,} rounds of {plan.n_replicas:,} replicas would take about {duration} "
-            f"on one core, above the limit of {LONG_RUN_HOURS} hours. Lower the horizon or the "
-            "replicas, or pass allow_long=True"
-        )
-    return seconds

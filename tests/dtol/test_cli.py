@@ -110,6 +110,7 @@ def test_saved_results_replot(run, tmp_path):
     assert {path.name for path in (tmp_path / "again").iterdir()} == {
         "curves.svg",
         "distribution.svg",
+        "ranking.tex",
     }
 
 
@@ -133,6 +134,8 @@ def test_saved_results_replot(run, tmp_path):
         ("simulate --horizon 1.5", "whole number"),
         ("simulate --learner hedge --horizon 2^40", "--allow-long"),
         ("simulate --format gif", "gif"),
+        ("simulate --yscale square", "linear or log"),
+        ("simulate --theory aditive", "did you mean 'additive'"),
         ("simulate --out losses.csv", "cannot write"),
         ("plot losses.csv", "not the results"),
     ],
@@ -141,6 +144,15 @@ def test_bad_input_is_status_2_and_one_line(run, line, message):
     status, out, err = run(line)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_the_flags_of_a_figure_reach_it(run, tmp_path):
+    flags = "--xscale linear --yscale linear --theory additive,nonprivate --format svg"
+    run(f"simulate --horizon 7 --replicas 5 --out first {flags}")
+    run(f"plot first --out second {flags}")
+    choices = {"xscale": "linear", "yscale": "linear", "theory": ["additive", "nonprivate"]}
+    dtol.Comparison.load("first").save_figures("third", ["svg"], **choices)
+    assert len({path.read_bytes() for path in tmp_path.glob("*/curves.svg")}) == 1
 
 
 def test_a_crash_is_status_2_and_one_line(run, monkeypatch):

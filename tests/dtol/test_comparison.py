@@ -76,7 +76,7 @@ def test_figures_draw_the_measurements_and_the_rates():
     lines = {line.get_label(): line.get_ydata() for line in figures["curves"].axes[0].lines}
     curve = result.curves().query("learner == 'rnm-ftnl' and epsilon == 0.01")
     np.testing.assert_array_equal(lines["rnm-ftnl"], curve["regret"])
-    assert lines["rate of lower bound (2)"][-1] == pytest.approx(100 * np.log(3))
+    assert lines[r"$\log K\,/\,\min(\Delta, \varepsilon)$"][-1] == pytest.approx(100 * np.log(3))
     assert [line.get_ydata()[-1] for line in figures["distribution"].axes[0].lines] == [1, 1]
     swept = figures["sweep"].axes[0].containers[0].lines[0].get_ydata()
     assert list(swept) == result.table().query("learner == 'rnm-ftnl'")["regret"].tolist()
