@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: audit test lint study
+.PHONY: audit test test-oldest lint study
 
 audit: .venv/installed
 	$(BIN)/dpaudit run audits/rnm-ftnl --out reports
@@ -11,6 +11,9 @@ study: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
+
+test-oldest: .venv/installed-dev
+	$(BIN)/pytest -m oldest tests/test_oldest_versions.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

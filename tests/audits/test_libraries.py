@@ -61,3 +61,9 @@ def test_the_documented_example(library, violated):
     names = {"__name__": "example"}
     exec(example, names)
     assert names["result"].violated == violated
+
+
+def test_diffprivlib_fits_a_model_with_the_scikit_learn_that_we_allow():
+    models = pytest.importorskip("diffprivlib.models")
+    model = models.LogisticRegression(data_norm=1, random_state=0).fit([[0], [1]], [0, 1])
+    assert model.coef_.shape == (1, 1)
