@@ -16,7 +16,8 @@ from dtol.simulation.chunks import SimulationPlan, run_chunk
 _SECONDS_A_STEP = 50e-6
 _SECONDS_A_LOSS = 25e-9
 _SECONDS_A_TOTAL = 80e-9
-# A trial run starts with one replica, since a learner may well loop over them.
+# A trial run starts with few replicas, since a learner may well loop over them.
+_FIRST_TRIAL_SIZE = 2
 _TRIAL_GROWTH = 8
 _TRIAL_SIZES = 5
 # A pace is measured over this long. Two in a row must agree, so a pause or a warm-up is no cause.
@@ -41,13 +42,16 @@ def nominal_seconds(plan: SimulationPlan) -> float:
 def measured_seconds(plan: SimulationPlan, budget: float) -> float:
     """The time on one core, from trial runs of more and more replicas within `budget` seconds."""
     full_size = min(plan.chunk_size, plan.n_replicas)
+    # What a trial leaves behind in a learner must not reach the real run.
+    plan = replace(plan, learner=plan.build()) if plan.build else plan
     deadline = monotonic() + budget
-    size, step = 1, _time_a_step(plan, 1, budget / _TRIAL_SIZES)
+    size = min(_FIRST_TRIAL_SIZE, full_size)
+    step = _time_a_step(plan, size, budget / _TRIAL_SIZES)
     per_replica = 0.0
     while size < full_size:
         # A trial takes two steps at least, and its time may grow as its size does.
         affordable = (deadline - monotonic()) / (2 * max(step, 1e-9))
-        if size > 1 and affordable < 2:
+        if size > _FIRST_TRIAL_SIZE and affordable < 2:
             break
         larger = min(full_size, int(size * min(_TRIAL_GROWTH, max(2, affordable))))
         slower = _time_a_step(plan, larger, budget / _TRIAL_SIZES)
@@ -63,8 +67,6 @@ class _TrialOverError(Exception):
 
 def _time_a_step(plan: SimulationPlan, n_replicas: int, seconds: float) -> float:
     """The mean time of a step. The first is left out, since it may import or compile."""
-    # What a trial leaves behind in a learner must not reach the real run.
-    learner = plan.build() if plan.build else plan.learner
     times = [monotonic()]
 
     def on_step(_: float) -> None:
@@ -73,7 +75,7 @@ def _time_a_step(plan: SimulationPlan, n_replicas: int, seconds: float) -> float
             raise _TrialOverError
 
     with suppress(_TrialOverError):
-        run_chunk(replace(plan, learner=learner, n_replicas=n_replicas), 0, on_step)
+        run_chunk(replace(plan, n_replicas=n_replicas), 0, on_step)
     return (times[-1] - times[1]) / (len(times) - 2) if len(times) > 2 else monotonic() - times[0]
 
 
