@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -183,3 +184,24 @@ def test_settings_get_their_types():
     assert parse_settings(typed) == {"a": 1, "b": 0.001, "c": True, "d": None, "max_rate": "x=y"}
     with pytest.raises(ValueError, match="twice"):
         parse_settings(["a=1", "a=2"])
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full disk")
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("play losses.csv --learner ftl >/dev/full 2>&1", 2),
+        ("play losses.csv --learner ftl 2>/dev/full", 0),
+        ("simulate --horizon 7 2>&-", 0),
+        ("simulate --horizon 7 --out kept --format svg >&$CLOSED", 2),
+        ("simulate --no-such-flag 2>&$CLOSED", 2),
+    ],
+)
+def test_a_closed_pipe_or_a_full_disk_is_never_status_1(run, tmp_path, line, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    script = f'"$0" -m dtol {line.replace("$CLOSED", str(writer))}'
+    done = subprocess.run(["bash", "-c", script, sys.executable], pass_fds=[writer])
+    os.close(writer)
+    assert done.returncode == status
+    assert (tmp_path / "kept" / "results.json").exists() == ("--out" in line)
