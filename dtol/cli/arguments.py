@@ -120,10 +120,8 @@ def _split_learners(text: str) -> list[str]:
     """Names are listed as numbers are, but a file's name may hold spaces, or even commas."""
     if ".py:" not in text.lower():
         return split_list(text)
-    if (
-        os.path.isfile(text[: text.lower().rindex(".py:") + 3])
-        and "," not in text.rpartition(":")[2]
-    ):
+    end = text.lower().rindex(".py:") + len(".py")
+    if os.path.isfile(text[:end]) and "," not in text[end:]:
         return [text]
     return [label.strip() for label in text.split(",") if label.strip()]
 

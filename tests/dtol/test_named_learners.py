@@ -84,8 +84,8 @@ def test_each_form_gets_its_settings_and_epsilon(name, settings, expected):
 
 
 def test_a_sweep_of_epsilon_reaches_each_learner_that_has_one():
-    swept = jobs("own_learners.py:Plain,own_learners.py:ready,FTL", sweeps=["epsilon=1,2"])
-    assert [job.epsilon for job in swept] == [1, 1, None, 2, 2]
+    swept = jobs("own_learners.py:Plain,FTL,own_learners:ready", sweeps=["epsilon=1,2"])
+    assert [job.epsilon for job in swept] == [1, None, 1, 2, 2]
 
 
 @pytest.mark.parametrize(
