@@ -2,6 +2,10 @@ from . import report as report
 from . import study as study
 from . import testing as testing
 from .auditing import audit as audit
+from .claims.concentrated import ZCDP as ZCDP
+from .claims.gaussian import GaussianDP as GaussianDP
+from .claims.profile import PrivacyProfile as PrivacyProfile
+from .claims.renyi import RenyiDP as RenyiDP
 from .core.protocols import Neighbours as Neighbours
 from .errors import AuditError as AuditError
 from .errors import DependentRunsError as DependentRunsError

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from dpaudit.claims import PureDP, claim_of
+from dpaudit.claims import Claim, PureDP, claim_of
 from dpaudit.claims.approximate import DeltaAim
 from dpaudit.core.alpha import Purpose
 from dpaudit.core.counting import Count
@@ -19,6 +18,7 @@ from dpaudit.core.protocols import Hypothesis, Neighbours, Proposal
 from dpaudit.core.seeds import SeedStream, SeedUse
 from dpaudit.core.tester import Tester
 from dpaudit.errors import name_of
+from dpaudit.events.event import Event
 from dpaudit.events.given import as_event
 from dpaudit.neighbours.custom import GivenPair, relation_of
 from dpaudit.neighbours.relation import Relation, one_of
@@ -42,11 +42,13 @@ _OTHER_EVENTS = "values, ranges, coordinates, their sums and differences, conjun
 def audit(
     subject: Any,
     neighbours: Neighbours,
-    epsilon: float,
+    epsilon: float | None = None,
     *,
     delta: float = 0.0,
+    claim: Claim | None = None,
     alpha: float = 0.05,
     samples: int = 1_000_000,
+    seconds: float | None = None,
     stop_early: bool = False,
     event: Any = None,
     rng: Seed = None,
@@ -58,7 +60,7 @@ def audit(
     aim: Aim = "epsilon",
     progress: Progress | None = None,
 ) -> AuditResult:
-    """Test the claim that `subject` is (epsilon, delta)-differentially private.
+    """Test the claim that `subject` is differentially private.
 
     The audit searches for two neighbouring inputs and an event that tells them apart, then counts
     that event on fresh runs. If runs are independent, a subject that meets its claim is accused
@@ -68,7 +70,9 @@ def audit(
         subject: A learner, a function `f(x, rng)`, `batched(f)`, or a `factory` of one of these.
         neighbours: What may differ between two inputs.
         epsilon: The claim, with `delta`.
+        claim: In their place, a `GaussianDP`, `ZCDP`, `RenyiDP` or `PrivacyProfile`.
         samples: The most runs of the subject, search included.
+        seconds: Give the verdict so far after about this long, if runs are still left.
         stop_early: Stop at the refutation, rather than make the bound as high as the runs allow.
         event: A function of one output, or a set of outputs, to test instead of learned events.
         rng: A seed or a generator. With None, `result.seed` tells how to repeat the audit.
@@ -90,45 +94,37 @@ def audit(
     >>> audit(half_the_noise, dpaudit.Pairs([(0, 1)]), epsilon=1.0, samples=10_000, rng=0).violated
     True
     """
-    claim, plan = claim_of(epsilon, delta), Plan.checked(alpha, samples, rng)
-    one_of("aim", aim, ("epsilon", "delta"))
+    claim = claim_of(epsilon, delta, claim)
+    plan, target = Plan.checked(alpha, samples, rng, stop_early, seconds), _target(claim, aim)
     given = None if event is None else as_event(event)
+    float_bits = float_bits or (given is not None and _reads_bits(given))
     experiment, proposer = _experiment(subject, neighbours)
+    witnesses = _still_legal(experiment.relation, stored, float_bits)
     search_seeds = SeedStream(plan.seed, SeedUse.SEARCH)
-    planning = np.random.default_rng(search_seeds.next())
-    first_recipe = next(proposer.recipes(copy.deepcopy(planning)), None)
+    first_recipe = next(
+        proposer.recipes(np.random.default_rng(copy.copy(search_seeds).next())), None
+    )
     if first_recipe is None:
         raise ValueError(f"the relation {experiment.relation} proposes no pairs")
-    witnesses = dict(_still_legal(experiment.relation, stored))
 
     with open_runner(
-        experiment, first_recipe, plan.samples, workers, executor, timeout, progress
+        experiment, first_recipe, plan.limits, workers, executor, timeout, progress
     ) as runner:
-        this = _Audit(experiment, runner, claim, plan, float_bits)
-        tester = Tester(claim, plan.alpha, runner, given)
-        if count := tester.test_stored(list(witnesses), SeedStream(plan.seed, SeedUse.STORED)):
-            origin = witnesses[Proposal(count.recipe, (count.hypothesis,), Purpose.STORED)]
-            return this.result(count, _STORED_EVENT, place=origin.place)
-        racer = Racer(runner, search_seeds, proposer, given, float_bits)
-        target = DeltaAim(claim.epsilon, claim.slack) if aim == "delta" else claim
-        strategy = (FirstRefutation if stop_early else BestBound)(racer, target, planning)
-        count = tester.test_search(strategy, SeedStream(plan.seed, SeedUse.TEST), stop_early)
-
-    events = "the given event" if given else ACTION_EVENTS if all(count.observed) else _OTHER_EVENTS
-    index = proposer.place(count.recipe)
-    place = None if index is None else (index, count.hypothesis.swapped)
-    return this.result(count, events, len(racer.tried), place)
+        this = _Audit(experiment, proposer, runner, claim, plan, given, float_bits)
+        return this.of_stored(witnesses) or this.of_search(target, search_seeds)
 
 
 def retest(
     subject: Any,
     neighbours: Neighbours,
     witness: Witness,
-    epsilon: float,
+    epsilon: float | None = None,
     *,
     delta: float = 0.0,
+    claim: Claim | None = None,
     alpha: float = 0.05,
     samples: int = 1_000_000,
+    seconds: float | None = None,
     stop_early: bool = False,
     rng: Seed = None,
     workers: int = 1,
@@ -137,19 +133,134 @@ def retest(
     progress: Progress | None = None,
 ) -> AuditResult:
     """Count a witness on fresh runs, from a seed stream that no search draws from."""
-    claim, plan = claim_of(epsilon, delta), Plan.checked(alpha, samples, rng)
-    experiment, _ = _experiment(subject, neighbours)
-    proposal = _proposal(experiment.relation, witness)
+    claim = claim_of(epsilon, delta, claim)
+    plan = Plan.checked(alpha, samples, rng, stop_early, seconds)
+    experiment, proposer = _experiment(subject, neighbours)
+    _check(experiment.relation, witness)
+    recipe = _proposal(witness).recipe
     with open_runner(
-        experiment, proposal.recipe, plan.samples, workers, executor, timeout, progress
+        experiment, recipe, plan.limits, workers, executor, timeout, progress
     ) as runner:
-        seeds = SeedStream(plan.seed, SeedUse.REPLAY)
-        count = Tester(claim, plan.alpha, runner).test_last(proposal, seeds, stop_early)
-        runner.require_some_output()
-    parts = (part for feature in witness.event.features for part in feature.parts)
-    float_bits = any(part.aspect == "grain" for part in parts)
-    this = _Audit(experiment, runner, claim, plan, float_bits)
-    return this.result(count, _STORED_EVENT, place=witness.place)
+        float_bits = _reads_bits(witness.event)
+        return _Audit(experiment, proposer, runner, claim, plan, None, float_bits).of_replay(
+            witness
+        )
+
+
+class _Audit:
+    """One audit under way: the only holder of its tester."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        proposer: Proposer[Any],
+        runner: Runner,
+        claim: Claim,
+        plan: Plan,
+        given: Event | None,
+        float_bits: bool,
+    ) -> None:
+        self._experiment, self._proposer, self._runner = experiment, proposer, runner
+        self._claim, self._plan, self._given, self._float_bits = claim, plan, given, float_bits
+        self._tester = Tester(claim, plan.alpha, runner, given)
+
+    def of_stored(self, witnesses: Sequence[Witness]) -> AuditResult | None:
+        """The result, if a stored witness still refutes the claim."""
+        seeds = SeedStream(self._plan.seed, SeedUse.STORED)
+        padded = {self._at_full_size(witness): witness for witness in witnesses}
+        if not (count := self._tester.test_stored(list(padded), seeds)):
+            return None
+        witness = padded[Proposal(count.recipe, (count.hypothesis,), Purpose.STORED)]
+        if not self._experiment.relation.is_full_size(witness.first, witness.second):
+            count = self._tester.test_stored([_proposal(witness)], seeds) or count
+        return self._result(count, place=witness.place)
+
+    def of_search(self, target: Claim, seeds: SeedStream) -> AuditResult:
+        """The result of a search that aims at `target`."""
+        plan, planning = self._plan, np.random.default_rng(seeds.next())
+        racer = Racer(self._runner, seeds, self._proposer, self._given, self._float_bits)
+        strategy = (FirstRefutation if plan.limits.stop_early else BestBound)(
+            racer, target, planning
+        )
+        count = self._tester.test_search(
+            strategy, SeedStream(plan.seed, SeedUse.TEST), plan.limits.stop_early
+        )
+        events = ACTION_EVENTS if all(count.observed) else _OTHER_EVENTS
+        index = self._proposer.place(count.recipe)
+        place = None if index is None else (index, count.hypothesis.swapped)
+        return self._result(
+            count, "the given event" if self._given else events, len(racer.tried), place
+        )
+
+    def of_replay(self, witness: Witness) -> AuditResult:
+        """The result of counting a witness. A short one must first refute at full size."""
+        seeds, proposal = SeedStream(self._plan.seed, SeedUse.REPLAY), _proposal(witness)
+        if not self._runner.is_full_size(proposal.recipe):
+            padded = self._at_full_size(witness)
+            if not self._tester.test_stored([padded], seeds):
+                # Its event may mean something else on the full input, where a search must decide.
+                if self._tester.would_refute(proposal, seeds):
+                    return self.of_search(self._claim, SeedStream(self._plan.seed, SeedUse.SEARCH))
+                proposal = padded
+        count = self._tester.test_last(proposal, seeds, self._plan.limits.stop_early)
+        return self._result(count, place=witness.place)
+
+    def _at_full_size(self, witness: Witness) -> Proposal:
+        pair = self._experiment.relation.at_full_size(witness.first, witness.second)
+        return _proposal(Witness(*pair, witness.event))
+
+    def _result(
+        self,
+        count: Count,
+        events: str = _STORED_EVENT,
+        pairs: int = 0,
+        place: tuple[int, bool] | None = None,
+    ) -> AuditResult:
+        """With no `pairs` searched, the witness is a stored one."""
+        experiment, runner, relation = self._experiment, self._runner, self._experiment.relation
+        claim = self._claim
+        stated = claim if isinstance(claim, PureDP) else None
+        first, second = experiment.inputs(count.recipe)[:: -1 if count.hypothesis.swapped else 1]
+        actions, exact = action_counts(*count.observed), None
+        # The exact figure is a pure epsilon, and would not compare with any other bound.
+        if actions is not None and claim.needs_pure:
+            exact = exact_epsilon_if_known(experiment.subject, first, second)
+        words = relation.words(first, second)
+        return AuditResult(
+            violated=count.refutes,
+            epsilon_lower=count.bound if stated else PureDP(0.0).bound(count.measurements[0]),
+            samples=runner.spent,
+            witness=Witness(first, second, count.hypothesis.event, words, place),
+            subject=name_of(experiment.source),
+            relation=str(relation),
+            holds_user_data=relation.holds_user_data,
+            epsilon=stated.epsilon if stated else math.inf,
+            delta=stated.slack if stated else 0.0,
+            alpha=self._plan.alpha,
+            seed=self._plan.seed,
+            counts=count.counts,
+            count_alpha=count.alpha,
+            spread=count.spread,
+            search=SearchSummary(max(pairs, 1), runner.spent - count.counts.runs, events),
+            stopped_early=runner.left > 0,
+            from_stored=not pairs,
+            float_bits=self._float_bits,
+            exceptions=dict(runner.failures.counts),
+            exact_epsilon=exact,
+            actions=actions,
+            out_of_time=runner.left > 0 and self._plan.limits.seconds_left <= 0,
+            guarantee=None if stated else claim,
+            measurements=count.measurements,
+        )
+
+
+def _target(claim: Claim, aim: Aim) -> Claim:
+    one_of("aim", aim, ("epsilon", "delta"))
+    if aim == "epsilon":
+        return claim
+    if not isinstance(claim, PureDP):
+        raise ValueError('aim="delta" needs a claim given by epsilon and delta')
+    return DeltaAim(claim.epsilon, claim.slack)
 
 
 def _experiment(subject: Any, neighbours: Neighbours) -> tuple[Experiment, Proposer[Any]]:
@@ -160,63 +271,31 @@ def _experiment(subject: Any, neighbours: Neighbours) -> tuple[Experiment, Propo
     return Experiment(subject, relation, proposer.build, mechanism_of), proposer
 
 
-def _proposal(relation: Relation, witness: Witness) -> Proposal:
-    if not isinstance(witness, Witness):
-        raise TypeError(f"a stored witness must be a Witness, got {type(witness).__name__}")
-    relation.check(witness.first, witness.second)
+def _proposal(witness: Witness) -> Proposal:
     recipe = GivenPair.of((witness.first, witness.second))
     return Proposal(recipe, (Hypothesis(witness.event, swapped=False),), Purpose.STORED)
 
 
+def _check(relation: Relation, witness: Witness) -> None:
+    if not isinstance(witness, Witness):
+        raise TypeError(f"a stored witness must be a Witness, got {type(witness).__name__}")
+    relation.check(witness.first, witness.second)
+
+
 def _still_legal(
-    relation: Relation, stored: Witness | Sequence[Witness] | None
-) -> Iterator[tuple[Proposal, Witness]]:
+    relation: Relation, stored: Witness | Sequence[Witness] | None, float_bits: bool
+) -> list[Witness]:
+    """The witnesses that today's relation and options allow."""
+    legal = []
     for witness in stored if isinstance(stored, Sequence) else filter(None, [stored]):
-        with suppress(ValueError):
-            yield _proposal(relation, witness), witness
+        try:
+            _check(relation, witness)
+        except ValueError:
+            continue
+        if float_bits or not _reads_bits(witness.event):
+            legal.append(witness)
+    return legal
 
 
-@dataclass(frozen=True)
-class _Audit:
-    """What a result is made of, besides its count."""
-
-    experiment: Experiment
-    runner: Runner
-    claim: PureDP
-    plan: Plan
-    float_bits: bool
-
-    def result(
-        self, count: Count, events: str, pairs: int = 0, place: tuple[int, bool] | None = None
-    ) -> AuditResult:
-        """With no `pairs` searched, the witness is a stored one."""
-        experiment, runner, relation = self.experiment, self.runner, self.experiment.relation
-        first, second = experiment.inputs(count.recipe)[:: -1 if count.hypothesis.swapped else 1]
-        actions, exact = action_counts(*count.observed), None
-        # The exact figure is a pure epsilon, and would not compare with any other bound.
-        if actions is not None and not self.claim.slack:
-            exact = exact_epsilon_if_known(experiment.subject, first, second)
-        words = relation.words(first, second)
-        return AuditResult(
-            violated=count.refutes,
-            epsilon_lower=count.bound,
-            samples=runner.spent,
-            witness=Witness(first, second, count.hypothesis.event, words, place),
-            subject=name_of(experiment.source),
-            relation=str(relation),
-            holds_user_data=relation.holds_user_data,
-            epsilon=self.claim.epsilon,
-            delta=self.claim.slack,
-            alpha=self.plan.alpha,
-            seed=self.plan.seed,
-            counts=count.counts,
-            count_alpha=count.alpha,
-            spread=count.spread,
-            search=SearchSummary(max(pairs, 1), runner.spent - count.counts.runs, events),
-            stopped_early=runner.left > 0,
-            from_stored=not pairs,
-            float_bits=self.float_bits,
-            exceptions=dict(runner.failures.counts),
-            exact_epsilon=exact,
-            actions=actions,
-        )
+def _reads_bits(event: Event) -> bool:
+    return any(part.aspect == "grain" for feature in event.features for part in feature.parts)

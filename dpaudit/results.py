@@ -6,11 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from dpaudit.claims import Claim, claim_of
-from dpaudit.claims.approximate import delta_lower
+import numpy as np
+
+from dpaudit.claims import Claim, PureDP, claim_of
 from dpaudit.core.bounds import Counts
+from dpaudit.core.measurement import Measurement
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from dpaudit.events.event import Event
     from dpaudit.online.actions import ActionCounts
 
@@ -39,6 +43,8 @@ class SearchSummary:
     samples: int
     events: str
     """The kinds of event that were tried, in words."""
+    untouched: str = ""
+    """What the pairs that were tried left out, in words; empty if nothing."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,7 +53,10 @@ class AuditResult:
 
     violated: bool
     epsilon_lower: float
-    """The subject's true epsilon, at this delta, is at least this, with confidence 1 - alpha."""
+    """The subject's true epsilon, at this delta, is at least this, with confidence 1 - alpha.
+
+    Under a claim given by `claim=`, it is the bound at delta = 0, and `bound` decides the verdict.
+    """
     samples: int
     """All runs of the subject, search included."""
     witness: Witness
@@ -58,6 +67,7 @@ class AuditResult:
     holds_user_data: bool
     """Whether the witness was built around the user's own loss matrix."""
     epsilon: float
+    """As claimed. Infinite under `claim=`, which promises no single epsilon."""
     delta: float
     alpha: float
     seed: int
@@ -66,7 +76,7 @@ class AuditResult:
     counts: Counts
     """Fresh runs of the witness, and how many fell in its event."""
     count_alpha: float
-    """The share of alpha that was spent on `counts`."""
+    """The level at which `counts` were bounded: their share of alpha, or less for stopping."""
     spread: float
     """The counts were divided by this before bounding: 1 unless they varied much between calls."""
     search: SearchSummary
@@ -80,25 +90,54 @@ class AuditResult:
     exact_epsilon: float | None = None
     """The exact privacy loss of the witness's pair, where the subject has an exact law."""
     actions: ActionCounts | None = None
+    blind: bool = False
+    """Whether no input that was tried was seen to change the outputs. A pass then shows nothing."""
+    blind_advice: str = ""
+    """What to change, so that the audit is not blind."""
+    out_of_time: bool = False
+    """Whether `seconds` ended the audit."""
+    guarantee: Claim | None = None
+    """The claim, if it was given by `claim=`."""
+    measurements: tuple[Measurement, ...] = ()
+    """The witness's event, then the others that were counted on the same runs."""
 
     @property
     def claim(self) -> Claim:
         """What was claimed."""
-        return claim_of(self.epsilon, self.delta)
+        return self.guarantee or claim_of(self.epsilon, self.delta)
+
+    @property
+    def bound(self) -> float:
+        """A lower bound on the claim's own parameter: epsilon, mu or rho."""
+        return self.claim.bound(self.measurement) if self.guarantee else self.epsilon_lower
+
+    @property
+    def upper_bound(self) -> float:
+        """The like from above, for this one pair and event. It says nothing of any other."""
+        return self._upper(self.claim)
 
     @property
     def epsilon_upper(self) -> float:
         """Upper bound on the loss of this one pair and event. It says nothing of any other."""
-        return self.claim.upper_bound(self._evidence, self.count_alpha)
+        return self._upper(PureDP(0.0) if self.guarantee else self.claim)
+
+    @property
+    def measurement(self) -> Measurement:
+        """The witness's counts, and the terms on which they were bounded."""
+        return (*self.measurements, Measurement(self._evidence, self.count_alpha))[0]
 
     @property
     def capped(self) -> bool:
         """Whether the number of runs is what limits the bound: the second input hardly ever hit."""
-        return self._evidence.second_hits < _FEW_HITS and self._evidence.first_hits >= _MANY_HITS
+        counts = self._evidence
+        return counts.second_hits < _FEW_HITS and (self.violated or counts.first_hits >= _MANY_HITS)
 
     @property
     def detectable_epsilon(self) -> float:
-        """The smallest loss that the fresh runs would show nine times in ten, on this witness."""
+        """The smallest loss that the fresh runs would show nine times in ten, on this witness.
+
+        Under `claim=`, this and the argument of `power` are values of the claim's own parameter.
+        """
         return self.claim.detectable(self._evidence, self.count_alpha)
 
     def power(self, true_epsilon: float) -> float:
@@ -110,15 +149,42 @@ class AuditResult:
         at = self.epsilon if epsilon is None else epsilon
         if not at >= 0:
             raise ValueError(f"epsilon must be at least 0, got {at}")
-        return delta_lower(self._evidence, self.count_alpha, at)
+        return float(self._delta_lower(np.array([at]))[0])
+
+    def privacy_curve(self) -> pd.DataFrame:
+        """At each `epsilon`, `delta_claimed` and `delta_lower`. The bounds hold at all together.
+
+        >>> import dpaudit
+        >>> result = dpaudit.audit(lambda x, rng: x, dpaudit.Pairs([(0, 1)]), 1.0, samples=1000)
+        >>> curve = result.privacy_curve()
+        >>> bool((curve.delta_lower > curve.delta_claimed).any())
+        True
+        """
+        import pandas as pd
+
+        epsilons = self.claim.epsilons()
+        claimed, lower = self.claim.delta_at(epsilons), self._delta_lower(epsilons)
+        return pd.DataFrame({"epsilon": epsilons, "delta_claimed": claimed, "delta_lower": lower})
+
+    def _delta_lower(self, epsilons: Any) -> Any:
+        # Under epsilon and delta, only the witness's event, whose counts a reader has.
+        measurements = self.measurements if self.guarantee else ()
+        return np.max([m.delta_lower(epsilons) for m in (self.measurement, *measurements)], axis=0)
+
+    def _upper(self, claim: Claim) -> float:
+        fixed = claim.upper_bound(self._evidence, self.count_alpha)
+        return (
+            fixed if self.measurement.prior is None else max(fixed, claim.highest(self.measurement))
+        )
 
     @property
     def _evidence(self) -> Counts:
         return self.counts.thinned(self.spread)
 
     def __repr__(self) -> str:
+        name = "bound" if self.guarantee else "epsilon_lower"
         return (
-            f"AuditResult(violated={self.violated}, epsilon_lower={self.epsilon_lower:.4g}, "
+            f"AuditResult(violated={self.violated}, {name}={self.bound:.4g}, "
             f"samples={self.samples}, event={str(self.witness.event)!r})"
         )
 

@@ -1,19 +1,46 @@
 """What is promised, a file a kind. Each claim bounds, forecasts and describes itself."""
 
+import reprlib
 from typing import Any
 
 from dpaudit.claims.approximate import ApproximateDP
 from dpaudit.claims.claim import Claim, as_number
+from dpaudit.claims.concentrated import ZCDP
+from dpaudit.claims.gaussian import GaussianDP
+from dpaudit.claims.profile import PrivacyProfile
 from dpaudit.claims.pure import PureDP
+from dpaudit.claims.renyi import RenyiDP
 
-__all__ = ["ApproximateDP", "Claim", "PureDP", "claim_of"]
+__all__ = [
+    "ZCDP",
+    "ApproximateDP",
+    "Claim",
+    "GaussianDP",
+    "PrivacyProfile",
+    "PureDP",
+    "RenyiDP",
+    "claim_of",
+]
 
 
-def claim_of(epsilon: Any, delta: Any = 0.0) -> PureDP:
-    """The claim that `epsilon=` and `delta=` state, or an error that quotes the bad value.
+def claim_of(epsilon: Any, delta: Any = 0.0, claim: Any = None) -> Claim:
+    """The claim that `epsilon=` and `delta=` state, or else `claim=`, checked.
 
     >>> print(claim_of(1, 1e-6))
     epsilon = 1, delta = 1e-06
     """
-    epsilon, delta = as_number("epsilon", epsilon), as_number("delta", delta)
-    return ApproximateDP(epsilon, delta) if delta else PureDP(epsilon)
+    if claim is None:
+        if epsilon is None:
+            raise TypeError("give the claim to test: epsilon=, or claim= as in GaussianDP(mu=1)")
+        if isinstance(epsilon, Claim):
+            raise TypeError(f"epsilon must be a number; give {epsilon!r} as claim=")
+        epsilon, delta = as_number("epsilon", epsilon), as_number("delta", delta)
+        return ApproximateDP(epsilon, delta) if delta else PureDP(epsilon)
+    if epsilon is not None or delta:
+        raise ValueError("give either claim, or epsilon and delta, and not both")
+    if not isinstance(claim, Claim):
+        raise TypeError(
+            "claim must be a GaussianDP, ZCDP, RenyiDP or PrivacyProfile; "
+            f"got {reprlib.repr(claim)}"
+        )
+    return claim

@@ -5,16 +5,26 @@ from __future__ import annotations
 import math
 import numbers
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
-from dpaudit.core.bounds import Counts
+from dpaudit.core.bounds import Counts, last_where, rate_lower, rate_upper, rates_apart
+from dpaudit.core.measurement import Measurement
 from dpaudit.outputs.parts import Column
 
 DETECTION_POWER = 0.9
 """A loss counts as detectable when it would be shown this often."""
+ROUNDING = 1e-7
+"""A traced cost may pass a claim by this share, which is what a linear program rounds off."""
 _LARGEST_EXCESS, _BISECTIONS = 40.0, 32
+_LENGTHS = np.geomspace(8, 1e13, 300)
+"""The lengths of count among which `runs_to_refute` looks."""
+_QUANTILES = special.ndtri((np.arange(24) + 0.5) / 24)
+_GENEROUS_LEVEL = 0.05
+_CURVE_POINTS = 101
 
 
 class Hits(NamedTuple):
@@ -28,25 +38,31 @@ class Hits(NamedTuple):
 class Claim(ABC):
     """A promise about all events of all neighbouring pairs. `str(claim)` states it.
 
-    Only `limit` and `lower_bound` enter a verdict. The rest steers the search or fills a report.
+    A kind of claim defines the abstract members. The others follow from `loss`, and a kind may
+    sharpen them. Only `limit`, `loss` and the lower bounds enter a verdict.
     """
+
+    parameter: ClassVar[str]
+    """The name of what is claimed and bounded, such as "epsilon" or "mu"."""
+    uses_bins: ClassVar[bool] = False
+    """Whether its bound gains from bins of the outputs, beside one event."""
 
     @property
     @abstractmethod
     def limit(self) -> float:
-        """The claimed value of the claim's own parameter. A lower bound above it refutes."""
+        """The claimed value of the parameter. A lower bound above it refutes."""
 
     @abstractmethod
-    def lower_bound(self, counts: Counts, alpha: float) -> float:
-        """A bound that passes the subject's true value with probability at most `alpha`."""
+    def loss(self, p: Column, q: Column) -> Column:
+        """The least parameter that allows an event these rates. It rises with p, falls with q."""
 
     @abstractmethod
-    def upper_bound(self, counts: Counts, alpha: float) -> float:
-        """The like from above, for this one pair and event."""
+    def delta_at(self, epsilon: ArrayLike) -> Column:
+        """The delta that the claim implies at each epsilon."""
 
     @abstractmethod
-    def power(self, counts: Counts, alpha: float, true_value: float) -> float:
-        """The chance of a refutation with as many runs and hits, were this the true value."""
+    def covers(self, epsilon: float, mu: float) -> bool:
+        """Whether an epsilon-DP step, composed with a mu-Gaussian one, meets the claim."""
 
     @property
     @abstractmethod
@@ -54,30 +70,53 @@ class Claim(ABC):
         """About the log-ratio that the claim allows a common event. Smaller ones take more runs."""
 
     @abstractmethod
-    def forecast(self, seen: Hits, caution: ArrayLike, runs: int, alpha: float) -> Column:
-        """The bound expected of `runs` fresh runs.
+    def formula(self) -> list[str]:
+        """Python that defines `loss(p, q)`, given NumPy as `np` and SciPy's `stats`."""
 
-        The hits are first read `caution` standard errors to the event's disfavour.
-        """
+    @property
+    def needs_pure(self) -> bool:
+        """Whether no Gaussian noise, however large, could meet it."""
+        return False
 
-    @abstractmethod
-    def runs_to_refute(self, seen: Hits, caution: float, alpha: float) -> float:
-        """Fresh runs after which the bound is expected to pass the claim; infinite if none are."""
+    @property
+    def is_a_curve(self) -> bool:
+        """Whether it promises a delta at every epsilon, and so is worth measuring at many."""
+        return True
 
-    @abstractmethod
-    def allowance(self) -> str:
-        """What the claim allows an event, as a report says it beside the ratio that was seen."""
+    def lower_bound(self, counts: Counts, alpha: float) -> float:
+        """A bound that passes the subject's true value with probability at most `alpha`."""
+        return max(0.0, float(self.loss(*np.array(rates_apart(counts, alpha)))))
 
-    @abstractmethod
-    def recipe(self, counts: Counts) -> list[str]:
-        """Python that prints the bound, given `first`, `second`, `alpha`, `log` and `beta`."""
+    def bound(self, measurement: Measurement) -> float:
+        """The same, for a count that had bins or could stop at any time."""
+        fixed = self.lower_bound(measurement.counts, measurement.alpha)
+        if measurement.prior is None or fixed == 0:
+            return fixed
+        # Never above the bound of a fixed count, so that some level of that formula gives it too.
+        return min(fixed, max(0.0, self._bound_at_any_time(measurement)))
 
-    def is_out_of_reach(self, counts: Counts, alpha: float, runs: int) -> bool:
-        """Whether even a generous reading of the counts would not refute the claim in `runs`."""
-        # Two standard errors up and one down, and a few hits for an event that is yet to be seen.
-        more = round(counts.first_hits + 2 * counts.first_hits**0.5 + 4)
-        fewer = round(max(counts.second_hits - counts.second_hits**0.5, 0))
-        return self.runs_to_refute(Hits(more, fewer, max(counts.runs // 2, 1)), 0.0, alpha) > runs
+    def upper_bound(self, counts: Counts, alpha: float) -> float:
+        """The like from above, for this one pair and event."""
+        return self.highest(Measurement(counts, alpha))
+
+    def highest(self, measurement: Measurement) -> float:
+        """The most that the event may lose, given a count that could have stopped at any time."""
+        q, p = measurement.reversed().corners()
+        return max(0.0, float(self.loss(p, q).max()))
+
+    def power(self, counts: Counts, alpha: float, true_value: float) -> float:
+        """The chance of a refutation with as many runs and hits, were this the true value."""
+        each = max(counts.runs // 2, 1)
+        mean = min((counts.first_hits + counts.second_hits) / (2 * each), 1.0)
+        room = min(mean, 1 - mean)
+        gap = last_where(lambda gap: self.loss(mean + gap, mean - gap) <= true_value, 0.0, room)
+        first, second = (
+            np.clip(np.round(each * r + _QUANTILES * np.sqrt(each * r * (1 - r))), 0, each)
+            for r in (mean + gap, mean - gap)
+        )
+        p = np.array([rate_lower(hits, each, alpha / 2) for hits in first])
+        q = np.array([rate_upper(hits, each, alpha / 2) for hits in second])
+        return float(np.mean(self.loss(p[:, None], q) > self.limit))
 
     def detectable(self, counts: Counts, alpha: float) -> float:
         """The least true value that `power` puts at 90%; infinite if none would show so often."""
@@ -91,6 +130,70 @@ class Claim(ABC):
             else:
                 shown = middle
         return shown
+
+    def forecast(self, seen: Hits, caution: ArrayLike, runs: int, alpha: float) -> Column:
+        """The bound expected of `runs` fresh runs, or something that rises with it.
+
+        The hits are first read `caution` standard errors to the event's disfavour.
+        """
+        return self._merit(*_expected_corner(seen, caution, runs, alpha))
+
+    def runs_to_refute(self, seen: Hits, caution: float, alpha: float) -> float:
+        """Fresh runs after which the bound is expected to pass the claim; infinite if none are."""
+        enough = self.loss(*_expected_corner(seen, caution, _LENGTHS, alpha)) > self.limit
+        return float(_LENGTHS[enough.argmax()]) if enough.any() else math.inf
+
+    def is_out_of_reach(self, counts: Counts, alpha: float, runs: int) -> bool:
+        """Whether even a generous reading of the counts would not refute the claim in `runs`."""
+        p = rate_upper(counts.first_hits, counts.first_runs, _GENEROUS_LEVEL)
+        q = rate_lower(counts.second_hits, counts.second_runs, _GENEROUS_LEVEL)
+        each = _LENGTHS[-1]  # so many that the rates are taken as known
+        return self.runs_to_refute(Hits(p * each, q * each, each), 0.0, alpha) > runs
+
+    def allowance(self, second_rate: float) -> str:
+        """What the claim allows an event, as a report says it beside the rates that were seen."""
+        q = np.asarray(second_rate)
+        most = float(last_where(lambda p: self.loss(p, q) <= self.limit, second_rate, 1.0))
+        return f"the claim allows at most {100 * most:.3g}% on the first"
+
+    def epsilons(self) -> Column:
+        """The points at which to show its privacy curve: from 0 to where little delta is left."""
+        end = last_where(lambda epsilon: self.delta_at(epsilon) > 1e-6, 0.0, 100.0)
+        return np.linspace(0, max(float(end), 1.0), _CURVE_POINTS)
+
+    def _bound_at_any_time(self, measurement: Measurement) -> float:
+        return float(self.loss(*measurement.corners()).min())
+
+    def _merit(self, p: Column, q: Column) -> Column:
+        """What a search should make large."""
+        return self.loss(p, q)
+
+
+def _expected_corner(
+    seen: Hits, caution: ArrayLike, runs: Any, alpha: float
+) -> tuple[Column, Column]:
+    # Half a hit and half a miss on either input, so that no unseen outcome looks impossible.
+    each, errors = np.add(seen.each, 1.0), np.asarray(caution) / math.sqrt(2)
+    p, q = (np.clip(np.add(hits, 0.5), 0.5, each - 0.5) / each for hits in seen[:2])
+    fresh, margin = np.maximum(runs / 2, 1), -special.ndtri(alpha / 2)
+    return (
+        _wilson(_wilson(p, each, -errors), fresh, -margin),
+        _wilson(_wilson(q, each, errors), fresh, margin),
+    )
+
+
+def _wilson(rate: Any, runs: Any, errors: Any) -> Column:
+    """The rate, moved by so many standard errors of the rate that it is moved to."""
+    extra = errors * errors / runs
+    spread = errors * np.sqrt((rate * (1 - rate) + extra / 4) / runs)
+    return np.asarray(np.clip((rate + extra / 2 + spread) / (1 + extra), 1e-300, 1 - 1e-15))
+
+
+def as_parameter(name: str, value: Any) -> float:
+    """`value` as a finite float of at least 0, or an error that quotes it."""
+    if not 0 <= (number := as_number(name, value)) < math.inf:
+        raise ValueError(f"{name} must be finite and at least 0, got {number:g}")
+    return number
 
 
 def as_number(name: str, value: Any) -> float:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from dpaudit.claims.claim import Claim, Hits
+from dpaudit.claims.claim import ROUNDING, Claim, Hits, as_parameter
 from dpaudit.core.bounds import Counts, log_ratio_lower
+from dpaudit.core.measurement import Measurement
 from dpaudit.events.wording import rounded
 from dpaudit.outputs.parts import Column
 
@@ -27,9 +28,10 @@ class PureDP(Claim):
 
     epsilon: float
 
+    parameter = "epsilon"
+
     def __post_init__(self) -> None:
-        if not 0 <= self.epsilon < math.inf:
-            raise ValueError(f"epsilon must be finite and at least 0, got {self.epsilon:g}")
+        as_parameter("epsilon", self.epsilon)
 
     def __str__(self) -> str:
         return f"epsilon = {self.epsilon:g}"
@@ -50,6 +52,33 @@ class PureDP(Claim):
     @property
     def allowed_ratio(self) -> float:
         return math.exp(min(self.epsilon, _LARGEST_EXPONENT))
+
+    @property
+    def needs_pure(self) -> bool:
+        return not self.slack
+
+    @property
+    def is_a_curve(self) -> bool:
+        return False
+
+    def loss(self, p: Column, q: Column) -> Column:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(p - self.slack > q, np.log((p - self.slack) / q), 0.0)
+
+    def delta_at(self, epsilon: ArrayLike) -> Column:
+        # That of randomized response, which is the worst that meets the claim.
+        shortfall = np.minimum(np.subtract(epsilon, self.epsilon), 0.0)
+        pure = np.abs(np.expm1(shortfall)) * special.expit(self.epsilon)
+        return np.asarray(self.slack + (1 - self.slack) * pure)
+
+    def epsilons(self) -> Column:
+        return np.linspace(0, 2 * (self.epsilon or 1.0), 101)
+
+    def covers(self, epsilon: float, mu: float) -> bool:
+        return mu == 0 and epsilon <= self.epsilon * (1 + ROUNDING) + TINY
+
+    def formula(self) -> list[str]:
+        return [f"loss = lambda p, q: np.log(max(1.0, (p - {self.slack!r}) / q))"]
 
     def lower_bound(self, counts: Counts, alpha: float) -> float:
         return max(0.0, log_ratio_lower(counts.first_hits, counts.second_hits, alpha))
@@ -97,15 +126,12 @@ class PureDP(Claim):
             2 * (self._margin(alpha) / excess) ** 2 * self.allowed_ratio * (first + second)
         )
 
-    def allowance(self) -> str:
+    def allowance(self, second_rate: float) -> str:
         with np.errstate(over="ignore"):
             return f"e^{self.epsilon:g} allows {rounded(float(np.exp(self.epsilon)))}"
 
-    def recipe(self, counts: Counts) -> list[str]:
-        return [
-            "share = beta.ppf(alpha, first, second + 1)  # lower bound on p / (p + q)",
-            "print(max(0.0, log(share / (1 - share))))",
-        ]
+    def _bound_at_any_time(self, measurement: Measurement) -> float:
+        return measurement.log_ratio_at_any_time()
 
     def _margin(self, alpha: float) -> float:
         """Standard errors that the bound gives up."""

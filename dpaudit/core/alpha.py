@@ -6,13 +6,7 @@ add up to at most alpha whatever happens, so a sound subject is accused with at 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
-
-FEWEST_RUNS = 400
-"""The guard on independence can tell nothing from a shorter look."""
-_EARLY_LOOKS, _EARLY_SHARE = 4, 0.2
-"""A last count that may stop early spends this share on so many looks before its end."""
 
 
 class Purpose(Enum):
@@ -22,8 +16,8 @@ class Purpose(Enum):
     """All stored witnesses together."""
     GATE = 0.02
     """To refute the claim at full size, after which the witness may be shrunk."""
-    EARLY = 0.08
-    """To stop the audit, after a stage of the search that found something promising."""
+    EARLY = 0.3
+    """To stop the audit on what the search has found so far. The k-th gets a k-th of this."""
     SHRUNK = 0.5
     """To refute the claim again, with a plainer witness."""
     LAST = 1.0
@@ -34,31 +28,12 @@ class AlphaAccount:
 
     def __init__(self, alpha: float) -> None:
         self.left = alpha
+        self._early_counts = 0
 
     def take(self, purpose: Purpose, among: int = 1) -> float:
         """The share of one count, of `among` that have this purpose together."""
+        if purpose is Purpose.EARLY:
+            among = self._early_counts = self._early_counts + 1
         taken = self.left * (purpose.value / among)
         self.left -= taken
         return taken
-
-
-@dataclass(frozen=True)
-class Look:
-    """A point at which a count may stop: after `runs` in all, with its own share of alpha."""
-
-    runs: int
-    alpha: float
-
-
-def doubling_looks(first: int, most: int, alpha: float, count: int) -> list[Look]:
-    """Up to `count` looks from `first` runs to at most `most`, with equal shares of alpha."""
-    sizes = sorted({min(max(first, FEWEST_RUNS) << step, most) for step in range(count)})
-    return [Look(runs, alpha / len(sizes)) for runs in sizes]
-
-
-def final_looks(runs: int, alpha: float, stop_early: bool) -> list[Look]:
-    """A look at the end; for early stopping a few before it, which leave it most of alpha."""
-    sizes = [runs >> step for step in range(_EARLY_LOOKS * stop_early, 0, -1)]
-    share = alpha * _EARLY_SHARE / _EARLY_LOOKS
-    looks = [Look(size, share) for size in sizes if size >= FEWEST_RUNS]
-    return [*looks, Look(runs, alpha - sum(look.alpha for look in looks))]

@@ -8,9 +8,14 @@ an exact bound on ln(p / q). A claim that is no function of that ratio bounds p 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from scipy import special
+
+_WIDEST_LOGIT, _BISECTIONS = 745.0, 62
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,10 @@ class Counts:
     def runs(self) -> int:
         return self.first_runs + self.second_runs
 
+    @property
+    def is_possible(self) -> bool:
+        return 0 <= self.first_hits <= self.first_runs and 0 <= self.second_hits <= self.second_runs
+
     def __add__(self, other: Counts) -> Counts:
         return Counts(
             self.first_hits + other.first_hits,
@@ -33,6 +42,10 @@ class Counts:
             self.second_hits + other.second_hits,
             self.second_runs + other.second_runs,
         )
+
+    def reversed(self) -> Counts:
+        """With the two inputs swapped."""
+        return Counts(self.second_hits, self.second_runs, self.first_hits, self.first_runs)
 
     def thinned(self, spread: float) -> Counts:
         """The counts that `spread` times fewer runs would give, rounded against an accusation."""
@@ -46,14 +59,41 @@ class Counts:
         )
 
 
+def last_where(holds: Callable[[Any], Any], low: Any = -_WIDEST_LOGIT, high: Any = None) -> Any:
+    """The last point at which a condition holds, by bisection; never a point past it."""
+    high = -low if high is None else high
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        inside = holds(middle)
+        low, high = np.where(inside, middle, low), np.where(inside, high, middle)
+    return low
+
+
 def rate_lower(hits: float, runs: float, alpha: float) -> float:
     """One-sided Clopper-Pearson lower bound on a binomial rate."""
-    return float(special.betaincinv(hits, runs - hits + 1, alpha)) if hits > 0 else 0.0
+    if hits <= 0:
+        return 0.0
+    shape = hits, runs - hits + 1
+    rate = special.betaincinv(*shape, alpha)
+    # SciPy's inverses are far off at some counts, such as 1,000 in 10^9. The tails are right.
+    if not math.isclose(special.betainc(*shape, rate), alpha, rel_tol=1e-6):
+        rate = special.expit(
+            last_where(lambda x: special.betainc(*shape, special.expit(x)) <= alpha)
+        )
+    return float(rate)
 
 
 def rate_upper(hits: float, runs: float, alpha: float) -> float:
     """One-sided Clopper-Pearson upper bound on a binomial rate."""
-    return float(special.betainccinv(hits + 1, runs - hits, alpha)) if hits < runs else 1.0
+    if hits >= runs:
+        return 1.0
+    shape = hits + 1, runs - hits
+    rate = special.betainccinv(*shape, alpha)
+    if not math.isclose(special.betaincc(*shape, rate), alpha, rel_tol=1e-6):
+        rate = special.expit(
+            -last_where(lambda x: special.betaincc(*shape, special.expit(-x)) <= alpha)
+        )
+    return float(rate)
 
 
 def log_ratio_lower(first_hits: int, second_hits: int, alpha: float) -> float:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+import collections
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dpaudit.core import independence
-from dpaudit.core.bounds import Counts
+from dpaudit.core.bounds import Counts, last_where
+from dpaudit.core.measurement import Bins, Measurement
+from dpaudit.core.outages import OutageGuard
 from dpaudit.core.protocols import Hypothesis, Mechanism, Proposal, Refutable
-from dpaudit.events.event import Event, hits_of, needs_originals
+from dpaudit.core.seeds import generators_of
+from dpaudit.events.event import Binned, Event, Reading, needs_originals
+from dpaudit.outputs.parts import Column
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,11 @@ class Call:
     runs: int
     hits: list[int]
     """Of each event."""
+    bins: dict[int, Column]
+    """The runs in each bin, under the index of each event that has bins."""
+    raised: collections.Counter[str]
+    traceback: str
+    observes: bool
     observed: Any
 
 
@@ -37,14 +48,19 @@ class CountJob:
 
     def run(self, experiment: Any) -> list[Call]:
         mechanisms: Sequence[Mechanism] = experiment.mechanisms(self.recipe)
-        rng = np.random.default_rng(self.seed)
-        heads, calls = int(rng.binomial(self.runs, 0.5)), []
+        # Each input has a generator of its own, or a subject that copies it would share noise.
+        coin, *generators = generators_of(self.seed, 3)
+        heads, calls, failures = int(coin.binomial(self.runs, 0.5)), [], experiment.failures
         for side, runs in enumerate((heads, self.runs - heads)):
             if runs:
-                batch = mechanisms[side].draw(runs, rng, needs_originals(self.events))
-                hits = [int(np.count_nonzero(each)) for each in hits_of(self.events, batch)]
+                earlier = failures.counts.copy()
+                batch = mechanisms[side].draw(runs, generators[side], needs_originals(self.events))
+                reading, events = Reading(batch), self.events
+                hits = [int(np.count_nonzero(event.hits(reading))) for event in events]
+                bins = {i: e.histogram(reading) for i, e in enumerate(events) if type(e) is Binned}
                 observed = mechanisms[side].observe(batch) if self.observes else None
-                calls.append(Call(side, runs, hits, observed))
+                raised = failures.counts - earlier, failures.first_traceback
+                calls.append(Call(side, runs, hits, bins, *raised, self.observes, observed))
         return calls
 
 
@@ -56,9 +72,14 @@ class Count:
     hypothesis: Hypothesis
     counts: Counts
     alpha: float
+    """The level at which a count of fixed length gives this bound; at most the count's share."""
     spread: float
     bound: float
     refutes: bool
+    measurements: tuple[Measurement, ...]
+    """Its own, then those of the hypotheses that shared its runs. They hold together."""
+    raised: tuple[Mapping[str, int], Mapping[str, int]]
+    """On either input, how many runs ended in each kind of exception."""
     observed: tuple[Any, Any]
     """What a report's tables keep of the runs on either input. No verdict reads it."""
 
@@ -67,40 +88,95 @@ class Counter:
     """The hits of a proposal's events, call by call."""
 
     def __init__(self, proposal: Proposal) -> None:
-        self._proposal = proposal
+        self.recipe, self._proposal = proposal.recipe, proposal
         self.events = [hypothesis.event for hypothesis in proposal.hypotheses]
         self.events += [proposal.control] if proposal.control else []
-        self.runs = 0
+        self.runs, self.outages = 0, OutageGuard()
+        self._raised = collections.Counter[str](), collections.Counter[str]()
         self._calls = [(independence.CallCounts(), independence.CallCounts()) for _ in self.events]
+        self._bins: dict[tuple[int, int], Column] = {}
         self._observed: dict[int, Any] = {}
 
-    def add(self, call: Call, observes: bool) -> None:
+    def add(self, chunk: Sequence[Call]) -> None:
+        raised = sum(call.raised.total() for call in chunk)
+        self.outages.add(sum(call.runs for call in chunk), raised, chunk[-1].traceback)
+        for call in chunk:
+            self._add_call(call)
+
+    def _add_call(self, call: Call) -> None:
+        self._raised[call.side].update(call.raised)
         self.runs += call.runs
         for sides, hits in zip(self._calls, call.hits, strict=True):
             sides[call.side].add(call.runs, hits)
+        for index, runs in call.bins.items():
+            self._bins[index, call.side] = self._bins.get((index, call.side), 0) + runs
         if call.side not in self._observed:
             self._observed[call.side] = call.observed
-        elif observes:
+        elif call.observes:
             earlier = self._observed[call.side]
             self._observed[call.side] = earlier and call.observed and earlier + call.observed
 
-    def best(self, claim: Refutable, alpha: float) -> Count:
+    def counts(self, index: int) -> Counts:
+        """Of the hypothesis with this index, in its own order."""
+        one, other = self._calls[index]
+        counts = Counts(one.hits, one.runs, other.hits, other.runs)
+        return counts.reversed() if self._proposal.hypotheses[index].swapped else counts
+
+    def may_refute(self, claim: Refutable, alpha: float) -> bool:
+        """A quick look, which is never false where `best` would refute at any time."""
+        indices = range(len(self._proposal.hypotheses))
+        return any(claim.lower_bound(self.counts(i), alpha) > claim.limit for i in indices)
+
+    def best(self, claim: Refutable, alpha: float, at_any_time: bool) -> Count:
         """The hypothesis with the highest bound, each being allowed its share of `alpha`."""
-        recipe, hypotheses, results = self._proposal.recipe, self._proposal.hypotheses, []
+        hypotheses, spreads, measured = self._proposal.hypotheses, [], []
         for sides in self._calls[len(hypotheses) :]:
             independence.spread(sides, alpha)  # the control's, which can only refuse
-        for hypothesis, sides in zip(hypotheses, self._calls, strict=False):
+        for index, hypothesis in enumerate(hypotheses):
             share = alpha * hypothesis.weight / sum(other.weight for other in hypotheses)
-            spread = independence.spread(sides, share)
-            one, other = (1, 0) if hypothesis.swapped else (0, 1)
-            counts = Counts(sides[one].hits, sides[one].runs, sides[other].hits, sides[other].runs)
-            bound = claim.lower_bound(counts.thinned(spread), share)
-            refutes, seen = (
-                bound > claim.limit,
-                (self._observed.get(one), self._observed.get(other)),
+            spreads.append(spread := independence.spread(self._calls[index], share))
+            counts = self.counts(index).thinned(spread)
+            measured.append(
+                Measurement(counts, share, prior=hypothesis.expected)
+                if at_any_time
+                else Measurement(counts, share, bins=self._binned(index, spread))
             )
-            results.append(Count(recipe, hypothesis, counts, share, spread, bound, refutes, seen))
-        return max(results, key=lambda count: count.bound)
+        bounds = [claim.bound(measurement) for measurement in measured]
+        top = bounds.index(bound := max(bounds))
+        own, (one, other) = measured.pop(top), _order(hypotheses[top])
+        return Count(
+            self.recipe,
+            hypotheses[top],
+            self.counts(top),
+            _level(claim, own, bound),
+            spreads[top],
+            bound,
+            bound > claim.limit,
+            (own, *measured),
+            (dict(self._raised[one]), dict(self._raised[other])),
+            (self._observed.get(one), self._observed.get(other)),
+        )
+
+    def _binned(self, index: int, spread: float) -> Bins:
+        hypothesis = self._proposal.hypotheses[index]
+        sides = [self._bins.get((index, side)) for side in _order(hypothesis)]
+        if not isinstance(hypothesis.event, Binned) or sides[0] is None or sides[1] is None:
+            return ()
+        first, second = ((runs / spread).tolist() for runs in sides if runs is not None)
+        return tuple(zip(hypothesis.event.log_ratios, first, second, strict=True))
+
+
+def _order(hypothesis: Hypothesis) -> tuple[int, int]:
+    return (1, 0) if hypothesis.swapped else (0, 1)
+
+
+def _level(claim: Refutable, measurement: Measurement, bound: float) -> float:
+    counts, alpha = measurement.counts, measurement.alpha
+    if measurement.prior is None or claim.lower_bound(counts, alpha) <= bound:
+        return alpha
+    return math.exp(
+        last_where(lambda x: claim.lower_bound(counts, math.exp(x)) <= bound, -700, math.log(alpha))
+    )
 
 
 def split_runs(runs: int, chunk: int) -> Iterator[int]:

@@ -117,7 +117,9 @@ def _normal_scores(runs: Column, hits: Column) -> Column:
     step = np.random.default_rng(int(hits.sum())).random(len(runs))
 
     def at_most(counts: Column, chance: float) -> Column:
-        return np.where(counts < 0, 0.0, special.bdtr(np.maximum(counts, 0), runs, chance))
+        # Not special.bdtr, which goes wrong from about 10^8 runs.
+        inner = special.betaincc(np.maximum(counts, 0) + 1, np.maximum(runs - counts, 1), chance)
+        return np.where(counts < 0, 0.0, np.where(counts >= runs, 1.0, inner))
 
     below = (1 - step) * at_most(hits - 1, rate) + step * at_most(hits, rate)
     misses = runs - hits

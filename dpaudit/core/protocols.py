@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
+
+from dpaudit.core.bounds import Counts
 
 if TYPE_CHECKING:
     import numpy as np
 
     from dpaudit.core.alpha import Purpose
-    from dpaudit.core.bounds import Counts
+    from dpaudit.core.measurement import Measurement
     from dpaudit.events.event import Event
     from dpaudit.outputs.batch import Batch
 
@@ -27,6 +29,9 @@ class Refutable(Protocol):
 
     def lower_bound(self, counts: Counts, alpha: float) -> float:
         """A bound that passes the subject's true value with probability at most `alpha`."""
+
+    def bound(self, measurement: Measurement) -> float:
+        """The same, for a count that had bins or could stop at any time."""
 
     def is_out_of_reach(self, counts: Counts, alpha: float, runs: int) -> bool:
         """Whether a count that began so may as well stop, short of `runs`. It accuses no one."""
@@ -74,10 +79,15 @@ class RunBudget(Protocol):
     @property
     def left(self) -> int: ...
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether the audit has a limit in seconds."""
+
     def is_full_size(self, recipe: Hashable) -> bool:
         """Whether the pair is as large as the claim's inputs; ValueError if it is illegal."""
 
-    def run(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]: ...
+    def run_in_time(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
+        """The results of the jobs, in order: all of them, or an unbroken prefix if time is up."""
 
     def tolerating_refusal(self, report_exceptions: bool) -> AbstractContextManager[None]: ...
 
@@ -90,6 +100,8 @@ class Hypothesis:
     swapped: bool
     weight: float = 1.0
     """Hypotheses that are counted on the same runs split their alpha in proportion to this."""
+    expected: Counts = field(default_factory=Counts, compare=False)
+    """What the search saw of the event: the prior of a count that may stop at any time."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +114,7 @@ class Proposal:
     purpose: Purpose
     first_look: int = 0
     most_runs: int = 0
-    """The sizes of a short count. The last count takes all the runs that are left."""
+    """About how long a short count should take, and its limit. The last takes all that is left."""
     control: Event | None = None
     """A common event, counted only to see whether runs are independent."""
 

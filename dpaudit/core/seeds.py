@@ -27,3 +27,9 @@ class SeedStream:
     def next(self) -> np.random.SeedSequence:
         self._index += 1
         return np.random.SeedSequence(self._key, spawn_key=(self._index,))
+
+
+def generators_of(seed: np.random.SeedSequence, count: int) -> list[np.random.Generator]:
+    """Independent generators. Unlike `seed.spawn`, a second call gives the same ones."""
+    keys = ((*seed.spawn_key, index) for index in range(count))
+    return [np.random.default_rng(np.random.SeedSequence(seed.entropy, spawn_key=k)) for k in keys]

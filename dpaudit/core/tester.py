@@ -1,28 +1,31 @@
 """The one place where a claim is refuted.
 
 A search yields proposals. For each, the tester checks that the pair is legal and the events are
-honest, takes a share of alpha, and counts on seeds that nothing has used. A count fixes its looks
-before its first run and splits its share among them, so its bound holds wherever it stops.
+honest, takes a share of alpha, and counts on seeds that nothing has used. A count that may stop
+early, on its hits or on a clock, uses a bound that holds at all times together.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import tee
+from collections.abc import Iterable, Iterator, Sequence
 
-from dpaudit.core.alpha import AlphaAccount, Look, Purpose, doubling_looks, final_looks
+from dpaudit.core.alpha import AlphaAccount, Purpose
+from dpaudit.core.bounds import Counts
 from dpaudit.core.counting import Count, Counter, CountJob, split_runs
 from dpaudit.core.protocols import Feedback, Proposal, Refutable, RunBudget, Strategy
 from dpaudit.core.seeds import SeedStream
 from dpaudit.errors import AuditError
 from dpaudit.events.event import Event, is_defined
 
-_STORED_RUNS, _STORED_FIRST_LOOK = 0.15, 1000
+_STORED_RUNS = 0.15
 """Stored witnesses may take this share of the runs. A bug that returns shows in the first few."""
-_STORED_LOOKS, _SHORT_LOOKS = 16, 4
-_LONG_LOOK, _CALLS_OF_SHORT_LOOK, _CALLS_OF_LONG_LOOK = 5_000, 32, 96
+_FOR_STOPPING_EARLY, _FOR_THE_CLOCK = 0.2, 0.5
+"""The share of the last count's alpha that holds at any time. The rest is for its planned end."""
+_LONG_COUNT, _CHUNKS_OF_SHORT_COUNT, _CHUNKS_OF_LONG_COUNT = 5_000, 32, 96
 """The guard on independence needs many calls on each input, however few the runs."""
+_CHUNKS_OF_FIRST_LOOK, _CHUNKS_OF_LOOK, _GROWTH = 16, 3, 8
+"""Each later look adds an eighth to the runs so far."""
 _OBSERVED_RUNS = 1 << 20
 """A report's tables gain little from more."""
 
@@ -35,24 +38,46 @@ class Tester:
     ) -> None:
         self._claim, self._runner, self._given = claim, runner, given
         self._account = AlphaAccount(alpha)
+        self._is_refuted = False
 
     def test_stored(self, stored: Sequence[Proposal], seeds: SeedStream) -> Count | None:
         """The count of the first stored witness that still refutes the claim."""
         runs = int(self._runner.left * _STORED_RUNS / max(len(stored), 1))
         for proposal in stored if runs else ():
             alpha = self._account.take(Purpose.STORED, among=len(stored))
-            first = min(_STORED_FIRST_LOOK, runs // _STORED_LOOKS)
-            looks = doubling_looks(first, runs, alpha, _STORED_LOOKS)
             # Today's code may refuse an input that earlier code took.
             with self._runner.tolerating_refusal(report_exceptions=True):
-                if (count := self._count(proposal, looks, seeds, may_give_up=True)).refutes:
-                    return count
+                self._admit_pair(proposal)
+                if (count := self._short_count(proposal, runs, alpha, seeds)).refutes:
+                    return self._noted(count)
         return None
+
+    def would_refute(self, proposal: Proposal, seeds: SeedStream) -> bool:
+        """A trial that accuses no one, and so spends no alpha and takes a pair of any size."""
+        runs = max(1, int(self._runner.left * _STORED_RUNS))
+        return self._short_count(proposal, runs, self._account.left, seeds).refutes
 
     def test_last(self, proposal: Proposal, seeds: SeedStream, stop_early: bool) -> Count:
         """The count that takes all the runs and alpha that are left."""
-        looks = final_looks(self._runner.left, self._account.take(Purpose.LAST), stop_early)
-        return self._count(proposal, looks, seeds, may_give_up=False)
+        self._admit_pair(proposal)
+        claim, counter, runs = self._claim, Counter(proposal), self._runner.left
+        alpha, counts = self._account.take(Purpose.LAST), []
+        share = _FOR_THE_CLOCK if self._runner.is_timed else _FOR_STOPPING_EARLY * stop_early
+        if share:
+            # No size of a chunk may follow from a clock, as the runs that are left then do.
+            for _ in self._looks(counter, seeds, 0 if self._runner.is_timed else runs // 8, runs):
+                if stop_early and self._refutes(counter, share * alpha):
+                    break
+            counts.append(counter.best(claim, share * alpha, at_any_time=True))
+        else:
+            chunks = _CHUNKS_OF_LONG_COUNT if runs > _LONG_COUNT else _CHUNKS_OF_SHORT_COUNT
+            self._run(counter, seeds, self._sizes(runs, chunks))
+        if counter.runs == runs:
+            counts.insert(0, counter.best(claim, (1 - share) * alpha, at_any_time=False))
+        count = self._noted(max(counts, key=lambda count: count.bound))
+        if not self._is_refuted:
+            counter.outages.require_outputs()
+        return count
 
     def test_search(self, strategy: Strategy, seeds: SeedStream, stop_early: bool) -> Count:
         """The latest count that refuted the claim; if none did, the last."""
@@ -62,54 +87,75 @@ class Tester:
                 proposal = proposals.send(feedback) if feedback else next(proposals)
             except StopIteration:
                 break
-            is_refuted = reported is not None and reported.refutes
-            self._admit(proposal, is_refuted)
+            self._admit_events(proposal)
             if proposal.purpose is Purpose.LAST:
                 count = self.test_last(proposal, seeds, stop_early)
             else:
+                self._admit_pair(proposal)
                 most = max(1, min(proposal.most_runs, self._runner.left))
                 alpha = self._account.take(Purpose(proposal.purpose))
-                looks = doubling_looks(proposal.first_look, most, alpha, _SHORT_LOOKS)
-                count = self._count(proposal, looks, seeds, may_give_up=True)
-            reported = count if count.refutes or not is_refuted else reported
+                count = self._noted(self._short_count(proposal, most, alpha, seeds))
+            reported = count if count.refutes or not (reported and reported.refutes) else reported
             feedback = Feedback(count.refutes, count.counts.runs, self._account.left)
         if reported is None:
             raise AuditError("The search left nothing to count.")
         return reported
 
-    def _admit(self, proposal: Proposal, is_refuted: bool) -> None:
+    def _admit_pair(self, proposal: Proposal) -> None:
         # A subject may be calibrated to the full size, and fairly lose more on a shorter input.
-        if not self._runner.is_full_size(proposal.recipe) and not is_refuted:
+        if not self._runner.is_full_size(proposal.recipe) and not self._is_refuted:
             raise ValueError("a shorter input counts only once the claim has fallen at full size")
-        if not proposal.hypotheses or not all(0 < h.weight < math.inf for h in proposal.hypotheses):
+
+    def _admit_events(self, proposal: Proposal) -> None:
+        hypotheses = proposal.hypotheses
+        if not hypotheses or not all(0 < h.weight < math.inf for h in hypotheses):
             raise ValueError("a proposal needs hypotheses, each of positive weight")
+        if not all(type(h.expected) is Counts and h.expected.is_possible for h in hypotheses):
+            raise ValueError("a prior needs hits between 0 and its runs")
         # Any other code could remember its calls, and so tell the inputs apart without a leak.
-        if not all(h.event is self._given or is_defined(h.event) for h in proposal.hypotheses):
+        if not all(h.event is self._given or is_defined(h.event) for h in hypotheses):
             raise ValueError("an event must be the user's own, or one of those in dpaudit.events")
 
-    def _count(
-        self, proposal: Proposal, looks: Sequence[Look], seeds: SeedStream, may_give_up: bool
-    ) -> Count:
-        counter, last = Counter(proposal), looks[-1]
-        for look in looks:
-            jobs, sent = tee(self._jobs(proposal, counter, look, seeds))
-            for calls, job in zip(self._runner.run(jobs), sent, strict=True):
-                for call in calls:
-                    counter.add(call, job.observes)
-            count = counter.best(self._claim, look.alpha)
-            if count.refutes or (
-                may_give_up and self._claim.is_out_of_reach(count.counts, last.alpha, last.runs)
+    def _short_count(self, proposal: Proposal, most: int, alpha: float, seeds: SeedStream) -> Count:
+        """It stops once it refutes the claim, or no longer can."""
+        counter = Counter(proposal)
+        for _ in self._looks(counter, seeds, min(proposal.first_look, most), most):
+            if self._refutes(counter, alpha) or self._claim.is_out_of_reach(
+                counter.counts(0), alpha, most
             ):
                 break
+        return counter.best(self._claim, alpha, at_any_time=True)
+
+    def _refutes(self, counter: Counter, alpha: float) -> bool:
+        claim = self._claim
+        return counter.may_refute(claim, alpha) and counter.best(claim, alpha, True).refutes
+
+    def _noted(self, count: Count) -> Count:
+        self._is_refuted |= count.refutes
         return count
 
-    def _jobs(
-        self, proposal: Proposal, counter: Counter, look: Look, seeds: SeedStream
-    ) -> Iterator[CountJob]:
-        done, runs = counter.runs, look.runs - counter.runs
-        calls = _CALLS_OF_LONG_LOOK if runs > _LONG_LOOK else _CALLS_OF_SHORT_LOOK
-        for size in split_runs(runs, max(1, min(self._runner.chunk, runs // calls))):
-            yield CountJob(
-                proposal.recipe, counter.events, seeds.next(), size, done < _OBSERVED_RUNS
-            )
-            done += size
+    def _looks(self, counter: Counter, seeds: SeedStream, usual: int, most: int) -> Iterator[None]:
+        """Count on, and pause for each look, until `most` runs or the end of the time."""
+        runs, chunks = max(usual // 2, _CHUNKS_OF_FIRST_LOOK), _CHUNKS_OF_FIRST_LOOK
+        while (goal := min(counter.runs + runs, most)) > counter.runs:
+            self._run(counter, seeds, self._sizes(goal - counter.runs, chunks))
+            if counter.runs < goal:
+                return
+            yield
+            runs, chunks = max(goal // _GROWTH, _CHUNKS_OF_LOOK), _CHUNKS_OF_LOOK
+
+    def _sizes(self, runs: int, chunks: int) -> Iterator[int]:
+        return split_runs(runs, max(1, min(self._runner.chunk, -(-runs // chunks))))
+
+    def _run(self, counter: Counter, seeds: SeedStream, sizes: Iterable[int]) -> None:
+        """Add these chunks to the count, in order, or those before the time was up."""
+
+        def jobs(done: int) -> Iterator[CountJob]:
+            for size in sizes:
+                yield CountJob(
+                    counter.recipe, counter.events, seeds.next(), size, done < _OBSERVED_RUNS
+                )
+                done += size
+
+        for calls in self._runner.run_in_time(jobs(counter.runs)):
+            counter.add(calls)

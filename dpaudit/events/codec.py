@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from dpaudit.events.event import AllOf, Among, Event, Interval, Scored
+from dpaudit.events.event import AllOf, Among, Binned, Event, Interval, Scored
 from dpaudit.events.given import UserEvent, as_event
 
 
@@ -41,5 +41,5 @@ def event_from_json(data: Any, user_event: Any = None) -> Event:
 
 @cache
 def _adapter() -> TypeAdapter[Event]:
-    learned = Annotated[Interval | Among | AllOf | Scored, Field(discriminator="kind")]
+    learned = Annotated[Interval | Among | AllOf | Scored | Binned, Field(discriminator="kind")]
     return TypeAdapter(learned, config=ConfigDict(ser_json_inf_nan="strings", extra="forbid"))

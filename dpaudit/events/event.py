@@ -190,7 +190,7 @@ class Scored(Event):
         return total
 
     def hits(self, reading: Reading) -> Column:
-        return within(reading.values(self.terms, lambda: self.score(reading)), self.low, self.high)
+        return within(number_read_by(self, reading), self.low, self.high)
 
     @property
     def features(self) -> Sequence[Feature]:
@@ -203,6 +203,46 @@ class Scored(Event):
     def __str__(self) -> str:
         terms = [f"{weight:+d} if {condition}" for weight, condition in self.terms]
         return f"a learned score is {wording.bounds(self.low, self.high)}: {wording.listing(terms)}"
+
+
+@dataclass(frozen=True)
+class Binned(Event):
+    """An event, with bins of the number that it reads. A divergence is bounded from all of them."""
+
+    event: Interval | Among | Scored
+    edges: tuple[float, ...]
+    """A bin starts at each, in rising order. What is no number falls in the last."""
+    log_ratios: tuple[float, ...]
+    """For each bin, a guess of how much likelier it is on the first input."""
+    kind: Literal["binned"] = "binned"
+
+    def __post_init__(self) -> None:
+        if len(self.log_ratios) != len(self.edges) + 1 or not np.isfinite(self.log_ratios).all():
+            raise ValueError("each bin needs one finite log-ratio")
+
+    def hits(self, reading: Reading) -> Column:
+        return self.event.hits(reading)
+
+    def histogram(self, reading: Reading) -> Column:
+        """The runs in each bin."""
+        # Not searchsorted, whose result for edges out of order depends on the rest of the batch.
+        numbers = number_read_by(self.event, reading)
+        places = sum(((~(numbers < edge)).astype(np.intp) for edge in self.edges), np.intp(0))
+        return np.bincount(np.broadcast_to(places, numbers.shape), minlength=len(self.edges) + 1)
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.event.features
+
+    def __str__(self) -> str:
+        return f"{self.event} (counted in {len(self.edges) + 1} bins)"
+
+
+def number_read_by(event: Interval | Among | Scored, reading: Reading) -> Column:
+    """For each run, the number on which the event is a condition."""
+    if isinstance(event, Scored):
+        return reading.values(event.terms, lambda: event.score(reading))
+    return reading.feature(event.feature)
 
 
 def all_of(conditions: list[Condition]) -> Event:
@@ -223,7 +263,7 @@ def is_defined(event: object) -> bool:
     """Whether the event is made only of the kinds defined here, which read one output at a time."""
     if type(event) is tuple:
         return all(map(is_defined, event))
-    if type(event) in (Interval, Among, AllOf, Scored, *get_args(Feature)):
+    if type(event) in (Interval, Among, AllOf, Scored, Binned, *get_args(Feature)):
         return all(map(is_defined, vars(event).values()))
     return type(event) in (type(None), bool, int, float, str, np.float64, np.int64)
 

@@ -34,6 +34,10 @@ class Relation(ABC):
         """Whether a legal pair is of the size that a claim is made for, and not a shorter one."""
         return True
 
+    def at_full_size(self, first: Any, second: Any) -> tuple[Any, Any]:
+        """A legal pair of the full size that starts as this one does."""
+        return first, second
+
     def words(self, first: Any, second: Any) -> Words:
         return pair_words(first, second)
 

@@ -114,6 +114,10 @@ class LossSequences(Relation):
     def is_full_size(self, first: Any, second: Any) -> bool:
         return len(first) == self.horizon
 
+    def at_full_size(self, first: Any, second: Any) -> tuple[Any, Any]:
+        rest = ((0, self.horizon - len(first)), (0, 0))
+        return np.pad(np.asarray(first, float), rest), np.pad(np.asarray(second, float), rest)
+
     @property
     def holds_user_data(self) -> bool:
         if self.around is None or self.around.shape != _RANDHIE_SHAPE:

@@ -46,9 +46,10 @@ def replay_row(command: str, width: int = _LABEL_WIDTH) -> str:
 
 def headline(result: AuditResult, *, symbols: bool = False) -> str:
     """What was claimed and what was shown, to follow the verdict."""
-    bound = lower_bound(result.epsilon_lower, above=result.epsilon)
+    bound = lower_bound(result.bound, above=result.claim.limit)
     link = ", but" if result.violated else "; the runs show only"
-    finding = f"{result.claim}{link} epsilon >= {bound} ({wording.confidence(result.alpha)})"
+    shown = f"{result.claim.parameter} >= {bound}"
+    finding = f"{result.claim}{link} {shown} ({wording.confidence(result.alpha)})"
     return f"{result.subject} claims {wording.symbols(finding) if symbols else finding}"
 
 
@@ -119,7 +120,7 @@ def _seen(result: AuditResult) -> str:
     if counts.second_hits and counts.first_runs:
         ratio = counts.first_hits * counts.second_runs / (counts.first_runs * counts.second_hits)
         seen += f": {rounded(ratio)} times as often"
-    return f"{seen}; {result.claim.allowance()}"
+    return f"{seen}; {result.claim.allowance(counts.second_hits / max(counts.second_runs, 1))}"
 
 
 def _counts(result: AuditResult) -> str:
@@ -138,7 +139,7 @@ def _thinned(result: AuditResult) -> str:
 
 
 def _interval(result: AuditResult) -> str:
-    low, high = lower_bound(result.epsilon_lower), upper_bound(result.epsilon_upper)
+    low, high = lower_bound(result.bound), upper_bound(result.upper_bound)
     # The event was picked from several by its counts, so only the audit's whole alpha holds.
     ends = wording.confidence(result.alpha)
     return f"this pair and event lose between {low} and {high} ({ends} at each end)"
@@ -148,7 +149,7 @@ def _missed(result: AuditResult) -> str:
     detectable = result.detectable_epsilon
     if math.isinf(detectable):
         return "an excess of any size: the event was too rare for these runs to refute the claim"
-    excess = upper_bound(detectable - result.epsilon)
+    excess = upper_bound(detectable - result.claim.limit)
     return (
         f"an excess below {excess} on this pair and event; a loss of {upper_bound(detectable)} "
         "would show 9 times in 10, if the event stayed as common over both inputs (p + q fixed)"

@@ -14,7 +14,8 @@ from dpaudit.outputs.parts import MAX_OUTPUT_SIZE
 from dpaudit.outputs.plain import UnreadableError
 from dpaudit.running.experiment import Experiment
 
-_MEASURING_RUNS = 2
+_MEASURING_RUNS, _FIRST_ROWS, _TELLING_ROWS = 2, 3, 13
+"""Fewer rows than the last could agree by chance, however varied."""
 _OBJECT_CELLS = 64
 """An output that is a Python object of its own takes the room of about this many numbers."""
 
@@ -35,14 +36,16 @@ class Size:
 
 @dataclass(frozen=True)
 class Measure:
-    """A job that finds the size of a run, and compares two batches of `rows` runs an input."""
+    """A job that finds the size of a run, and compares batches of up to `rows` runs."""
 
     recipe: Hashable
     rows: int
+    is_brief: bool
+    """Whether to compare a few rows first, and go on only if they vary and yet agree."""
 
     @property
     def runs(self) -> int:
-        return _MEASURING_RUNS + 4 * self.rows
+        return _MEASURING_RUNS + 4 * (_FIRST_ROWS + self.rows)
 
     def run(self, experiment: Experiment) -> Size:
         mechanism = experiment.mechanisms(self.recipe)[0]
@@ -52,10 +55,15 @@ class Measure:
         cells, effort = mechanism.cost(width)
         if not mechanism.is_batched:
             return Size(width, max(cells, _OBJECT_CELLS), effort, _MEASURING_RUNS)
-        for side in (0, 1):
-            calls = (digests(self.recipe, experiment, seed, self.rows, side) for seed in (1, 2))
-            refuse_repeated_calls(*calls)
-        return Size(width, cells, effort, self.runs)
+        runs = _MEASURING_RUNS
+        for side in (0, 1) if self.rows >= _TELLING_ROWS else ():
+            for rows in (_FIRST_ROWS, self.rows)[not self.is_brief :]:
+                one, other = (digests(self.recipe, experiment, seed, rows, side) for seed in (1, 2))
+                refuse_repeated_calls(one, other)
+                runs += 2 * rows
+                if one != other or len(set(one)) == 1:
+                    break
+        return Size(width, cells, effort, runs)
 
 
 def digests(

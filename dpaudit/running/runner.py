@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import copy
+import math
+import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from dpaudit.core.protocols import Job, Result
 from dpaudit.errors import SubjectError
 from dpaudit.running.experiment import Experiment
+from dpaudit.running.plan import Limits
 from dpaudit.running.probes import Measure, digests
 from dpaudit.running.workers import Workers, open_workers
 from dpaudit.subjects.functions import Failures
@@ -20,7 +24,8 @@ from dtol.parallel import PoolError
 
 _CHUNK_CELLS, _LARGEST_CHUNK = 1 << 19, 1 << 15
 """A chunk's numbers stay in the processor's cache."""
-_MOST_PROBED_ROWS = 64
+_MOST_PROBED_ROWS, _FEW_ROWS = 64, 8
+"""Runs in a block of a first probe; few, if the whole audit may take only tens."""
 
 Progress = Callable[[int, int], object]
 
@@ -48,21 +53,26 @@ class Runner:
         experiment: Experiment,
         workers: Workers,
         first_recipe: Hashable,
-        samples: int,
+        limits: Limits,
         progress: Progress | None,
     ) -> None:
         self.failures = Failures()
         self._experiment, self._workers = experiment, workers
-        self._samples, self._progress = samples, progress
+        self._limits, self._samples, self._progress = limits, limits.samples, progress
+        self._started = time.monotonic()
 
-        workers.check_copies(partial(digests, first_recipe))
-        (size,) = workers.map([Measure(first_recipe, rows=min(_MOST_PROBED_ROWS, samples // 100))])
+        rows = max(1, min(_MOST_PROBED_ROWS, limits.samples // 100))
+        workers.check_copies(
+            partial(digests, first_recipe), min(rows, _FEW_ROWS) if limits.is_brief else rows
+        )
+        (size,) = workers.map([Measure(first_recipe, rows, limits.is_brief)])
         self._measuring_runs: int = size.runs
         self._job_runs = self._charge_on_failure = 0
         self._tolerant = self._any_output = False
         self.chunk: int = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // size.cells) // 2)
         """The most runs in one chunk; an even number."""
         self.width, self.effort = size.width, size.effort
+        self._report_progress()
 
     @property
     def spent(self) -> int:
@@ -71,6 +81,18 @@ class Runner:
     @property
     def left(self) -> int:
         return self._samples - self._workers.reserved - self._measuring_runs - self._job_runs
+
+    @property
+    def is_timed(self) -> bool:
+        return self._limits.seconds is not None
+
+    @property
+    def affordable(self) -> int:
+        """The runs that are left, or as many as the time that is left allows at the pace so far."""
+        if not self.is_timed:
+            return self.left
+        pace = self.spent / (time.monotonic() - self._started)
+        return min(self.left, math.floor(pace * max(self._limits.seconds_left, 0)))
 
     def is_full_size(self, recipe: Hashable) -> bool:
         """Whether the pair is as large as the claim's inputs; ValueError if it is illegal."""
@@ -86,9 +108,15 @@ class Runner:
             self._job_runs += runs
             self._any_output |= failures.counts.total() < runs
             self.failures.absorb(failures)
-            if self._progress:
-                self._progress(self.spent, self._samples)
+            self._report_progress()
             yield result
+
+    def run_in_time(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
+        """The same, of the first job and as many more as start before the time is up."""
+        in_time = takewhile(
+            lambda job: not job[0] or self._limits.seconds_left > 0, enumerate(jobs)
+        )
+        return self.run(job for _, job in in_time)
 
     @contextmanager
     def tolerating_refusal(self, report_exceptions: bool) -> Iterator[None]:
@@ -112,12 +140,16 @@ class Runner:
                 f"Every run of the subject raised an exception:\n{self.failures.first_traceback}"
             )
 
+    def _report_progress(self) -> None:
+        if self._progress:
+            self._progress(self.spent, self._samples)
+
 
 @contextmanager
 def open_runner(
     experiment: Experiment,
     first_recipe: Hashable,
-    samples: int,
+    limits: Limits,
     workers: int,
     executor: Executor | None,
     timeout: float | None,
@@ -128,6 +160,6 @@ def open_runner(
         raise TypeError(f"progress must be a function of (runs, samples), got {progress!r}")
     experiment.inputs(first_recipe)  # an illegal pair is refused before any worker starts
     with open_workers(
-        experiment, samples=samples, workers=workers, executor=executor, timeout=timeout
+        experiment, samples=limits.samples, workers=workers, executor=executor, timeout=timeout
     ) as pool:
-        yield Runner(experiment, pool, first_recipe, samples, progress)
+        yield Runner(experiment, pool, first_recipe, limits, progress)

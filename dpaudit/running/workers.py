@@ -23,7 +23,6 @@ from dtol.parallel import (
     open_pool,
 )
 
-_LARGEST_BLOCK = 64
 _LONGEST_FINGERPRINT = 2048
 # Replaying is a trait of the subject, so a few copies speak for all, and for restarted ones.
 _MOST_COPIES_COMPARED = 5
@@ -65,9 +64,8 @@ class Workers:
         self._copies_wanted = 0
         self._plan: FingerprintPlan | None = None
 
-    def check_copies(self, probe: Probe) -> None:
+    def check_copies(self, probe: Probe, block: int) -> None:
         """Learn whether the subject has noise of its own. If so, `map` compares its copies."""
-        block = max(1, min(_LARGEST_BLOCK, self._samples // 100))
         if self._pool.in_process:
             # There are no copies, but the budget left must be the same as on workers.
             self.reserved = self.spent = (

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dpaudit.core.alpha import Purpose
+from dpaudit.core.bounds import Counts
 from dpaudit.core.protocols import Hypothesis, Proposal
 from dpaudit.events.event import Event
 from dpaudit.outputs.parts import Part
@@ -50,6 +51,18 @@ class Estimate:
         """The rounds or coordinates that the event reads."""
         paths = (part.path for feature in self.event.features for part in feature.parts)
         return sorted({path[0] for path in paths if path and isinstance(path[0], int)})
+
+    @property
+    def expected(self) -> Counts:
+        """The prior of a count. The runs that chose the event flatter it, and count half."""
+        more, fewer, each = self.more, self.fewer, self.each
+        if (seen := self.learned) and seen.each > each:
+            more, fewer, each = (
+                more + seen.more // 2,
+                fewer + seen.fewer // 2,
+                each + seen.each // 2,
+            )
+        return Counts(int(more), int(each), int(fewer), int(each))
 
     def runs_to_refute(self, goal: Goal, caution: float) -> float:
         return goal.runs_to_refute(self.more, self.fewer, self.each, caution)
@@ -102,6 +115,8 @@ class Candidate:
     ) -> Proposal:
         """The pair with this event, and rivals at their weights, to be counted on fresh runs."""
         weighted = [(estimate, 1.0), *rivals]
-        hypotheses = tuple(Hypothesis(one.event, one.swapped, weight) for one, weight in weighted)
+        hypotheses = tuple(
+            Hypothesis(one.event, one.swapped, weight, one.expected) for one, weight in weighted
+        )
         control = even_split(self.evidence, estimate.event) if self.evidence else None
         return Proposal(self.recipe, hypotheses, purpose, first_look, most_runs, control)

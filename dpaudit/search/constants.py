@@ -94,3 +94,9 @@ OPENING_TURNS, FRAME_BREADTH, FRAME_VARIATIONS, FEW_ROWS = 10, 20, 128, (0, 1, 2
 FAR_SPANS, FAR_LABELS = 1000, 100
 # Of equal pairs, that with fewer rows, or a change in fewer entries, wins.
 ROW_PENALTY, SPREAD_PENALTY = 0.05, 0.05
+
+# Thresholds and bins for a whole curve are placed on a sample of their own, of so many runs each.
+GRADING_SHARE, FEWEST_GRADING_RUNS, MOST_GRADING_RUNS = 0.06, 100, 100_000
+MOST_EDGES, RUNS_OF_OUTER_BIN = 16, 80
+# Their shares of alpha, the best event's being 1. Bins carry the verdict of a claim that uses them.
+THRESHOLD_WEIGHT, BINS_WEIGHT = 0.03, 3.0

@@ -15,6 +15,7 @@ from dpaudit.search import constants as const
 from dpaudit.search.candidates import Candidate, Estimate
 from dpaudit.search.choosing import rivals_of
 from dpaudit.search.goal import Goal
+from dpaudit.search.grading import graded
 from dpaudit.search.racing import Racer
 from dpaudit.search.shrinking import can_shrink, shrink
 from dpaudit.search.stages import Search
@@ -70,7 +71,10 @@ class _Strategy:
     def _last_count(self, candidate: Candidate, estimate: Estimate) -> Proposal:
         goal = self._goal_for(self._runner.left)
         rivals = rivals_of(candidate.estimates, estimate, goal) if self._seeks_refutation else []
-        return candidate.proposal(estimate, Purpose.LAST, rivals)
+        proposal = candidate.proposal(estimate, Purpose.LAST, rivals)
+        if self._claim.is_a_curve and not self._racer.given:
+            return graded(proposal, self._claim, self._runner, self._racer.seeds, self._alpha_left)
+        return proposal
 
 
 class BestBound(_Strategy):

@@ -26,6 +26,8 @@ from dtol.tracebacks import user_traceback
 
 _WATCHED_RUNS = 12
 """So many outputs of each call are watched, to see whether the subject refills one buffer."""
+_JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835
+"""The step of `PCG64.jumped`, which keeps any number of streams far apart."""
 _INPUT_CELLS_A_CELL = 8
 """A run that works on an array holds about one number for so many of its entries."""
 
@@ -119,6 +121,8 @@ class FunctionMechanism:
 
     def _run(self, rng: Generator) -> Any:
         x = self._copy_of_input()
+        # A run that draws from a copy of `rng` leaves it in place, for the next run to repeat.
+        rng.bit_generator.advance(_JUMP)  # type: ignore[attr-defined]
         try:
             return self._subject(x, rng)
         except MemoryError:

@@ -4,7 +4,7 @@ import bisect
 import math
 import warnings
 
-from dpaudit.claims import Claim, PureDP
+from dpaudit.claims import Claim
 from dpaudit.claims.claim import DETECTION_POWER
 from dpaudit.core.bounds import Counts
 from dpaudit.online.loss_sequences import LossSequences
@@ -18,14 +18,15 @@ _FEW_ACTIONS = 8  # Among more, the event that one of them is played is rarer in
 _RARER_IF_DEMANDED = 3  # Under must_detect, an event rarer than assumed fails a sound subject.
 _COUNTED_SHARE = 0.5
 _ALPHA_SHARE = 0.01
+_FAR_EPSILON = 700
 _BUDGETS = [digits * 10**zeros for zeros in range(2, 11) for digits in range(10, 100)]
 
 
 def default_samples(
-    profile: Profile, neighbours: object, claim: PureDP, alpha: float, must_detect: float | None
+    profile: Profile, neighbours: object, claim: Claim, alpha: float, must_detect: float | None
 ) -> int:
     """Enough runs to show the profile's excess, or `must_detect` if that is smaller."""
-    epsilon, alpha = claim.epsilon, Plan.checked(alpha, profile.least_samples).alpha
+    epsilon, alpha = claim.typical_loss, Plan.checked(alpha, profile.least_samples).alpha
     if epsilon == 0:
         return profile.least_samples
     excess, most = profile.excess, profile.most_samples
@@ -33,7 +34,8 @@ def default_samples(
         # A test's own demand outranks the quick profile's thrift.
         excess, most = min(excess, must_detect), max(most, DEFAULT_PROFILE.most_samples)
     n_actions = neighbours.n_actions if isinstance(neighbours, LossSequences) else 0
-    rate = min(_EVENT_RATE * _FEW_ACTIONS / max(n_actions, _FEW_ACTIONS) + claim.slack, 1.0)
+    slack = float(claim.delta_at(_FAR_EPSILON))
+    rate = min(_EVENT_RATE * _FEW_ACTIONS / max(n_actions, _FEW_ACTIONS) + slack, 1.0)
     if must_detect is not None:
         rate /= _RARER_IF_DEMANDED
     needed = _samples_to_show(excess, claim, alpha * _ALPHA_SHARE, rate, _COUNTED_SHARE)

@@ -89,7 +89,8 @@ def test_an_event_holds_the_same_outputs_and_refutes_again(name, tmp_path):
         assert (witness.first, witness.second) == (0, 1)
         assert witness.words == (("Inputs", "0 and 1"),)
         assert raises or (witness.event(inside), witness.event(outside)) == (True, False)
-    result = dpaudit.audit(subject, BITS, 1.0, samples=3000, stored=witness, rng=0)
+    options = {"samples": 3000, "float_bits": name == "grain", "rng": 0}
+    result = dpaudit.audit(subject, BITS, 1.0, stored=witness, **options)
     assert result.violated
     assert result.from_stored
 

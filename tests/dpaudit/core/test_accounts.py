@@ -8,9 +8,8 @@ import pytest
 import dpaudit
 import dtol
 from dpaudit.auditing import retest
-from dpaudit.claims import PureDP
-from dpaudit.core.alpha import doubling_looks, final_looks
-from dpaudit.core.tester import Tester as Core
+from dpaudit.core.alpha import AlphaAccount
+from dpaudit.core.counting import Counter as HitCounter
 from dpaudit.events.given import as_event
 from dpaudit.search import strategies
 
@@ -30,28 +29,32 @@ def witness():
 
 @pytest.fixture
 def ledger(monkeypatch):
-    """The alpha promised to each count before it ran, and the alpha of each bound computed."""
-    promised, spent = [], []
-    count, bound = Core._count, PureDP.lower_bound
+    """The alpha promised to each count before it ran, and that of each test that it then made."""
+    promised, spent = [], {}
+    take, best = AlphaAccount.take, HitCounter.best
 
-    def counting(tester, proposal, looks, *args, **keywords):
-        promised.append(sum(look.alpha for look in looks))
-        return count(tester, proposal, looks, *args, **keywords)
+    def taking(*arguments, **keywords):
+        promised.append(take(*arguments, **keywords))
+        return promised[-1]
 
-    def bounding(claim, counts, alpha):
-        spent.append(alpha)
-        return bound(claim, counts, alpha)
+    def bounding(counter, claim, alpha, at_any_time):
+        count = best(counter, claim, alpha, at_any_time)
+        # A bound that holds at any time may be looked at again for free; a fixed one may not.
+        key = (counter, alpha) if at_any_time else len(spent)
+        spent[key] = [measurement.alpha for measurement in count.measurements]
+        return count
 
-    monkeypatch.setattr(Core, "_count", counting)
-    monkeypatch.setattr(PureDP, "lower_bound", bounding)
+    monkeypatch.setattr(AlphaAccount, "take", taking)
+    monkeypatch.setattr(HitCounter, "best", bounding)
     return promised, spent
 
 
 def assert_within_alpha(ledger, result):
-    promised, spent = ledger
+    promised, spent = ledger[0], [alpha for shares in ledger[1].values() for alpha in shares]
     assert min(spent) > 0
     assert sum(spent) <= sum(promised) * (1 + 1e-12) <= ALPHA * (1 + 1e-11)
-    assert result.count_alpha in spent
+    assert result.count_alpha <= result.measurement.alpha
+    assert result.measurement.alpha in spent
 
 
 @pytest.mark.parametrize("stop_early", [False, True])
@@ -83,18 +86,8 @@ def test_two_events_on_the_same_runs_share_their_alpha(ledger, monkeypatch, stop
     monkeypatch.setattr(strategies, "rivals_of", lambda events, sure, goal: [(events[-1], 1.0)])
     options = {"samples": 20_000, "stop_early": stop_early, "rng": 0}
     result = dpaudit.audit(laplace(2.0), BITS, 1.0, alpha=ALPHA, **options)
-    assert ledger[1][-2:] == [result.count_alpha] * 2
+    assert [measurement.alpha for measurement in result.measurements] == [result.count_alpha] * 2
     assert_within_alpha(ledger, result)
-
-
-@pytest.mark.parametrize("runs", [1, 399, 800, 5000, 10**9])
-def test_looks_grow_and_spend_exactly_their_alpha(runs):
-    for looks in (final_looks(runs, ALPHA, True), doubling_looks(400, runs, ALPHA, 16)):
-        sizes = [look.runs for look in looks]
-        assert sizes == sorted(set(sizes))
-        assert sizes[-1] <= runs
-        assert min(look.alpha for look in looks) > 0
-        assert sum(look.alpha for look in looks) == pytest.approx(ALPHA)
 
 
 class Metered:
@@ -181,7 +174,7 @@ def test_the_count_shares_no_seed_with_the_search_or_between_chunks():
     start = calls_after[result.search.samples]
     counted = Counter(subject.seeds[start:])
     assert len(counted) > 30
-    assert max(counted.values()) <= 2  # a chunk makes one call on each input
+    assert max(counted.values()) == 1
     assert not counted.keys() & subject.seeds[:start]
 
 

@@ -9,8 +9,8 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 from dpaudit.claims import claim_of
-from dpaudit.claims.approximate import delta_lower
 from dpaudit.core.bounds import Counts, rate_lower, rate_upper
+from dpaudit.core.measurement import Measurement
 
 RUNS = 26
 RATES = np.array([0.001, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 1.0])
@@ -38,6 +38,10 @@ def epsilon_lower(counts, alpha, delta=0.0):
 
 def epsilon_upper(counts, alpha, delta=0.0):
     return claim_of(1.0, delta).upper_bound(counts, alpha)
+
+
+def delta_lower(counts, alpha, epsilon):
+    return Measurement(counts, alpha).delta_lower(np.array([epsilon]))[0]
 
 
 def true_loss(delta):
@@ -141,3 +145,16 @@ def test_the_detectable_loss_is_where_power_reaches_nine_in_ten(counts):
     assert claim_of(1.0).power(counts, 0.01, 1.0) <= 0.01
     assert claim_of(1.0).power(counts, 0.01, loss - 0.01) < 0.9
     assert claim_of(1.0).power(counts, 0.01, loss) >= 0.9
+
+
+@pytest.mark.parametrize("runs", [10**6, 10**9, 10**11, 10**13])
+@pytest.mark.parametrize("hits", [999, 1000, 1001, 10**4])
+def test_rates_of_rare_events_agree_with_the_poisson_limit(hits, runs):
+    low, high = stats.gamma.ppf(0.025, hits), stats.gamma.isf(0.025, hits + 1)
+    assert rate_lower(hits, runs, 0.025) * runs == pytest.approx(low, rel=1e-3)
+    assert rate_upper(hits, runs, 0.025) * runs == pytest.approx(high, rel=1e-3)
+
+
+@pytest.mark.parametrize("hits", [999, 1000, 1001])
+def test_a_thousand_hits_in_a_billion_runs_show_nothing_against_more(hits):
+    assert epsilon_lower(Counts(hits, 10**9, 1100, 10**9), 0.05, 1e-9) == 0

@@ -1,5 +1,6 @@
 """Dependent runs end in an error, never in a verdict; independent ones pass the guard."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -110,3 +111,26 @@ def test_calls_past_the_limit_of_slots_are_all_counted():
     counts = calls(np.full(3000, 4), np.full(3000, 1))
     assert (counts.runs, counts.hits) == (12_000, 3000)
     assert [column.sum() for column in counts.calls] == [12_000, 3000]
+
+
+@pytest.mark.parametrize("runs", [10**4, 10**8, 3 * 10**9, 10**10])
+def test_huge_independent_calls_are_neither_refused_nor_thinned_much(runs):
+    rng, sides = np.random.default_rng(0), [independence.CallCounts() for _ in range(2)]
+    for side in sides:
+        for hits in rng.binomial(runs, 0.5, 500):
+            side.add(runs, int(hits))
+    assert independence.spread(sides, 0.05) < 1.4  # chi-square with 499 degrees of freedom, at 1e-8
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_subject_that_draws_from_a_copy_of_its_generator_repeats_no_noise(batched):
+    drawn = []
+
+    def subject(x, rng, size=None):
+        noise = copy.deepcopy(rng).laplace(size=size)
+        drawn.extend(np.atleast_1d(noise))
+        return x + noise
+
+    subject = dpaudit.batched(subject) if batched else subject
+    result = dpaudit.audit(subject, dpaudit.Pairs([(0, 1)]), 1.0, samples=2000, rng=0)
+    assert len(set(drawn[-result.counts.runs :])) == result.counts.runs

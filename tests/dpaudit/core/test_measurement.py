@@ -1,0 +1,52 @@
+"""A count that may stop at any time: its error rate over all looks together."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from dpaudit.core.bounds import Counts
+from dpaudit.core.measurement import Measurement
+
+ALPHA = 0.1
+PRIORS = [Counts(), Counts(30, 40, 5, 40), Counts(0, 500, 400, 500)]
+
+
+@pytest.mark.parametrize("prior", PRIORS)
+def test_the_log_ratio_is_ever_overstated_at_most_at_rate_alpha(prior):
+    """Summed exactly over every sequence of 40 hits, with a look after each."""
+    shares = np.array([0.3, 0.5, 0.73, 0.9])[:, None]
+    alive, crossed = np.ones((len(shares), 1)), 0
+    for hits in range(1, 41):
+        alive = np.pad(alive * (1 - shares), ((0, 0), (0, 1))) + np.pad(
+            alive * shares, ((0, 0), (1, 0))
+        )
+        seen = (Measurement(Counts(a, hits, hits - a, hits), ALPHA, prior) for a in range(hits + 1))
+        wrong = np.array([one.log_ratio_at_any_time() for one in seen]) > special.logit(shares)
+        crossed, alive = crossed + (alive * wrong).sum(axis=1), alive * ~wrong
+    assert crossed.max() <= ALPHA
+    if prior == PRIORS[1]:
+        assert crossed.max() > ALPHA / 2  # so twice the alpha would be noticed
+
+
+@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize(
+    "counts", [Counts(70, 100, 20, 90), Counts(9, 9, 0, 8), Counts(0, 5, 5, 5)]
+)
+def test_the_corners_cover_all_rates_that_the_martingale_allows_and_little_more(counts, prior):
+    def log_evidence(hits, runs, prior_hits, prior_runs, rates):
+        mixed = stats.betabinom.logpmf(hits, runs, prior_hits + 0.5, prior_runs - prior_hits + 0.5)
+        return mixed - stats.binom.logpmf(hits, runs, rates)
+
+    p, q = (rates.ravel() for rates in np.meshgrid(*[np.linspace(0.001, 0.999, 150)] * 2))
+    evidence = log_evidence(
+        counts.first_hits, counts.first_runs, prior.first_hits, prior.first_runs, p
+    )
+    evidence += log_evidence(
+        counts.second_hits, counts.second_runs, prior.second_hits, prior.second_runs, q
+    )
+    allowed = evidence < -math.log(ALPHA)
+    low, high = Measurement(counts, ALPHA, prior).corners()
+    assert ((low <= p[allowed, None]) & (high >= q[allowed, None])).any(axis=1).all()
+    assert (low - high).min() > (p - q)[allowed].min() - 0.02

@@ -1,0 +1,57 @@
+"""A stored witness accuses only under the size and the options of today's claim."""
+
+import numpy as np
+import pytest
+
+import dpaudit
+from dpaudit.auditing import retest
+from dpaudit.events.event import Interval
+from dpaudit.outputs.parts import Part
+
+BITS, LOSSES = dpaudit.Pairs([(0.0, 1.0)]), dpaudit.LossSequences(2, 15)
+SHORT = dpaudit.Witness(np.array([[1.0, 0.0]]), np.zeros((1, 2)), Interval(Part(), 0.5, None))
+OPTIONS = {"samples": 20_000, "alpha": 1e-4, "rng": 0}
+
+
+def noisy(statistic, scale):
+    def subject(losses, rng, size):
+        return statistic(losses[:, 0]) + rng.laplace(scale=scale, size=size)
+
+    return dpaudit.batched(subject)
+
+
+def stored(subject):
+    return dpaudit.audit(subject, LOSSES, 1.0, stored=SHORT, **OPTIONS)
+
+
+def replayed(subject):
+    return retest(subject, LOSSES, SHORT, 1.0, **OPTIONS)
+
+
+@pytest.mark.parametrize("test", [stored, replayed])
+def test_a_short_witness_does_not_accuse_a_subject_calibrated_to_the_horizon(test):
+    assert not test(noisy(np.mean, 1 / 15)).violated
+
+
+@pytest.mark.parametrize("test", [stored, replayed])
+def test_a_short_witness_is_reported_once_the_claim_falls_at_full_size(test):
+    result = test(noisy(np.sum, 0.2))
+    assert result.violated
+    assert result.from_stored
+    assert len(result.witness.first) == 1
+
+
+@pytest.mark.parametrize("test", [stored, replayed])
+def test_a_leak_is_still_found_where_the_short_event_says_nothing_at_full_size(test):
+    assert test(noisy(np.mean, 0.01)).violated
+
+
+def test_a_witness_on_float_bits_needs_that_option():
+    subject = dpaudit.batched(lambda x, rng, size: x + rng.laplace(size=size))
+    found = dpaudit.audit(subject, BITS, 1.0, float_bits=True, **OPTIONS)
+    assert found.violated
+    assert not dpaudit.audit(subject, BITS, 1.0, stored=found.witness, **OPTIONS).violated
+    assert dpaudit.audit(
+        subject, BITS, 1.0, stored=found.witness, float_bits=True, **OPTIONS
+    ).from_stored
+    assert dpaudit.audit(subject, BITS, 1.0, event=found.witness.event, **OPTIONS).float_bits
