@@ -13,6 +13,8 @@ from dpaudit.neighbours.columns import Domain, check_column, dtype_holding
 from dtol.spelling import suggestion
 from dtol.table_files import number, read_table, shown
 
+_HEADER_ROWS = 20
+"""The header is sought in so many rows, since a title may stand above it."""
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -21,29 +23,39 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 def read_frame(
     path: str, columns: Mapping[Any, Domain], dirty: bool, notify: Callable[[str], None]
 ) -> pd.DataFrame:
-    """The named columns of a file whose first row holds the names."""
+    """The named columns of a file, from below the first row that holds their names."""
+    names = list(map(str, columns))
     try:
         cells = read_table(path).cells
-        header = [cell.strip() for cell in cells.iloc[0]]
+        top = [[cell.strip() for cell in row] for row in cells.to_numpy()[:_HEADER_ROWS]]
+        header = max(top, key=lambda row: sum(bool(_places(name, row)) for name in names))
+        places = [_place(name, header) for name in names]
+        rows = cells.iloc[top.index(header) + 1 :]
+        if rows.empty:
+            raise ValueError("there are no rows below the names of the columns")
         frame = {
-            name: _column(name, cells.iloc[1:, _place(str(name), header)], domain, dirty)
-            for name, domain in columns.items()
+            name: _column(name, rows.iloc[:, place], domain, dirty)
+            for (name, domain), place in zip(columns.items(), places, strict=True)
         }
     except ValueError as error:
         raise ValueError(f"{shown(path)}: {error}") from None
-    if unused := [name for name in header if name and name not in map(str, columns)]:
+    if unused := [name for place, name in enumerate(header) if name and place not in places]:
         notify(f"{shown(path)}: skipped {', '.join(map(repr, unused))}, which columns leaves out")
     return pd.DataFrame(frame)
 
 
+def _places(name: str, row: list[str]) -> list[int]:
+    """Where the name stands: as it is spelt, or failing that in another case."""
+    alike = [place for place, cell in enumerate(row) if cell.casefold() == name.casefold()]
+    return [place for place in alike if row[place] == name] or alike
+
+
 def _place(name: str, header: list[str]) -> int:
-    if header.count(name) != 1:
-        hint = "" if name in header else suggestion(name, header)
-        raise ValueError(
-            f"the first row must name the columns, and has {header.count(name) or 'no'} "
-            f"columns named {name!r}{hint}"
-        )
-    return header.index(name)
+    places = _places(name, header)
+    if len(places) != 1:
+        hint = "" if places else suggestion(name, header)
+        raise ValueError(f"the header has {len(places) or 'no'} columns named {name!r}{hint}")
+    return places[0]
 
 
 def _column(name: Any, texts: pd.Series[Any], domain: Domain, dirty: bool) -> pd.Series[Any]:

@@ -69,6 +69,8 @@ def check_column(name: str | int, column: pd.Series[Any], domain: Domain, dirty:
             problem = "is not a number, though the column is a range"
         elif dirty or (value is not None and domain[0] <= value <= domain[1]):
             continue
+        elif value is None:
+            problem = "is allowed only with dirty=True"
         else:
             problem = f"is outside its range {domain}; widen that, or give dirty=True"
         what = "a missing value" if value is None else reprlib.repr(value)

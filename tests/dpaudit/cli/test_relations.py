@@ -95,7 +95,7 @@ def read(tmp_path, content, dirty=False):
     [
         b"age,city,label\n30.5,NA,1\n7,007,0",
         b'\xef\xbb\xbf,label, city ,age\r\n0,1.0,"NA",30.5\r\n\r\n1,0, 007,7\r\n,,,\r\n',
-        b"age;city;label\n30,5;NA;TRUE\n7;007;FALSE\n",
+        b"People by age\n\nAge;CITY;label\n30,5;NA;TRUE\n7;007;FALSE\n",
         "age\tcity\tlabel\n3.05e1\tNA\t1\n7\t007\t0\n".encode("utf-16"),
     ],
 )
@@ -112,7 +112,8 @@ def test_a_dirty_csv_keeps_its_dirt(tmp_path):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        (b"Age,city,label\n1,NA,0", "no columns named 'age'; did you mean 'Age'"),
+        (b"ages,city,label\n1,NA,0", "no columns named 'age'; did you mean 'ages'"),
+        (b"age,city,label\n", "no rows"),
         (b"age,age,city,label\n1,1,NA,0", "2 columns named 'age'"),
         (b"age,city,label\n1,NA,0\n\n,NA,0", "row 4 of column 'age', a missing value .*dirty"),
         (b"age,city,label\nold,NA,0", "row 2 of column 'age', 'old' is not a number"),

@@ -136,7 +136,7 @@ LABELS = DataFrames({"age": ["a", "b"]}, 3)
         (ADDING, frame(0.0), frame(-0.0, 1), "more than one row"),
         (ADDING, frame(1, 1, 1), frame(1, 1, 1, 1), "at most 3"),
         (ADDING, frame(), frame(100.00000000000001), "outside its range"),
-        (ADDING, frame(), frame(math.nan), "a missing value is outside"),
+        (ADDING, frame(), frame(math.nan), "a missing value is allowed only"),
         (ADDING, frame(1), frame(1, 2, dtype=int), "dtypes"),
         (ADDING, frame(1, 2, 3), frame(1, 3, index=[0, 2]), "numbered from 0"),
         (ADDING, frame(1), frame(1, 2).rename(columns={"age": "Age"}), "columns"),
