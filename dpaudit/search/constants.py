@@ -92,6 +92,8 @@ USUAL_STEPS, MOST_VECTOR_LEVELS, VECTOR_SHIFTS, VARIED_ENTRIES = 10, 200, (1, 2,
 OPENING_TURNS, FRAME_BREADTH, FRAME_VARIATIONS, FEW_ROWS = 10, 20, 128, (0, 1, 2, 4, 8, 16)
 # A dirty number lies so many widths outside its range; a dirty label, so many times their count.
 FAR_SPANS, FAR_LABELS = 1000, 100
+# The rows of a path through tables repeat after so many shuffles of a column's values.
+MIXED_LAPS = 7
 # Of equal pairs, that with fewer rows, or a change in fewer entries, wins.
 ROW_PENALTY, SPREAD_PENALTY = 0.05, 0.05
 

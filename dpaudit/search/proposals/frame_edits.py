@@ -38,7 +38,7 @@ class RowEdit:
     """How many rows are shared. Around the user's frame: all, or all but the one at `position`."""
     fills: tuple[Fill, ...] = ()
     copies: int = 0
-    """So many of the shared rows, from the top, equal `second`: the size of its group."""
+    """So many of the shared rows, at the bottom, equal `second`: the size of its group."""
 
     def sized(self, length: int) -> RowEdit:
         """With more or fewer shared rows. A change in the last row stays there."""
@@ -55,10 +55,10 @@ class RowEdit:
                 for index, (name, column) in enumerate(columns.items())
             }
         )
-        shared, last = np.arange(self.length) - self.copies, len(pool) - 1
+        shared, last = np.arange(self.length), len(pool) - 1
         if around is not None and self.length < len(around):
             shared[self.position :] += 1
-        shared[: self.copies] = last
+        shared[self.length - self.copies :] = last
         first = shared if self.first is None else np.insert(shared, self.position, last - 1)
         second = np.insert(shared, self.position, last)
         return pool.take(first).reset_index(drop=True), pool.take(second).reset_index(drop=True)

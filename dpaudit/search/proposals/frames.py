@@ -11,7 +11,7 @@ import math
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, count, cycle
+from itertools import chain, count, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ from dpaudit.search import constants as const
 from dpaudit.search.proposals.columns import DIRT, Column, Listed, Range, column_of
 from dpaudit.search.proposals.frame_edits import Assorted, Fill, Row, RowEdit
 from dpaudit.search.proposals.proposer import InputPath, Proposer, left_out
+
+_Cycles = tuple[tuple[Any, ...], ...]
 
 
 class FrameProposer(Proposer[RowEdit]):
@@ -52,17 +54,18 @@ class FrameProposer(Proposer[RowEdit]):
         return list(dict.fromkeys([*dirt[:1], *column.notable[:2], *dirt, *column.notable]))
 
     def recipes(self, rng: Generator) -> Iterator[RowEdit]:
-        sources = [self._extremes(rng), self._corners(rng)]
-        if self.dirty:
-            sources.insert(1, self._dirty_rows(rng))
+        extremes, corners = self._extremes(rng), self._corners(rng)
+        labels, singles = self._each_label(rng), self._single_columns(rng)
+        others = [self._dirty_rows(rng)] if self.dirty else []
         if self.around is not None:
-            sources.append(self._own_rows(self.around, rng))
-        singles = self._single_columns(rng)
-        for turn in count():
-            yield from (next(source) for source in sources)
-            # The moves on whole rows are few. After them, single columns take half the turns.
-            opening = turn < const.OPENING_TURNS
-            yield from (next(singles) for _ in range(turn % 2 if opening else len(sources)))
+            others.append(self._own_rows(self.around, rng))
+        for _ in range(const.OPENING_TURNS):
+            yield from (next(source) for source in (extremes, *others, labels))
+        # The opening has tried the usual suspects. What is left is mostly labels and columns.
+        for source in cycle(
+            [labels, corners, singles, labels, corners, singles, extremes, *others]
+        ):
+            yield next(source)
 
     def _edit(
         self, row: Row, other: Row, fills: Sequence[Fill], length: int, rng: Generator
@@ -117,16 +120,28 @@ class FrameProposer(Proposer[RowEdit]):
             ]:
                 yield self._edit(row, other, fills, self._length(rng) if lap else length, rng)
 
+    def _each_label(self, rng: Generator) -> Iterator[RowEdit]:
+        """Every label, with all ranges at one end, as in the largest row of a group."""
+        listed = {i: c.values for i, c in enumerate(self.columns) if isinstance(c, Listed)}
+        if not listed:
+            yield from self._corners(rng)
+        draws = {index: _shuffled_for_ever(values, rng) for index, values in listed.items()}
+        lap = max(map(len, listed.values()))
+        for turn in count():
+            ends = self.low if turn // lap % 3 == 1 else self.high
+            row = tuple(next(draws[i]) if i in draws else end for i, end in enumerate(ends))
+            other = self._opposite(row)
+            # Against a row that differs in its labels alone, two groups change by the most.
+            other = _with(row, list(listed), other) if turn % 2 else other
+            fills = self._without(row, rng) if turn % 3 else self._assorted(rng)
+            yield self._edit(row, other, fills, self._length(rng) if turn % 2 else self.size, rng)
+
     def _corners(self, rng: Generator) -> Iterator[RowEdit]:
         """Each column at an end or a label of its own, so that any two columns soon meet."""
         draws = [_shuffled_for_ever(_ends(column), rng) for column in self.columns]
         for turn in count():
             row = tuple(map(next, draws))
             other = self._opposite(row)
-            if turn % 4 == 3:  # Only labels change, as when a row moves to another group.
-                kinds = zip(self.columns, other, row, strict=True)
-                moved = tuple(far if isinstance(c, Listed) else own for c, far, own in kinds)
-                other = other if moved == row else moved
             fills = [self._assorted(rng), _tied(other), self._without(row, rng)][turn % 3]
             edit = self._edit(row, other, fills, self._length(rng) if turn else self.size, rng)
             if turn % 5 == 4 and self.around is None:
@@ -176,20 +191,21 @@ class FrameProposer(Proposer[RowEdit]):
         yield from self._corners(rng)  # An empty frame has no row to lose.
 
     def paths(self, rng: Generator) -> Iterator[InputPath]:
-        """A group of equal rows grows: from nothing, beside other rows, or in their place."""
+        """A row at a time: rows of every kind, or a group of equal ones, come in or take over."""
         if self.around is not None:
             return  # No legal input is far from the user's frame.
-        corners = (edit.second for edit in self._corners(rng))
+        corners = (edit.second for edit in self._each_label(rng))
         for turn, row in enumerate(chain([self.high, self.low], corners)):
             other = self._opposite(row)
+            mixed = tuple(_mixed(column, self.size, rng) for column in self.columns)
             if self.replacing:
-                start = RowEdit(other, row, 0, self.size - 1, tuple(_tied(other)))
-                yield InputPath(self.size, partial(_replacing_step, start))
+                for fills in (mixed, tuple((value,) for value in other)):
+                    yield InputPath(self.size, partial(_taking_over, row, fills, self.size))
                 continue
-            for others in (0, self.size // 2):
-                fills = self._assorted(rng) if turn % 2 else _tied(other)
-                start = RowEdit(None, row, 0, others, tuple(fills))
-                yield InputPath(self.size - others, partial(_adding_step, start))
+            if turn % 3 == 0:
+                yield InputPath(self.size, partial(_coming_in, mixed))
+            others = self.size // 2 * (turn % 2)
+            yield InputPath(self.size - others, partial(_joining, row, mixed, others))
 
     def untouched(self, recipes: Collection[RowEdit]) -> str:
         rows = [row for recipe in recipes for row in (recipe.first, recipe.second) if row]
@@ -249,12 +265,21 @@ class FrameProposer(Proposer[RowEdit]):
         return const.FILL_PENALTY * is_assorted + const.ROW_PENALTY * math.log2(1 + recipe.length)
 
 
-def _replacing_step(start: RowEdit, done: int) -> RowEdit:
-    return replace(start, position=done, copies=done)
+def _coming_in(fills: _Cycles, done: int) -> RowEdit:
+    return RowEdit(None, _row_at(fills, done), done, done, fills)
 
 
-def _adding_step(start: RowEdit, done: int) -> RowEdit:
-    return replace(start, length=start.length + done, copies=done)
+def _joining(row: Row, fills: _Cycles, others: int, done: int) -> RowEdit:
+    return RowEdit(None, row, others + done, others + done, fills, copies=done)
+
+
+def _taking_over(row: Row, fills: _Cycles, size: int, done: int) -> RowEdit:
+    position = size - 1 - done
+    return RowEdit(_row_at(fills, position), row, position, size - 1, fills, copies=done)
+
+
+def _row_at(fills: _Cycles, position: int) -> Row:
+    return tuple(fill[position % len(fill)] for fill in fills)
 
 
 def _tied(row: Row) -> list[Fill]:
@@ -266,6 +291,12 @@ def _ends(column: Column) -> list[Any]:
     return (
         column.values if isinstance(column, Listed) else [column.low, column.high, *column.notable]
     )
+
+
+def _mixed(column: Column, size: int, rng: Generator) -> tuple[Any, ...]:
+    """A cycle with each label equally often, short enough for a recipe."""
+    ends = _ends(column)
+    return tuple(islice(_shuffled_for_ever(ends, rng), min(size, const.MIXED_LAPS * len(ends))))
 
 
 def _with(old: tuple[Any, ...], chosen: Sequence[int], new: Sequence[Any]) -> tuple[Any, ...]:
