@@ -28,6 +28,7 @@ from dpaudit.online.mechanisms import ACTION_EVENTS, check_subject, mechanism_of
 from dpaudit.results import AuditResult, SearchSummary, Witness
 from dpaudit.running.experiment import Experiment
 from dpaudit.running.plan import Plan, Seed
+from dpaudit.running.raising import raising_words
 from dpaudit.running.runner import Progress, Runner, open_runner
 from dpaudit.search.proposals.proposer import Proposer
 from dpaudit.search.racing import Racer
@@ -225,7 +226,7 @@ class _Audit:
         # The exact figure is a pure epsilon, and would not compare with any other bound.
         if actions is not None and claim.needs_pure:
             exact = exact_epsilon_if_known(experiment.subject, first, second)
-        words = relation.words(first, second)
+        words = relation.words(first, second) + raising_words(count)
         return AuditResult(
             violated=count.refutes,
             epsilon_lower=count.bound if stated else PureDP(0.0).bound(count.measurements[0]),

@@ -6,7 +6,9 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from dpaudit.neighbours.distances import NORMS, Norm, as_floats, is_within
+import numpy as np
+
+from dpaudit.neighbours.distances import NORMS, Norm, as_floats, drawn_within, is_within, lengths
 from dpaudit.neighbours.relation import Relation, one_of
 from dtol.protocols import as_count, check_positive
 
@@ -53,3 +55,20 @@ class Vectors(Relation):
     def __str__(self) -> str:
         numbers = f"{self.size} number{'s' * (self.size > 1)} in [{self.low:g}, {self.high:g}]"
         return f"vectors of {numbers}, at {self.norm} distance at most {self.distance:g}"
+
+
+def without_excess(relation: Vectors, first: Any, second: Any) -> tuple[Any, Any]:
+    """A stored pair, moved by a last bit if only floats say that it is within the distance.
+
+    Release 0.1 measured in floats, so that a witness of its own may be a hair too far apart.
+    """
+    try:
+        one, other = (as_floats(x, (relation.size,)) for x in (first, second))
+    except (ValueError, TypeError):
+        return first, second
+    norm, distance = relation.norm, relation.distance
+    if lengths(one - other, norm) > distance or is_within(one, other, norm, distance):
+        return first, second
+    lesser = np.minimum(one, other)
+    greater = drawn_within(np.maximum(one, other), lesser, norm, distance)
+    return np.where(one > other, greater, lesser), np.where(other > one, greater, lesser)

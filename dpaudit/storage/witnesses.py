@@ -10,6 +10,7 @@ import numpy as np
 
 from dpaudit.events.event import Among, Event
 from dpaudit.neighbours.listed import pair_at
+from dpaudit.neighbours.vectors import Vectors, without_excess
 from dpaudit.results import Witness
 from dpaudit.storage import values
 from dpaudit.storage.documents import document_text, read_document
@@ -71,6 +72,8 @@ def witness_from_json(data: Mapping[str, Any], neighbours: Any, user_event: Any 
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"the witness is malformed ({error!r})") from None
     _check_fit(event, first)
+    if isinstance(neighbours, Vectors):
+        first, second = without_excess(neighbours, first, second)
     # A pair that is stored in full does not depend on a list that may since have been reordered.
     return Witness(first, second, event, words, place if is_by_place(data) else None)
 

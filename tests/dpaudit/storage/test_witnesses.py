@@ -62,6 +62,18 @@ def test_the_first_format_still_opens():
     assert not witness.event([0, 0, 0, 1])
 
 
+def test_a_pair_that_rounding_let_through_opens_as_a_legal_one(path):
+    vectors, zeros = dpaudit.Vectors(10), np.zeros(10)
+    save_witness(dpaudit.Witness(np.full(10, 0.1), zeros, EVENT), path)
+    with pytest.raises(ValueError, match="just over 1"):
+        vectors.check(np.full(10, 0.1), zeros)
+    loaded = load_witness(path, vectors)
+    vectors.check(loaded.first, loaded.second)
+    np.testing.assert_allclose([loaded.first, loaded.second], [zeros + 0.1, zeros], rtol=1e-15)
+    save_witness(dpaudit.Witness(np.full(10, 0.2), zeros, EVENT), path)
+    assert load_witness(path, vectors).first.tolist() == [0.2] * 10
+
+
 def test_the_second_format_holds_frames():
     witness = load_witness(Path(__file__).with_name("witness-v2.json"), None)
     assert witness.first.age.isna().tolist() == [False, True]
