@@ -24,3 +24,5 @@ from .subjects.adapters.objects import from_object as from_object
 from .subjects.adapters.river import from_river as from_river
 from .subjects.forms import batched as batched
 from .subjects.forms import factory as factory
+from .tracing.entry import trace as trace
+from .tracing.ledger import Ledger as Ledger

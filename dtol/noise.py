@@ -25,7 +25,8 @@ class Noise:
 def draw_laplace(shape: tuple[int, int], rng: Generator) -> Floats:
     """Laplace noise, as ziggurat exponentials with fair signs: `rng.laplace` costs thrice that."""
     size = shape[0] * shape[1]
-    if size < _SMALL_DRAW:
+    # A trace runs one replica, and cannot follow noise that gets its sign apart.
+    if size < _SMALL_DRAW or 1 in shape:
         return rng.laplace(size=shape)
     noise = rng.standard_exponential(size)
     # The top 32 bits of uniforms: `rng.integers` and `rng.bytes` cost several times more a call.

@@ -96,13 +96,13 @@ class Dartboard:
     ) -> DartboardState:
         check_round(self, t, state.horizon)
         calibration = state.calibration
-        state.totals = state.totals + distinct_rows(losses)
-        darts = rng.random(len(losses))
-        # Most darts keep the action whatever its loss; only the others need it looked up.
-        unforced = 1 - calibration.forced_redraw
-        rows = np.flatnonzero(darts >= unforced * math.exp(-calibration.rate))
-        keep = unforced * np.exp(-calibration.rate * losses[rows, state.actions[rows]])
-        rows = rows[(darts[rows] >= keep) & (state.redraws[rows] < calibration.budget)]
+        distinct = distinct_rows(losses)
+        state.totals = state.totals + distinct
+        chances = (1 - calibration.forced_redraw) * np.exp(-calibration.rate * distinct)
+        replicas = np.arange(len(distinct)) if len(distinct) > 1 else 0
+        # Each dart is compared once: a second comparison would show a trace more than the actions.
+        rows = np.flatnonzero(rng.random(len(losses)) >= chances[replicas, state.actions])
+        rows = rows[state.redraws[rows] < calibration.budget]
         if rows.size:
             totals = state.totals if len(state.totals) == 1 else state.totals[rows]
             totals = np.broadcast_to(totals * calibration.rate, (rows.size, losses.shape[1]))

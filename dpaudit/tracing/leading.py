@@ -1,0 +1,192 @@
+"""The run on the first input, which chooses the path.
+
+It never forces an outcome. It moves a draw, as far as all earlier steps allow, so that the outcome
+it wants is true. So every path is one that the subject can really take.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from dpaudit.tracing.couplings import Coupling
+from dpaudit.tracing.forms import Cell, Form, Terms, subtract
+from dpaudit.tracing.laws import CHOICE, UNIFORM
+from dpaudit.tracing.plans import Plan
+from dpaudit.tracing.recording import Constraint, Recording, Split
+from dpaudit.tracing.runs import Draw
+from dpaudit.tracing.sites import Site
+from dpaudit.tracing.steering import Steering
+
+# Relative to its ends. A narrower range may exist only through rounding.
+_NARROWEST = 1e-13
+# These keep the work of one step bounded.
+_DRAWS_TRIED = 3
+_MOST_CONSTRAINTS = 300
+
+
+def derive_parents(draws: list[Draw], values: list[Any], index: int) -> None:
+    """After a draw that is a logarithm has moved, move the draws that it was taken of."""
+    while (parent := draws[index].parent) is not None:
+        value = -max(values[index], -700.0)
+        values[parent] = -math.expm1(value) if draws[index].mirrored else math.exp(value)
+        index = parent
+
+
+class Leader(Recording):
+    """Takes the path that its plan wishes for, as far as that can be taken."""
+
+    def __init__(self, plan: Plan, coupling: Coupling, aids: frozenset[str]) -> None:
+        super().__init__(plan.seed, coupling, aids)
+        self.plan = plan
+        self.steering = Steering(plan)
+        self.constraints_on: dict[int, list[int]] = defaultdict(list)
+        """The indices of the constraints that hold each draw."""
+        self._kept_constraints: dict[int, list[Constraint]] = defaultdict(list)
+
+    def _admit(self, word: int, sample: Callable[[Any], Any] | None = None) -> None:
+        index, draw = len(self.values), self.draws[-1]
+        law = draw.law
+        if draw.parent is not None:
+            source = self.values[draw.parent]
+            value = -math.log(max(1 - source if draw.mirrored else source, 1e-300))
+            self.values.append(min(max(value, law.low), law.high))
+            derive_parents(self.draws, self.values, index)
+            return
+        if (law is UNIFORM or law is CHOICE) and draw.site in self.coupling.kept:
+            self.draws[-1] = draw = draw._replace(kept=True)
+        given = self.plan.values[index] if index < len(self.plan.values) else None
+        if draw.kept and index in self.plan.quantiles:
+            value = self.plan.quantiles[index]
+        elif given is not None and law is not CHOICE and given[0] == law:
+            value = given[1]
+        elif sample is not None:
+            value = sample(self.steering)
+        elif law is CHOICE:
+            weights = self.weights[index]
+            value = self.steering.choice(index, weights)
+            if draw.kept:
+                value = float(weights[:value].sum() + weights[value] * self.steering.fraction())
+        else:
+            value = self.steering.noise(law)
+        self.values.append(value)
+
+    def _added(self, constraint: Constraint) -> None:
+        for index in constraint.terms:
+            self.constraints_on[index].append(len(self.constraints) - 1)
+
+    def _decide(self, kind: Hashable, site: Site, *about: Any) -> Any:
+        cell = about[0]
+        if kind == "pin":
+            return self.value(cell)
+        if kind == "compare":
+            self._steer(cell, self.steering.comparison(len(self.steps), site))
+            return bool(self.value(cell) > 0 if about[1] else self.value(cell) >= 0)
+        if kind == "sign":
+            return self._sign(cell, site)
+        if kind == "floor":
+            return math.floor(self.value(cell))
+        return self._select(cell, about[1])
+
+    def _compare_kept(self, form: Form, site: Site) -> bool:
+        (index,) = form.terms
+        if index not in self.plan.quantiles:
+            self._steer(form, self.steering.comparison(None, site))
+        outcome = bool(self.value(form) > 0)
+        held = form if outcome else -form
+        self._kept_constraints[index].append(Constraint(held.constant, held.terms, ">", site))
+        return outcome
+
+    def _sign(self, cell: Cell, site: Site) -> int:
+        if type(cell) is not Form:
+            return int(cell > 0) - int(cell < 0)
+        # A pinned form equals its plain value, though their difference may round to not quite 0.
+        if abs(self.value(cell)) <= _NARROWEST * abs(cell.constant):
+            return 0
+        wish = self.steering.comparison(None, site)
+        if wish and cell.is_whole:
+            for index, a in cell.terms.items():
+                low, high = self._room(index)
+                if abs(a) == 1 and low < (tie := self.values[index] - a * self.value(cell)) < high:
+                    self.values[index] = tie
+                    return 0
+        self._steer(cell, wish)
+        value = self.value(cell)
+        return int(value > 0) - int(value < 0)
+
+    def _select(self, cells: Sequence[Cell], rank: int) -> Split:
+        if rank in (0, len(cells) - 1):
+            wanted = self.steering.winner(len(self.steps), len(cells))
+            if wanted is not None:
+                self._promote(cells, wanted, is_least=rank == 0)
+        return self._split(cells, rank)
+
+    def _promote(self, cells: Sequence[Cell], wanted: int, is_least: bool) -> None:
+        """Take one cell past the others, from the strongest rival down."""
+        values = [self.value(cell) for cell in cells]
+        for rival in sorted(range(len(cells)), key=values.__getitem__, reverse=not is_least):
+            if rival == wanted:
+                return
+            if (self.value(cells[wanted]) > self.value(cells[rival])) == is_least:
+                gap = subtract(cells[wanted], cells[rival])
+                own = cells[wanted].terms if type(cells[wanted]) is Form else {}
+                self._steer(gap, not is_least, preferred=own)
+
+    def _steer(self, cell: Cell, positive: bool | None, preferred: Terms | None = None) -> None:
+        """Give the cell the wanted sign, if moving one draw can."""
+        if positive is None or type(cell) is not Form:
+            return
+        value, holding = self.value(cell), self.constraints_on
+        if value != 0 and (value > 0) == positive:
+            return
+        least_held = sorted(
+            cell.terms, key=lambda i: (len(holding.get(i, ())), i not in (preferred or ()), -i)
+        )
+        for index in least_held[:_DRAWS_TRIED]:
+            a = cell.terms[index]
+            low, high = self._room(index)
+            edge, upward = self.values[index] - value / a, (a > 0) == positive
+            low, high = (max(low, edge), high) if upward else (low, min(high, edge))
+            if high - low <= _NARROWEST * max(abs(low), abs(high)):
+                continue
+            law = self.draws[index].law
+            # Just past the edge, so that the run stays as likely as it can.
+            margin = self.steering.fraction() * min(high - low, 2.0)
+            moved = low + margin if upward else high - margin
+            if law.whole:
+                moved = math.ceil(moved) if upward else math.floor(moved)
+            if low < moved < high:
+                self.values[index] = moved
+                derive_parents(self.draws, self.values, index)
+                return
+
+    def _room(self, index: int) -> tuple[float, float]:
+        """The open range in which one draw can move, while all steps so far stay true."""
+        law, value = self.draws[index].law, self.values[index]
+        held = [self.constraints[i] for i in self.constraints_on.get(index, ())[:_MOST_CONSTRAINTS]]
+        held += self._kept_constraints.get(index, ())
+        if len(held) >= _MOST_CONSTRAINTS or index in self.children or self.is_tied(index):
+            return value, value
+        low, high = law.low - law.whole, law.high
+        for constant, terms, relation, _ in held:
+            if relation == "==":
+                return value, value
+            edge = value - self.value(Form(self, constant, terms)) / terms[index]
+            low, high = (max(low, edge), high) if terms[index] > 0 else (low, min(high, edge))
+        return low, high
+
+    def bends(self) -> list[Constraint]:
+        """The pins of noise that had not met any data."""
+        return [
+            pin
+            for pin in self.constraints
+            if pin.relation == "==" and pin.terms and pin.site
+            if not pin.constant or all(self.draws[i].law is UNIFORM for i in pin.terms)
+        ]
+
+    def is_tied(self, index: int) -> bool:
+        """Whether the subject looked at a draw of which this one is a logarithm."""
+        parent = self.draws[index].parent
+        return parent is not None and (parent in self._looked_at or self.is_tied(parent))

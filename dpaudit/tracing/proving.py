@@ -1,0 +1,116 @@
+"""Searches under the default coupling and, if that is over the claim, under others."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+
+from numpy.random import Generator
+
+from dpaudit.claims import Claim
+from dpaudit.tracing.couplings import Coupling, Meeting, couplings
+from dpaudit.tracing.laws import CHOICE, UNIFORM
+from dpaudit.tracing.pairs import PairSource
+from dpaudit.tracing.paths import AIDS, Tracer
+from dpaudit.tracing.search import PathSearch, Trial
+from dpaudit.tracing.sites import Site
+from dpaudit.tracing.stops import OutOfBudget, TooLarge, Untraceable
+
+ROUNDING = 1e-7
+"""A cost may pass the claim by this share, which is about the precision of a linear program."""
+_MOST_COUPLINGS = 16
+_MOST_KNOWN = 4
+# What the search leaves of the budget, for shrinking and for finding the line.
+_RESERVED_SHARE = 0.15
+# A coupling that the budget cuts short counts only after so many paths.
+_LEAST_PATHS = 40
+
+
+def is_covered(claim: Claim, epsilon: float, mu: float) -> bool:
+    return epsilon < math.inf and claim.covers(epsilon * (1 - ROUNDING), mu * (1 - ROUNDING))
+
+
+class Prover:
+    """`best` is the search whose costliest path is the cheapest."""
+
+    def __init__(self, tracer: Tracer, source: PairSource, claim: Claim, rng: Generator) -> None:
+        self._tracer, self._source, self._claim, self._rng = tracer, source, claim, rng
+        self.best: PathSearch | None = None
+        self._known: list[Trial] = []
+        self._coins: dict[Site, None] = {}
+        self._meetings: dict[Meeting, None] = {}
+
+    def prove(self, n_pairs: int) -> None:
+        """Raises `Untraceable` if the subject cannot be traced under any coupling."""
+        with suppress(OutOfBudget), self._tracer.caller.reserving(_RESERVED_SHARE):
+            self._try_couplings(n_pairs)
+        if self.best is not None:
+            with suppress(OutOfBudget, Untraceable):
+                if self.best.pure is not None and self.best.pure.path.unpaid:
+                    self.best.checker.require_repeatable(self.best.pure.path)
+                with self._tracer.caller.reserving(0.5):
+                    self.best.shrink()
+
+    def _try_couplings(self, n_pairs: int) -> None:
+        tried, refusal = set[Coupling](), None
+        while len(tried) < _MOST_COUPLINGS and not self._is_within(self.best):
+            untried = (c for c in couplings(self._coins, self._meetings) if c not in tried)
+            if (coupling := next(untried, None)) is None:
+                break
+            tried.add(coupling)
+            try:
+                self._search(coupling, n_pairs)
+            except Untraceable as untraceable:
+                refusal = refusal or untraceable
+            if not self._is_within(self.best):
+                self._survey()
+        if self.best is None and refusal is not None:
+            raise refusal
+
+    def _is_within(self, search: PathSearch | None) -> bool:
+        return search is not None and is_covered(self._claim, search.epsilon, search.mu)
+
+    def _search(self, coupling: Coupling, n_pairs: int) -> None:
+        """A fault may be an aid's, so the search starts again without each, then without all."""
+        tracer, before = self._tracer, self._tracer.banned
+        for banned in (before, *(before | {aid} for aid in AIDS), frozenset(AIDS)):
+            if banned != before and not banned & tracer.aids_used:
+                continue
+            tracer.ban(banned)
+            try:
+                return self._search_once(coupling, n_pairs)
+            except Untraceable as fault:
+                if isinstance(fault, TooLarge) or banned == frozenset(AIDS):
+                    tracer.ban(before)
+                    raise
+
+    def _search_once(self, coupling: Coupling, n_pairs: int) -> None:
+        search, paths = (
+            PathSearch(self._tracer, self._source, coupling, self._rng),
+            self._tracer.paths,
+        )
+        if self.best is not None:
+            search.ceiling = self.best.epsilon + self.best.mu
+        try:
+            search.run(n_pairs, self._known[: -_MOST_KNOWN - 1 : -1] + self._known[:1])
+        except OutOfBudget:
+            if self.best is None or self._tracer.paths - paths >= _LEAST_PATHS:
+                self._consider(search)
+            raise
+        self._consider(search)
+
+    def _consider(self, search: PathSearch) -> None:
+        if search.pure is None or search.gaussian is None:
+            return
+        self._known.append(search.pure if search.epsilon >= search.mu else search.gaussian)
+        if self.best is None or search.epsilon + search.mu < search.ceiling * (1 - ROUNDING):
+            self.best = search
+
+    def _survey(self) -> None:
+        """Note the coins, and the sums where noise meets data, on the newest path."""
+        first, second, plan = self._tracer.newest
+        for x in (first, second):
+            leader = self._tracer.lead(x, plan, watches_sums=True)
+            self._meetings |= leader.meetings
+            tossed = (draw.site for draw in leader.draws if draw.law in (UNIFORM, CHOICE))
+            self._coins |= dict.fromkeys(tossed)

@@ -1,0 +1,149 @@
+"""Stand-ins for the samplers of libraries, which the tracer could not follow as they are written.
+
+To add one, write a function of the imported module and of `replace(owner, name, new)`, and list it
+in `STAND_INS`. It runs once a trace, as soon as that module is imported. The new sampler must have
+the law of the old one, and draw with a generator's own methods, such as `laplace`. Replace as
+little as you can: whatever is replaced is no longer audited.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from random import SystemRandom
+from typing import Any
+
+import numpy as np
+
+from dpaudit.tracing.arrays import TracedArray, has_forms, plain
+from dpaudit.tracing.forms import pinned
+from dpaudit.tracing.generators import NUMPY_GLOBAL, REAL_NUMPY_GLOBAL
+from dpaudit.tracing.runs import active
+
+Replace = Callable[[Any, str, Any], None]
+
+
+def _scipy(module: Any, replace: Replace) -> None:
+    """SciPy's distributions hold on to NumPy's global generator, and make one integer an `int`."""
+    original = module.rv_generic.rvs
+
+    def rvs(self: Any, *arguments: Any, **options: Any) -> Any:
+        if active() is None:
+            return original(self, *arguments, **options)
+        given = options.get("random_state")
+        if (self._random_state if given is None else given) in (REAL_NUMPY_GLOBAL, np.random):
+            options["random_state"] = NUMPY_GLOBAL
+        parameters = {k: v for k, v in options.items() if k not in ("random_state", "discrete")}
+        if self._parse_args_rvs(*arguments, **parameters)[-1] == () and len(arguments) <= (
+            self.numargs + 2 - options.get("discrete", False)
+        ):
+            return original(self, *arguments, **{**options, "size": 1})[0]
+        return original(self, *arguments, **options)
+
+    replace(module.rv_generic, "rvs", rvs)
+
+
+def _scikit_learn(module: Any, replace: Replace) -> None:
+    """`check_random_state(None)` hands out NumPy's global generator itself."""
+    replace(np.random.mtrand, "_rand", NUMPY_GLOBAL)
+
+
+def _pandas(module: Any, replace: Replace) -> None:
+    """A series holds noise as objects, which pandas would compare with the best so far."""
+
+    def extreme(name: str) -> None:
+        original = getattr(module.Series, name)
+
+        def method(self: Any, *arguments: Any, **options: Any) -> Any:
+            if arguments or options or not _holds_noise(self):
+                return original(self, *arguments, **options)
+            place = np.nanargmax if "max" in name else np.nanargmin
+            index = int(place(TracedArray(self.to_numpy())))
+            return {"idx": self.index[index], "arg": index}.get(name[:-3], self.iloc[index])
+
+        replace(module.Series, name, method)
+
+    def first_few(name: str, sign: int) -> None:
+        original = getattr(module.Series, name)
+
+        def method(self: Any, n: int = 5, **options: Any) -> Any:
+            if not _holds_noise(self):
+                return original(self, n, **options)
+            return self.iloc[plain(np.argsort(sign * TracedArray(self.to_numpy()))[:n])]
+
+        replace(module.Series, name, method)
+
+    def on_numbers(owner: Any, name: str) -> None:
+        original = getattr(owner, name)
+
+        def method(self: Any, *arguments: Any, **options: Any) -> Any:
+            columns = [self] if self.ndim == 1 else [column for _, column in self.items()]
+            numbers = self.map(pinned).infer_objects() if any(map(_holds_noise, columns)) else self
+            return original(numbers, *arguments, **options)
+
+        replace(owner, name, method)
+
+    def rebinding(owner: Any, name: str) -> None:
+        """`frame += noise` becomes `frame = frame + noise`."""
+        original = getattr(owner, name)
+
+        def method(self: Any, other: Any) -> Any:
+            if type(other) is not TracedArray or (run := active()) is None:
+                return original(self, other)
+            run.is_suspect = True
+            return NotImplemented
+
+        replace(owner, name, method)
+
+    for name in ("argmax", "argmin", "idxmax", "idxmin", "max", "min"):
+        extreme(name)
+    first_few("nlargest", -1)
+    first_few("nsmallest", 1)
+    for owner in (module.Series, module.DataFrame):
+        on_numbers(owner, "round")
+        rebinding(owner, "__iadd__")
+        rebinding(owner, "__isub__")
+
+
+def _holds_noise(series: Any) -> bool:
+    return bool(series.dtype == object) and has_forms(series.to_numpy())
+
+
+def _diffprivlib(module: Any, replace: Replace) -> None:
+    """The truncated and folded mechanisms call these, and are traced as they are written."""
+
+    def generator(mechanism: Any) -> Any:
+        own = vars(mechanism)["_rng"]
+        is_global = isinstance(own, SystemRandom) or own is REAL_NUMPY_GLOBAL
+        return NUMPY_GLOBAL if is_global and active() is not None else own
+
+    def keep_generator(mechanism: Any, own: Any) -> None:
+        vars(mechanism)["_rng"] = own
+
+    laplace_sampler, geometric = module.Laplace._laplace_sampler, module.Geometric.randomise
+
+    def standard_laplace(self: Any, *uniforms: Any) -> Any:
+        if active() is None:
+            return laplace_sampler(*uniforms)
+        return self._rng.laplace(size=np.shape(uniforms[0]) or None)
+
+    def two_sided_geometric(self: Any, value: int) -> Any:
+        if active() is None:
+            return geometric(self, value)
+        self._check_all(value)
+        p = -math.expm1(self._scale)
+        return value + self._rng.geometric(p) - self._rng.geometric(p)
+
+    # Without a seed the mechanisms draw from the operating system. With this, the Gaussian ones
+    # need nothing more, since they call `standard_normal`.
+    replace(module.DPMechanism, "_rng", property(generator, keep_generator))
+    replace(module.Laplace, "_laplace_sampler", standard_laplace)
+    replace(module.Geometric, "randomise", two_sided_geometric)
+
+
+STAND_INS: dict[str, Callable[[Any, Replace], None]] = {
+    "scipy.stats._distn_infrastructure": _scipy,
+    "pandas": _pandas,
+    "sklearn.utils": _scikit_learn,
+    "diffprivlib.mechanisms": _diffprivlib,
+}

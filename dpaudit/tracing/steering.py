@@ -1,0 +1,104 @@
+"""Which outcomes a run wishes for. Costly paths are often rare, so chance alone would miss them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from random import Random
+
+import numpy as np
+from numpy.random import PCG64, Generator
+
+from dpaudit.tracing.laws import UNIFORM, Law
+from dpaudit.tracing.plans import LEAST_WEIGHT, Plan
+from dpaudit.tracing.runs import Weights, outcome_at
+from dpaudit.tracing.sites import Site
+
+# Long enough for a late stop, and finite, so that a loop that waits for a coin ends.
+_LONGEST_STREAK = 1024
+# Some draws keep their size, so that a loop that waits for a small one ends.
+_SPREAD_SHARE = 0.8
+# Keeps a draw off the ends of its range.
+_EDGE = 1e-12
+
+
+class Steering:
+    """The choices of one run, all fixed by its plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._random = Random(plan.seed)
+        self._favourite = self._random.random()
+        self._habits: dict[Site, tuple[float, bool, int]] = {}
+        self._has_aimed = False
+
+    @cached_property
+    def rng(self) -> Generator:
+        """For the laws that only NumPy can draw from."""
+        return Generator(PCG64([self.plan.seed, 1]))
+
+    def fraction(self) -> float:
+        """A number well inside (0, 1)."""
+        return 0.05 + 0.9 * self._random.random()
+
+    def noise(self, law: Law) -> float:
+        """A draw, perhaps widened or narrowed: a branch may hang on it once it is pinned."""
+        u = min(max(self._random.random(), _EDGE), 1 - _EDGE)
+        spread = self.plan.spread
+        if spread == 1 or self._random.random() > _SPREAD_SHARE:
+            return law.quantile(u)
+        if law is UNIFORM:
+            end = max(min(u, 1 - u) ** spread, _EDGE) if spread > 1 else min(u, 1 - u)
+            return end if u < 0.5 else 1 - end
+        value = law.quantile(u) * spread
+        return max(round(value), 1) if law.whole else value
+
+    def comparison(self, step: int | None, site: Site) -> bool | None:
+        """Each site is left to chance, tosses a fair coin, or repeats one outcome for a while."""
+        wish = self.plan.steps.get(step) if step is not None else None
+        if type(wish) is bool:
+            return wish
+        if not self.plan.steered:
+            return None
+        random = self._random.random
+        habit, outcome, left = self._habits.get(site) or (
+            random(),
+            random() < 0.5,
+            int(_LONGEST_STREAK ** random()),
+        )
+        self._habits[site] = habit, outcome, left - 1
+        if habit < 0.2:
+            return None
+        if habit < 0.5:
+            return random() < 0.5
+        return outcome if left > 0 else not outcome if left == 0 else None
+
+    def winner(self, step: int, size: int) -> int | None:
+        """The cell that should win a maximum."""
+        wish = self.plan.steps.get(step)
+        return wish if type(wish) is int and wish < size else self._candidate(size)
+
+    def choice(self, index: int, weights: Weights) -> int:
+        wish = self.plan.choices.get(index)
+        if wish is not None and wish < len(weights) and weights[wish] > LEAST_WEIGHT:
+            return wish
+        possible = np.flatnonzero(weights > LEAST_WEIGHT)
+        candidate = self._candidate(len(possible))
+        if candidate is None:
+            return outcome_at(weights, self._random.random())
+        return int(possible[candidate])
+
+    def integers(self, low: int, high: int, size: int, named: list[int]) -> list[int]:
+        """From `low` to `high - 1`. Once a run, an end or a number that the code names."""
+        drawn = [self._random.randrange(low, high) for _ in range(size)]
+        if size and self.plan.steered and not self._has_aimed and self._random.random() < 0.3:
+            self._has_aimed = True
+            notable = [low, high - 1, *(number for number in named if low <= number < high)]
+            drawn[self._random.randrange(size)] = self._random.choice(notable)
+        return drawn
+
+    def _candidate(self, size: int) -> int | None:
+        """Costs add up where one candidate keeps winning, so half the runs have a favourite."""
+        if not self.plan.steered:
+            return None
+        share = self._favourite if self.plan.seed % 2 else self._random.random()
+        return int(share * size)
