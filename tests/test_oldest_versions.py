@@ -43,7 +43,9 @@ def run(tmp_path_factory):
     install = [*uv, "pip", "install", "--python", folder / "venv", "--only-binary", ":all:"]
     pins = map(oldest, REQUIREMENTS)
     subprocess.run([*install, "--no-binary", "dpaudit", "--reinstall", ROOT, *pins], check=True)
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # Without stored bytecode, each command would compile SciPy and pandas again.
+    unset = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
 
     def command(program, *arguments, statuses=(0,), files=None):
         for name, text in (files or {}).items():

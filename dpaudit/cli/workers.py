@@ -14,11 +14,11 @@ from dpaudit.claim_files.planning import build_user_code
 from dpaudit.cli.terminal import progress_bar
 from dpaudit.cli.timing import seconds_per_run
 from dpaudit.errors import SubjectError
-from dpaudit.report.wording import duration
 from dpaudit.subjects.forms import Factory, built
 from dpaudit.subjects.source import Source
 from dtol import parallel
 from dtol.cli.conventions import note
+from dtol.durations import duration
 from dtol.escaping import printable
 
 _WORTH_WORKERS = 3.0

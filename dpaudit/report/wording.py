@@ -11,13 +11,6 @@ VIOLATION = "violation"
 NO_VIOLATION = "no violation found"
 NO_VERDICT = "no verdict"
 # Each unit of time, its length in seconds, and the least time that is given in it.
-_UNITS = [
-    ("days", 86_400, 172_800),
-    ("hours", 3600, 7200),
-    ("minutes", 60, 100),
-    ("s", 1, 0.1),
-    ("ms", 1e-3, 0),
-]
 
 
 def verdict(violated: bool) -> str:
@@ -63,16 +56,6 @@ def percent(hits: int, runs: int) -> str:
     if runs and hits < runs < hits * 1.001:
         return f"{100 * hits / runs:.{_places(100 - 100 * hits / runs, 1)}f}%"
     return f"{rounded(100 * hits / runs if runs else 0)}%"
-
-
-def duration(seconds: float) -> str:
-    """A time to two digits, in the unit that suits it.
-
-    >>> duration(0.0104), duration(45), duration(10_000)
-    ('10 ms', '45 s', '2.8 hours')
-    """
-    unit, size = next((unit, size) for unit, size, least in _UNITS if seconds >= least)
-    return f"{float(f'{seconds / size:.2g}'):,g} {unit}"
 
 
 def counted(count: int, noun: str) -> str:

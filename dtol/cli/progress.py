@@ -8,8 +8,8 @@ from itertools import accumulate
 from time import monotonic
 
 from dtol.cli.conventions import note
+from dtol.durations import duration
 from dtol.simulation.driver import OnProgress
-from dtol.simulation.duration import in_words
 
 # A job shorter than this is over before anyone waits for it.
 _QUIET_SECONDS = 3.0
@@ -60,7 +60,11 @@ def showing_progress(estimates: Sequence[float], expected: float) -> Iterator[On
 
 
 def _time_left(seconds: float) -> str:
-    return f"about {in_words(seconds)} left" if seconds > -_QUIET_SECONDS else "later than expected"
+    return (
+        f"about {duration(max(1, round(seconds)))} left"
+        if seconds > -_QUIET_SECONDS
+        else "later than expected"
+    )
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from dtol.comparison.running import estimate_seconds, run_schedule
 from dtol.escaping import printable
 from dtol.files import write_atomically
 from dtol.parallel import available_cores, dask_executor
-from dtol.simulation.duration import LongRunError, refuse_if_long_together
+from dtol.simulation.timing import LongRunError, refuse_if_long_together
 
 FORMAT_VERSION = 1
 _WORTH_WORKERS_SECONDS = 10

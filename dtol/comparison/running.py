@@ -21,7 +21,7 @@ from dtol.named_learners import describe_learner
 from dtol.protocols import Seed
 from dtol.simulation import Simulation, as_seed
 from dtol.simulation.driver import OnProgress, run_plans
-from dtol.simulation.duration import (
+from dtol.simulation.timing import (
     LongRunGuard,
     measured_seconds,
     nominal_seconds,

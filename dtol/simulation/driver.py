@@ -14,9 +14,9 @@ from dtol.limits import MAX_REPLICAS
 from dtol.parallel import open_pool
 from dtol.protocols import Environment, Learner, Seed, as_count, check_learner_type
 from dtol.simulation.chunks import SimulationPlan, run_chunk
-from dtol.simulation.duration import LongRunGuard, nominal_seconds, refuse_if_long
 from dtol.simulation.result import HINDSIGHT_REGRET, PSEUDO_REGRET, Simulation
 from dtol.simulation.tally import RegretTally, curve_rounds
+from dtol.simulation.timing import LongRunGuard, nominal_seconds, refuse_if_long
 
 OnProgress = Callable[[int, float], None]
 """Is told the number of a plan, and the share of it that is done."""

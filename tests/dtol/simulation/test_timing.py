@@ -9,7 +9,7 @@ import pytest
 import dtol
 from dtol.cli import progress, simulating
 from dtol.comparison.planning import schedule_jobs
-from dtol.simulation import duration
+from dtol.simulation import timing
 from dtol.simulation.chunks import SimulationPlan
 
 COINS = dtol.Bernoulli([0.3, 0.6])
@@ -33,7 +33,7 @@ class Timed:
         return n_replicas
 
     def act(self, state, t, rng):
-        duration.monotonic.now += self.cost(t, state)
+        timing.monotonic.now += self.cost(t, state)
         return rng.integers(2, size=state)
 
     def update(self, state, t, actions, losses, rng):
@@ -42,8 +42,8 @@ class Timed:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(duration, "monotonic", Clock())
-    return duration.monotonic
+    monkeypatch.setattr(timing, "monotonic", Clock())
+    return timing.monotonic
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def clock(monkeypatch):
 )
 def test_a_short_trial_tells_the_time(clock, cost, a_round):
     plan = SimulationPlan(Timed(cost), COINS, 5000, 1000, seed=0)
-    assert duration.measured_seconds(plan, 0.5) == pytest.approx(5000 * a_round, rel=0.01)
+    assert timing.measured_seconds(plan, 0.5) == pytest.approx(5000 * a_round, rel=0.01)
     assert clock.now < 0.7
 
 

@@ -3,12 +3,12 @@
 A clock only ever stops a run or describes it. No result depends on one.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 
+from dtol.durations import duration
 from dtol.limits import LONG_RUN_HOURS
 from dtol.simulation.chunks import SimulationPlan, run_chunk
 
@@ -97,7 +97,7 @@ def refuse_if_long_together(plans: Sequence[SimulationPlan], seconds: Sequence[f
 def _refuse_past_the_limit(work: str, seconds: float) -> None:
     if seconds > LONG_RUN_HOURS * 3600:
         raise LongRunError(
-            f"{work} would take about {in_words(seconds)} on one core, above the limit of "
+            f"{work} would take about {duration(seconds)} on one core, above the limit of "
             f"{LONG_RUN_HOURS} hours. Lower the horizon or the replicas, or pass allow_long=True"
         )
 
@@ -141,15 +141,3 @@ class LongRunGuard:
         refuse_if_long(self._plan, steady * steps_left)
         work = f"{self._n_later + 1} simulations of {type(self._plan.learner).__name__}"
         _refuse_past_the_limit(work, steady * (steps_left + self._later_steps))
-
-
-def in_words(seconds: float) -> str:
-    """A rough duration.
-
-    >>> in_words(0.2), in_words(200), in_words(68_000)
-    ('1 second', '3 minutes', '19 hours')
-    """
-    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}s"
-    return f"{math.ceil(seconds)} seconds" if seconds > 1 else "1 second"
