@@ -23,7 +23,7 @@ from dpaudit.events.given import as_event
 from dpaudit.neighbours.custom import GivenPair, relation_of
 from dpaudit.neighbours.relation import Relation, one_of
 from dpaudit.online.actions import action_counts
-from dpaudit.online.exact import exact_epsilon_if_known
+from dpaudit.online.exact import checked_exact_epsilon
 from dpaudit.online.mechanisms import ACTION_EVENTS, check_subject, mechanism_of
 from dpaudit.results import AuditResult, SearchSummary, Witness
 from dpaudit.running.experiment import Experiment
@@ -34,6 +34,7 @@ from dpaudit.search.proposals.proposer import Proposer
 from dpaudit.search.racing import Racer
 from dpaudit.search.strategies import BestBound, FirstRefutation
 from dpaudit.subjects.forms import Factory
+from dpaudit.subjects.source import defining_files
 
 Aim = Literal["epsilon", "delta"]
 _STORED_EVENT = "the stored event"
@@ -222,10 +223,10 @@ class _Audit:
         claim = self._claim
         stated = claim if isinstance(claim, PureDP) else None
         first, second = experiment.inputs(count.recipe)[:: -1 if count.hypothesis.swapped else 1]
-        actions, exact = action_counts(*count.observed), None
+        actions, exact, mismatch = action_counts(*count.observed), None, None
         # The exact figure is a pure epsilon, and would not compare with any other bound.
         if actions is not None and claim.needs_pure:
-            exact = exact_epsilon_if_known(experiment.subject, first, second)
+            exact, mismatch = checked_exact_epsilon(experiment.subject, first, second, actions)
         words = relation.words(first, second) + raising_words(count)
         return AuditResult(
             violated=count.refutes,
@@ -248,6 +249,8 @@ class _Audit:
             float_bits=self._float_bits,
             exceptions=dict(runner.failures.counts),
             exact_epsilon=exact,
+            law_mismatch=mismatch,
+            code=defining_files(experiment.source),
             actions=actions,
             out_of_time=runner.left > 0 and self._plan.limits.seconds_left <= 0,
             guarantee=None if stated else claim,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -89,6 +90,10 @@ class AuditResult:
     """How many single runs ended in each kind of exception."""
     exact_epsilon: float | None = None
     """The exact privacy loss of the witness's pair, where the subject has an exact law."""
+    law_mismatch: str | None = None
+    """Where the runs contradict the law that a user's rule states. There is then no exact loss."""
+    code: tuple[Path, ...] = ()
+    """The files in which the subject is defined."""
     actions: ActionCounts | None = None
     blind: bool = False
     """Whether no input that was tried was seen to change the outputs. A pass then shows nothing."""

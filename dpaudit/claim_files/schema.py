@@ -19,7 +19,7 @@ FORMAT_VERSION = 2
 """Version 2 only added keys, so a file of version 1 is read as it is."""
 MOST_POINTS = 1000
 _CLAIMED = ("epsilon", "delta")
-AUDIT_KEYS = {*_CLAIMED, "samples", "stop_early", "float_bits"}
+AUDIT_KEYS = {*_CLAIMED, "samples", "seconds", "stop_early", "float_bits"}
 """The keys that go to `audit` under their own names."""
 _SUBTABLES = ("set", "neighbours")
 
@@ -45,6 +45,7 @@ class ClaimFile(TomlTable):
     delta: Annotated[float, Field(ge=0, lt=1)] = 0.0
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     samples: Annotated[Whole, Field(gt=0)] = 1_000_000
+    seconds: Annotated[float, Field(gt=0)] | None = None
     seed: Annotated[Whole, Field(ge=0)] = 0
     stop_early: bool = False
     float_bits: bool = False

@@ -14,6 +14,7 @@ from dpaudit.cli.options import (
     Out,
     RelationKeys,
     Scheduler,
+    Seconds,
     Seed,
     Settings,
     Timeout,
@@ -64,6 +65,7 @@ def _check(
     delta: Annotated[float, Option(help="The claim's delta.")] = 0.0,
     alpha: Annotated[float, Option(help="The most chance of a false accusation.")] = 0.05,
     samples: Annotated[float, Option(metavar="N", help="The most runs, search included.")] = 1e6,
+    seconds: Seconds = None,
     stop_early: Annotated[bool, Option("--stop-early", help="Stop at a refutation.")] = False,
     event: Event = None,
     float_bits: Annotated[
@@ -93,6 +95,7 @@ def _check(
         delta=delta,
         alpha=alpha,
         samples=samples,
+        seconds=seconds,
         stop_early=stop_early,
         float_bits=float_bits,
         rng=seed,
@@ -133,6 +136,7 @@ def _replay(
     epsilon: Annotated[float | None, Option(help="The claim; by default the report's.")] = None,
     alpha: Annotated[float | None, Option(help="By default the report's.")] = None,
     samples: Annotated[float | None, Option(metavar="N", help="By default the report's.")] = None,
+    seconds: Seconds = None,
     seed: Seed = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -157,6 +161,7 @@ def _replay(
         epsilon=epsilon,
         alpha=alpha,
         samples=samples,
+        seconds=seconds,
         rng=seed,
     )
 

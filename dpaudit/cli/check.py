@@ -43,7 +43,7 @@ def audit_source(
         os.chdir(home)
         event = load_event(source.event)
     title = title or str(subject.name)
-    with where.keywords(title, subject, neighbours, keywords["samples"], None) as placed:
+    with where.keywords(title, subject, neighbours, keywords) as placed:
         result = dpaudit.audit(subject, neighbours, event=event, **keywords, **placed)
     if ":" not in (source.neighbours or {}).get("kind", ""):
         source = dataclasses.replace(source, neighbours=relation_table(neighbours))

@@ -39,6 +39,9 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Da
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Give up if one task of runs takes longer.")
 ]
+Seconds = Annotated[
+    float | None, Option(metavar="S", help="Give the verdict so far after about this long.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the JSON and HTML report here.")]
 

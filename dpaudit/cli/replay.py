@@ -55,7 +55,7 @@ def replay(
             neighbours, witness = _witness(report, path, source)
         if provenance and report.provenance and provenance.sha256 != report.provenance.sha256:
             note("The subject's source is not the one that the report was made with.")
-        with where.keywords(report.name, subject, neighbours, keywords["samples"], None) as placed:
+        with where.keywords(report.name, subject, neighbours, keywords) as placed:
             result = retest(subject, neighbours, witness, **keywords, **placed)
     result = dataclasses.replace(
         result, holds_user_data=report.holds_user_data, float_bits=report.float_bits

@@ -119,7 +119,9 @@ def _announce(outcome: Outcome, folder: Path, width: int, kept: bool) -> None:
         return
     bound = wording.lower_bound(report.epsilon_lower, report.epsilon)
     line += f"  claims {report.epsilon:<4g} shown >= {bound:<6} {outcome.expectation}"
-    show(line + (" (kept)" if kept else ""))
+    show(line + " (kept)" * kept)
+    if report.blind and not outcome.unexpected:
+        typer.echo(printable(f"  Blind: {report.blind_advice}"))
     if outcome.unexpected:
         replay = replay_row(replay_line(folder / f"{outcome.stem}.json"))
         rows = [*report.summary[2:], replay, ""]

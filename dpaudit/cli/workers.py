@@ -14,6 +14,7 @@ from dpaudit.claim_files.planning import build_user_code
 from dpaudit.cli.terminal import progress_bar
 from dpaudit.cli.timing import seconds_per_run
 from dpaudit.errors import SubjectError
+from dpaudit.running.plan import Plan
 from dpaudit.subjects.forms import Factory, built
 from dpaudit.subjects.source import Source
 from dtol import parallel
@@ -63,9 +64,11 @@ class WorkerOptions:
 
     @contextlib.contextmanager
     def keywords(
-        self, title: str, subject: Factory, neighbours: Any, samples: float, limit: float | None
+        self, title: str, subject: Factory, neighbours: Any, given: dict[str, Any]
     ) -> Iterator[dict[str, Any]]:
-        """The keywords of `audit` that say where it runs, and how it shows its progress."""
+        """To the `given` keywords of `audit`, those on where it runs and how it shows progress."""
+        limits = Plan.checked(given["alpha"], given["samples"], seconds=given.get("seconds")).limits
+        samples, limit = limits.samples, limits.seconds
         per_run = self._time(subject, neighbours, samples)
         alone = samples * (per_run or 0)
         workers = self.workers or 1
@@ -74,7 +77,7 @@ class WorkerOptions:
         expected = alone / min(workers, parallel.available_cores() if workers > 1 else 1)
         if per_run and limit is None and expected > _WORTH_A_NOTE:
             note(
-                f"{printable(title)}: one run takes about {duration(per_run)}, so {samples:,.0f} "
+                f"{printable(title)}: one run takes about {duration(per_run)}, so {samples:,} "
                 f"take about {duration(expected)}. To bound that, give --seconds or --samples."
             )
         with progress_bar(title, expected or None, limit) as progress:

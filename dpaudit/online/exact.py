@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,9 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from dpaudit.online.actions import ActionCounts
 from dtol.protocols import Learner, is_learner
 
 _ROUNDING = 1e-9
+_FALSE_WARNING = 1e-7
 
 
 def exact_epsilon(learner: Learner[Any], first: ArrayLike, second: ArrayLike) -> float:
@@ -31,16 +34,27 @@ def exact_epsilon(learner: Learner[Any], first: ArrayLike, second: ArrayLike) ->
     return privacy_loss(learner, first, second)
 
 
-def exact_epsilon_if_known(subject: Any, first: Any, second: Any) -> float | None:
-    """`exact_epsilon`, or None where the subject has no law that is known and within reach."""
+def checked_exact_epsilon(
+    subject: Any, first: Any, second: Any, actions: ActionCounts
+) -> tuple[float | None, str | None]:
+    """`exact_epsilon`, or else what the counted `actions` show to be wrong with the subject's law.
+
+    Both are None where the subject has no law that is known and within reach.
+    """
     if not is_learner(subject):
-        return None
+        return None, None
     from dtol.exact import has_exact_law
 
+    if not has_exact_law(subject):
+        return None, None
     try:
-        return exact_epsilon(subject, first, second) if has_exact_law(subject) else None
+        for losses, plays in [(first, actions.first), (second, actions.second)]:
+            if mismatch := law_mismatch(subject, losses, actions.starts, plays, _FALSE_WARNING):
+                warnings.warn(f"No exact loss is given, since {mismatch}.", stacklevel=1)
+                return None, mismatch
+        return exact_epsilon(subject, first, second), None
     except ValueError:
-        return None
+        return None, None
 
 
 def law_mismatch(

@@ -20,7 +20,9 @@ def row_of(name: str, outcome: str, result: AuditResult) -> Row:
 
     claim = ", ".join(f"{parameter:g}" for parameter in vars(result.claim).values())
     would_show = ""
-    if not result.violated:
+    if result.blind:
+        would_show = "blind"
+    elif not result.violated:
         detectable = result.detectable_epsilon
         would_show = upper_bound(detectable) if math.isfinite(detectable) else "nothing"
     lower = lower_bound(result.epsilon_lower, above=result.epsilon)

@@ -61,7 +61,7 @@ def markdown_summary(outcomes: list[Outcome]) -> str:
         cells = [_escaped(outcome.name), outcome.verdict, *figures, outcome.expectation]
         lines.append(f"| {' | '.join(cells)} |")
     for outcome in outcomes:
-        if outcome.unexpected or outcome.report is None:
+        if outcome.unexpected or outcome.report is None or outcome.report.blind:
             # No text can close an indented block, as three backticks would a fenced one.
             lines += ["", f"## {_escaped(outcome.name)}", ""]
             lines += [f"    {printable(line)}" for line in outcome.details]

@@ -75,6 +75,8 @@ def tally(outcomes: list[Outcome]) -> str:
     sentence = wording.counted(len(outcomes), "audit") + (
         f": {', '.join(parts)}." if parts else "."
     )
+    if blind := sum(bool(outcome.report and outcome.report.blind) for outcome in outcomes):
+        sentence += f" {blind:,} {'was' if blind == 1 else 'were'} blind, which shows nothing."
     if unexpected := sum(outcome.unexpected for outcome in outcomes):
         return f"{sentence} {unexpected:,} did not come out as expected."
     if outcomes and all(outcome.expectation for outcome in outcomes):
@@ -87,6 +89,6 @@ def conclusions(outcomes: list[Outcome]) -> list[str]:
     borne_out: dict[str, bool] = {}
     for outcome in outcomes:
         if sentence := outcome.claim and outcome.claim.conclusion:
-            holds = outcome.report is not None and not outcome.unexpected
+            holds = outcome.report is not None and not (outcome.unexpected or outcome.report.blind)
             borne_out[sentence] = holds and borne_out.get(sentence, True)
     return [text if holds else f"Not borne out: “{text}”" for text, holds in borne_out.items()]

@@ -29,6 +29,7 @@ def page_html(
         stem=stem,
         replay=replay,
         headline=summary.headline(result, symbols=True),
+        warnings=summary.warnings_of(result),
         witness=summary.witness_rows(result),
         evidence=summary.evidence_rows(result),
         recipe=recipe(result),
@@ -42,6 +43,7 @@ def summary_html(result: AuditResult) -> str:
         "notebook.html",
         result=result,
         headline=summary.headline(result),
+        warnings=summary.warnings_of(result),
         witness=summary.witness_rows(result),
         rows=summary.evidence_rows(result) + summary.search_rows(result),
     )

@@ -17,12 +17,16 @@ from dpaudit.report.summary import summary_text
 from dpaudit.results import AuditResult, SearchSummary
 from dpaudit.storage import values
 from dpaudit.storage.documents import document_text, read_document
-from dpaudit.storage.provenance import Provenance
+from dpaudit.storage.provenance import Provenance, provenance_of, with_imports
 from dpaudit.storage.witnesses import witness_to_json
 from dpaudit.subjects.source import Source
 
 FORMAT_VERSION = 2
 _NEW_IN_VERSION_2: dict[str, Any] = {
+    "blind": False,
+    "blind_advice": "",
+    "out_of_time": False,
+    "law_mismatch": None,
     "provenance": None,
     "question": None,
 }
@@ -120,6 +124,10 @@ class Report(_Record):
     detectable_epsilon: Unbounded
     delta_needed: float
     exact_epsilon: Unbounded | None
+    law_mismatch: str | None
+    blind: bool
+    blind_advice: str
+    out_of_time: bool
     capped: bool
     stopped_early: bool
     from_stored: bool
@@ -173,7 +181,7 @@ def report_of(
         "search": vars(result.search),
         "versions": versions(),
         "source": source and StoredSource.of(source, folder),
-        "provenance": provenance,
+        "provenance": provenance or provenance_of(set().union(*map(with_imports, result.code))),
         "question": question,
         "claim": claim,
         "assertion": assertion,

@@ -27,6 +27,8 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
     width = max(_LABEL_WIDTH, *(len(printable(label)) for label, _ in rows))
     verdict = wording.banner(wording.verdict(result.violated))
     lines = [f"{verdict}  {printable(headline(result))}", ""]
+    for warning in warnings_of(result):
+        lines += [textwrap.indent(textwrap.fill(printable(warning), _WIDTH - 2), "  "), ""]
     unbroken = len(witness_rows(result))
     for index, (label, text) in enumerate(rows):
         # The witness's rows are aligned with each other, and people search for the event's words.
@@ -46,11 +48,24 @@ def replay_row(command: str, width: int = _LABEL_WIDTH) -> str:
 
 def headline(result: AuditResult, *, symbols: bool = False) -> str:
     """What was claimed and what was shown, to follow the verdict."""
+    if result.blind:
+        claim = wording.symbols(str(result.claim)) if symbols else result.claim
+        return f"{result.subject} claims {claim}, but this audit was blind, and shows nothing"
     bound = lower_bound(result.bound, above=result.claim.limit)
     link = ", but" if result.violated else "; the runs show only"
     shown = f"{result.claim.parameter} >= {bound}"
     finding = f"{result.claim}{link} {shown} ({wording.confidence(result.alpha)})"
     return f"{result.subject} claims {wording.symbols(finding) if symbols else finding}"
+
+
+def warnings_of(result: AuditResult) -> list[str]:
+    """What a reader must know before the evidence."""
+    found = []
+    if result.blind:
+        found.append(f"Blind: {result.blind_advice or _BLIND}")
+    if result.law_mismatch:
+        found.append(f"Warning: {result.law_mismatch}. So no exact loss is given.")
+    return found
 
 
 def witness_rows(result: AuditResult) -> list[Row]:
@@ -62,8 +77,7 @@ def evidence_rows(result: AuditResult) -> list[Row]:
     """What the fresh runs showed, and what limits it."""
     rows = [("Seen", _seen(result))]
     if result.exact_epsilon is not None:
-        exact = rounded(result.exact_epsilon, 4)
-        rows.append(("Exact", f"this pair's privacy loss is {exact}, from the learner's exact law"))
+        rows.append(("Exact", _exact(result.exact_epsilon, result.epsilon_lower)))
     rows.append(("Counts", _counts(result)))
     if result.spread != 1:
         rows.append(("Thinned", _thinned(result)))
@@ -91,15 +105,20 @@ def search_rows(result: AuditResult) -> list[Row]:
         search = result.search
         tried = f"{counted(search.pairs, 'pair')} in {counted(search.samples, 'run')}"
         rows.append(("Searched", f"{tried}; events: {search.events}"))
+        if search.untouched:
+            rows.append(("Not touched", search.untouched))
     if not result.violated:
         rows.append(("Neighbours", result.relation))
     early = ", stopped at the refutation" if result.stopped_early and result.violated else ""
+    if result.out_of_time:
+        early = ", when the time was up"
     rows.append(("Runs", f"{result.samples:,} in all{early}; seed {result.seed}"))
     if not result.violated:
         rows.append(("Note", _NO_PROOF))
     return rows
 
 
+_BLIND = "no input that was tried was seen to change the outputs."
 _CAPPED = (
     "the second input hardly ever gave the event, so the sample size caps the bound; "
     "the true loss may be far larger, or infinite"
@@ -121,6 +140,13 @@ def _seen(result: AuditResult) -> str:
         ratio = counts.first_hits * counts.second_runs / (counts.first_runs * counts.second_hits)
         seen += f": {rounded(ratio)} times as often"
     return f"{seen}; {result.claim.allowance(counts.second_hits / max(counts.second_runs, 1))}"
+
+
+def _exact(exact: float, bound: float) -> str:
+    text = f"this pair's privacy loss is {rounded(exact, 4)}, from the learner's exact law"
+    if bound <= exact:
+        return text
+    return f"{text}. The bound passes it by a chance of at most alpha, or else that law is wrong"
 
 
 def _counts(result: AuditResult) -> str:
@@ -147,6 +173,8 @@ def _interval(result: AuditResult) -> str:
 
 def _missed(result: AuditResult) -> str:
     detectable = result.detectable_epsilon
+    if result.blind:
+        return "an excess of any size, since the outputs were not seen to depend on the input"
     if math.isinf(detectable):
         return "an excess of any size: the event was too rare for these runs to refute the claim"
     excess = upper_bound(detectable - result.claim.limit)

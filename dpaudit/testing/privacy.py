@@ -35,6 +35,7 @@ __unittest = True  # unittest's way to leave this module's frames out of a failu
 class AuditOptions(TypedDict, total=False):
     """The keywords that go to `audit` as they are."""
 
+    seconds: float | None
     event: Any
     workers: int
     executor: Executor | None
@@ -112,7 +113,9 @@ def assert_no_violation(
             replace(record, outcome=AssertionOutcome.VIOLATED, error=error, memory=kept)
         )
         raise error
-    if must_detect is not None and result.power(epsilon * (1 + must_detect)) < DETECTION_POWER:
+    if must_detect is not None and (
+        result.blind or result.power(epsilon * (1 + must_detect)) < DETECTION_POWER
+    ):
         test.records.append(replace(record, outcome=AssertionOutcome.UNDERPOWERED))
         raise AssertionError(_underpowered_text(result, must_detect, test.replay))
     test.records.append(record)
@@ -210,7 +213,9 @@ def _python_line(result: AuditResult, settings: dict[str, Any], given: dict[str,
     """The call again, with its seed and budget; an object stands as its keyword's name."""
     keywords = {"epsilon": result.epsilon, **settings, "rng": result.seed}
     shown = [f"{name}={value}" for name, value in keywords.items()]
-    shown += [f"{name}={given[name]!r}" for name in ("float_bits", "aim") if name in given]
+    shown += [
+        f"{name}={given[name]!r}" for name in ("seconds", "float_bits", "aim") if name in given
+    ]
     shown += [f"{name}={name}" for name in ("event", "stored") if given.get(name) is not None]
     if given["memory"]:
         shown.append(f"memory={given['memory']!r}")
@@ -218,6 +223,11 @@ def _python_line(result: AuditResult, settings: dict[str, Any], given: dict[str,
 
 
 def _underpowered_text(result: AuditResult, excess: float, replay: str | None) -> str:
+    if result.blind:
+        return (
+            "UNDERPOWERED  This audit was blind, so it would not show an excess of any size.\n\n"
+            + report.summary_text(result, replay=replay)
+        )
     loss = result.epsilon * (1 + excess)
     needed = budget.samples_to_detect(result, excess)
     remedy = (

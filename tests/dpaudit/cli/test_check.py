@@ -58,6 +58,7 @@ def test_a_loss_file_gives_the_shape_and_its_report_says_so(cli, project):
         (f"{LEARNER} --set noise_scal=1", "did you mean 'noise_scale'"),
         (f"{LEARNER} --change entyr", "did you mean 'entry'"),
         (f"{LEARNER} --out coins.py", "coins.py"),
+        (f"{LEARNER} --seconds 0", "seconds must be"),
         (f"{LEARNER} --timeout 0", "--timeout"),
         (f"check faults.py:exits {ON_BITS}", "exit"),
         (f"check faults.py:raises {ON_BITS}", "in raises"),

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 import math
 import re
@@ -166,3 +167,21 @@ def test_the_public_randhie_matrix_is_not_the_users_data():
     losses = dtol.randhie_losses()
     assert not dpaudit.LossSequences(34, 20_190, around=losses).holds_user_data
     assert dpaudit.LossSequences(34, 20_190, around=1 - losses).holds_user_data
+
+
+def no_noise(x, rng, size=None):
+    return np.zeros((size, len(x)) if size else len(x))
+
+
+@pytest.mark.parametrize(
+    ("subject", "files"),
+    [
+        (lambda x, rng: 0, ["test_files.py"]),
+        (dpaudit.batched(functools.partial(no_noise)), ["test_files.py"]),
+        (dpaudit.factory(lambda: dtol.FollowTheLeader()), ["test_files.py"]),
+        (dtol.RNMFTNL(epsilon=1.0), ["dtol"]),
+    ],
+)
+def test_a_report_written_from_python_names_its_source(subject, files):
+    result = dpaudit.audit(subject, dpaudit.LossSequences(2, 1), 1.0, samples=100, rng=0)
+    assert report_of(result, "a").provenance.files == files

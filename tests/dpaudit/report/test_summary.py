@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from dpaudit.core.bounds import Counts
-from dpaudit.report import summary_text, wording
+from dpaudit.report import read_report, summary_text, wording, write_index, write_report
 from dpaudit.report.page import recipe
+from dpaudit.results import SearchSummary
 
 
 def _flowed(result):
@@ -47,6 +47,8 @@ def test_a_pass_says_what_it_searched_saw_and_could_have_missed(make_result):
         ({"float_bits": True}, "low-order bits"),
         ({"exceptions": {"KeyError": 3}}, "KeyError in 3 runs"),
         ({"delta": 0.001}, "epsilon = 1, delta = 0.001"),
+        ({"out_of_time": True}, "when the time was up"),
+        ({"exact_epsilon": 0.76}, "or else that law is wrong"),
         ({"from_stored": True}, "stored witness"),
         ({"stopped_early": True}, "stopped at the refutation"),
         ({"exact_epsilon": math.inf}, "loss is infinity"),
@@ -89,10 +91,32 @@ def test_rounding_never_strengthens_a_bound():
 def test_a_bound_is_capped_when_only_one_input_gives_the_event(
     make_result, first_hits, second_hits, capped
 ):
-    assert make_result(counts=Counts(first_hits, 1000, second_hits, 1000)).capped == capped
+    assert make_result(hits=(first_hits, second_hits)).capped == capped
 
 
 def test_the_strongest_leak_holds_at_the_audits_alpha_and_not_at_one_events(make_result):
     text = _flowed(make_result(hits=(2000, 1000), count_alpha=0.0125))
     assert "(95% confidence at each end)" in text
     assert "(p + q fixed)" in text
+
+
+def test_a_blind_pass_leads_with_that_and_promises_nothing(make_result, tmp_path):
+    result = make_result(hits=(2000, 2000), blind=True, blind_advice="Try a longer horizon.")
+    lines = summary_text(result).splitlines()
+    assert lines[0].startswith("no violation found")
+    assert "blind" in lines[0]
+    assert lines[2] == "  Blind: Try a longer horizon."
+    assert "would show" not in _flowed(result)
+    path = write_report(result, tmp_path, "a")
+    assert (read_report(path).blind, read_report(path).violated) == (True, False)
+    header = path.with_suffix(".html").read_text().partition("</header>")[0]
+    assert "Try a longer horizon." in header
+    assert "Try a longer horizon." in result._repr_html_()
+    assert "1 was blind" in write_index(tmp_path).read_text()
+
+
+def test_a_pass_says_what_was_not_touched(make_result, tmp_path):
+    result = make_result(hits=(9, 9), search=SearchSummary(3, 90, "values", "4 of the 7 values"))
+    assert "Not touched 4 of the 7 values" in _flowed(result)
+    page = write_report(result, tmp_path, "a").with_suffix(".html")
+    assert "did not touch 4 of the 7 values" in page.read_text()

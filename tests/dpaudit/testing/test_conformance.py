@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+import dpaudit
 import dtol
 from dpaudit.testing import check_learner, parametrize_with_checks
 from dpaudit.testing.conformance import CHECK_NAMES
@@ -231,3 +232,20 @@ def test_built_in_learners_conform(name):
     verdicts = check_learner(build_learner(name, 1.0 if private else None), samples=30_000)
     passed = [check for check, verdict in verdicts.items() if verdict == "passed"]
     assert passed == [check for check in CHECK_NAMES if private or check != "privacy_claim"]
+
+
+class Overstated(Misstated):
+    def select(self, totals, rng):
+        return (rng.gumbel(scale=0.5, size=totals.shape) - totals).argmax(axis=1)
+
+    probabilities = Misstated.probabilities
+
+
+def test_an_audit_warns_of_a_law_that_its_runs_contradict_and_gives_no_exact_loss():
+    options = {"neighbours": dpaudit.LossSequences(3, 3), "epsilon": 1, "samples": 9000, "rng": 0}
+    with pytest.warns(UserWarning, match="probabilities of Overstated disagree"):
+        wrong = dpaudit.audit(dtol.EpochLearner(selection=Overstated()), **options)
+    assert (wrong.violated, wrong.exact_epsilon) == (True, None)
+    assert "Warning: the probabilities" in str(wrong)
+    right = dpaudit.audit(dtol.EpochLearner(selection=Stated()), **options)
+    assert (right.law_mismatch, right.exact_epsilon > 0) == (None, True)
