@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from dpaudit.events.event import Event
     from dpaudit.online.actions import ActionCounts
+    from dpaudit.tracing.ledger import Ledger
 
 _FEW_HITS, _MANY_HITS = 5, 20
 
@@ -95,6 +96,8 @@ class AuditResult:
     code: tuple[Path, ...] = ()
     """The files in which the subject is defined."""
     actions: ActionCounts | None = None
+    ledger: Ledger | None = None
+    """What a trace read from the subject's noise. It has no part in the verdict."""
     blind: bool = False
     """Whether no input that was tried was seen to change the outputs. A pass then shows nothing."""
     blind_advice: str = ""

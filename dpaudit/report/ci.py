@@ -3,7 +3,9 @@
 import re
 from xml.etree import ElementTree
 
+from dpaudit.events.wording import rounded
 from dpaudit.report import wording
+from dpaudit.report.ledgers import spent
 from dpaudit.report.outcomes import Outcome, conclusions, tally
 from dtol.escaping import printable
 
@@ -50,14 +52,21 @@ def markdown_summary(outcomes: list[Outcome]) -> str:
         *(f"{_escaped(sentence)}\n" for sentence in conclusions(outcomes)),
         tally(outcomes),
         "",
-        "| Audit | Verdict | Claim | Epsilon at least | Runs | Expectation |",
-        "|---|---|---|--:|--:|---|",
+        "| Audit | Verdict | Claim | Epsilon at least | Exact | Ledger | Runs | Expectation |",
+        "|---|---|---|--:|--:|--:|--:|---|",
     ]
     for outcome in outcomes:
-        figures = ["", "", ""]
+        figures = [""] * 5
         if report := outcome.report:
             bound = wording.lower_bound(report.epsilon_lower, report.epsilon)
-            figures = [str(report.promised), bound, f"{report.samples:,}"]
+            exact = "–" if report.exact_epsilon is None else rounded(report.exact_epsilon, 4)
+            figures = [
+                str(report.promised),
+                bound,
+                exact,
+                spent(report.traced),
+                f"{report.samples:,}",
+            ]
         cells = [_escaped(outcome.name), outcome.verdict, *figures, outcome.expectation]
         lines.append(f"| {' | '.join(cells)} |")
     for outcome in outcomes:

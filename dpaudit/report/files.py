@@ -13,6 +13,7 @@ from dpaudit.report.outcomes import Outcome
 from dpaudit.report.page import page_html
 from dpaudit.report.schema import Report, read_report, report_of
 from dpaudit.results import AuditResult
+from dpaudit.storage.ledgers import without_pair
 from dpaudit.subjects.source import Source
 from dtol.files import write_atomically
 
@@ -102,7 +103,8 @@ def withdraw(folder: Path, stem: str, *, keep: bool = False) -> None:
 
 def without_inputs(report: Report) -> Report:
     """The report less its bulk, so that a list of many takes little memory."""
-    return report.model_copy(update={"witness": {}, "actions": None})
+    ledger = report.ledger and without_pair(report.ledger)
+    return report.model_copy(update={"witness": {}, "ledger": ledger, "actions": None})
 
 
 def read_listed(path: Path) -> Report | None:

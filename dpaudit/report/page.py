@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from dpaudit.report import summary
+from dpaudit.report.ledgers import ledger_rows
 from dpaudit.report.recipes import recipe
 from dpaudit.report.rendering import render
 from dpaudit.results import AuditResult
@@ -26,6 +27,8 @@ def page_html(
     return render(
         "report.html",
         report=report,
+        ledger=result.ledger,
+        witness_words=result.witness.words,
         stem=stem,
         replay=replay,
         headline=summary.headline(result, symbols=True),
@@ -45,7 +48,9 @@ def summary_html(result: AuditResult) -> str:
         headline=summary.headline(result),
         warnings=summary.warnings_of(result),
         witness=summary.witness_rows(result),
-        rows=summary.evidence_rows(result) + summary.search_rows(result),
+        rows=summary.evidence_rows(result)
+        + ledger_rows(result.ledger, result.violated)
+        + summary.search_rows(result),
     )
 
 

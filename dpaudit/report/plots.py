@@ -18,7 +18,7 @@ from dpaudit.report.schema import Report
 from dtol.escaping import printable
 
 _RED, _BLUE, _GREY, _BAND = "#b3261e", "#1f5fa8", "#5b6470", "#e9f1ea"
-_FAINT = "#c3c9d1"
+_FAINT, _INK = "#c3c9d1", "#1c2127"
 _STYLE: Any = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -80,6 +80,9 @@ def sweep_plot(reports: Sequence[Report]) -> str:
     claimed = np.array([report.epsilon for report in reports])
     bounds = np.array([report.epsilon_lower for report in reports])
     exact = np.array([report.exact_epsilon for report in reports], dtype=float)
+    ledgers = [report.traced for report in reports]
+    # With a Gaussian part, a ledger is no single epsilon.
+    traced = np.array([one.epsilon if one and not one.mu else np.nan for one in ledgers])
     violated = np.array([report.violated for report in reports])
     with rc_context(_STYLE):
         figure, axes = _figure(height=2.7)
@@ -93,7 +96,9 @@ def sweep_plot(reports: Sequence[Report]) -> str:
             _label_points(axes, points)
         if np.isfinite(exact).any():
             style: dict[str, Any] = {"color": _GREY, "fillstyle": "none", "markersize": 10}
-            axes.plot(x, exact, "o", label="exact loss of the pair", **style)
+            axes.plot(x, exact, "o", label="exact loss", **style)
+        if np.isfinite(traced).any():
+            axes.plot(x, traced, "+", color=_INK, markersize=13, mew=0.8, label="ledger")
         for chosen, shape, colour, label in [
             (~violated, "o", _BLUE, "bound: no violation found"),
             (violated, "D", _RED, "bound: violation"),
@@ -160,7 +165,7 @@ def _label_points(axes: Axes, points: Sequence[dict[str, Any]]) -> None:
 
 
 def _image(figure: Figure) -> str:
-    figure.legend(loc="outside upper right", ncols=4, handletextpad=0.3, columnspacing=1)
+    figure.legend(loc="outside upper right", ncols=5, handletextpad=0.3, columnspacing=1)
     stream = io.BytesIO()
     figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
     return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError
+from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError, field_validator
 
 from dpaudit.claims import Claim, claim_of
 from dpaudit.core.bounds import Counts
@@ -17,9 +17,11 @@ from dpaudit.report.summary import summary_text
 from dpaudit.results import AuditResult, SearchSummary
 from dpaudit.storage import values
 from dpaudit.storage.documents import document_text, read_document
+from dpaudit.storage.ledgers import ledger_from_json, ledger_to_json
 from dpaudit.storage.provenance import Provenance, provenance_of, with_imports
 from dpaudit.storage.witnesses import witness_to_json
 from dpaudit.subjects.source import Source
+from dpaudit.tracing.ledger import Ledger
 
 FORMAT_VERSION = 2
 _NEW_IN_VERSION_2: dict[str, Any] = {
@@ -27,6 +29,7 @@ _NEW_IN_VERSION_2: dict[str, Any] = {
     "blind_advice": "",
     "out_of_time": False,
     "law_mismatch": None,
+    "ledger": None,
     "provenance": None,
     "question": None,
 }
@@ -143,7 +146,20 @@ class Report(_Record):
     claim: ClaimRecord | None
     assertion: AssertionRecord | None = None
     witness: dict[str, Any]
+    ledger: dict[str, Any] | None
     actions: StoredActions | None
+
+    @field_validator("ledger")
+    @classmethod
+    def _is_a_ledger(cls, ledger: dict[str, Any] | None) -> dict[str, Any] | None:
+        if ledger is not None:
+            ledger_from_json(ledger)
+        return ledger
+
+    @property
+    def traced(self) -> Ledger | None:
+        """The `ledger`, as `dpaudit.trace` returns one."""
+        return None if self.ledger is None else ledger_from_json(self.ledger)
 
     @property
     def promised(self) -> Claim:
@@ -186,6 +202,7 @@ def report_of(
         "claim": claim,
         "assertion": assertion,
         "witness": witness_to_json(result.witness),
+        "ledger": result.ledger and ledger_to_json(result.ledger),
         "actions": actions,
     }
     copied = {key: getattr(result, key) for key in Report.model_fields if key not in own}

@@ -5,6 +5,7 @@ import textwrap
 
 from dpaudit.events.wording import rounded
 from dpaudit.report import wording
+from dpaudit.report.ledgers import ledger_rows
 from dpaudit.report.wording import counted, lower_bound, percent, upper_bound
 from dpaudit.results import AuditResult
 from dtol.escaping import printable
@@ -23,7 +24,8 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
     >>> summary_text(result).partition(" >=")[0]
     'VIOLATION  <lambda> claims epsilon = 1, but epsilon'
     """
-    rows = [*witness_rows(result), *evidence_rows(result), *search_rows(result)]
+    rows = [*witness_rows(result), *evidence_rows(result)]
+    rows += ledger_rows(result.ledger, result.violated) + search_rows(result)
     width = max(_LABEL_WIDTH, *(len(printable(label)) for label, _ in rows))
     verdict = wording.banner(wording.verdict(result.violated))
     lines = [f"{verdict}  {printable(headline(result))}", ""]
@@ -34,7 +36,12 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
         # The witness's rows are aligned with each other, and people search for the event's words.
         parts = [printable(text)]
         if index >= unbroken:
-            parts = textwrap.wrap(parts[0], _WIDTH - width - 4, break_on_hyphens=False)
+            parts = (
+                textwrap.wrap(
+                    parts[0], _WIDTH - width - 4, break_on_hyphens=False, break_long_words=False
+                )
+                or parts
+            )
         labels = [printable(label)] + [""] * (len(parts) - 1)
         lines += [f"  {left:<{width}}  {right}" for left, right in zip(labels, parts, strict=True)]
     if replay:

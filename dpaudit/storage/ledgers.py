@@ -1,26 +1,35 @@
-"""A ledger as strict JSON, and back."""
+"""A ledger as strict JSON, and back. Its pair is stored as a witness's is."""
 
-from dataclasses import fields
+import json
+from dataclasses import replace
 from typing import Any
 
-from dpaudit.storage.values import from_json, to_json
-from dpaudit.tracing.ledger import Ledger, Line
+from pydantic import ConfigDict, TypeAdapter
+
+from dpaudit.storage.witnesses import is_by_place, pair_from_json, pair_to_json
+from dpaudit.tracing.ledger import Ledger
+
+# Pydantic takes no configuration for a bare dataclass.
+_LEDGERS = TypeAdapter(list[Ledger], config=ConfigDict(ser_json_inf_nan="strings"))
+_NO_PAIR = {"first": None, "second": None}
 
 
 def ledger_to_json(ledger: Ledger) -> dict[str, Any]:
-    """Raises `UnstorableError` if JSON cannot hold an input; store it without its inputs then."""
-    data = _fields(ledger) | {"lines": [_fields(line) for line in ledger.lines]}
-    return {name: to_json(value) for name, value in data.items()}
+    (data,) = json.loads(_LEDGERS.dump_json([replace(ledger, first=None, second=None)]))
+    figures = {key: value for key, value in data.items() if key not in _NO_PAIR}
+    return figures | pair_to_json(ledger.first, ledger.second)
 
 
 def ledger_from_json(data: Any) -> Ledger:
-    """Raises ValueError if the data is no stored ledger."""
-    values = from_json(data)
+    """Inputs that JSON could not hold are None. Raises ValueError if `data` is no ledger."""
     try:
-        return Ledger(**values | {"lines": tuple(Line(**line) for line in values["lines"])})
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"a stored ledger is malformed ({error!r})") from None
+        (ledger,) = _LEDGERS.validate_python([data | _NO_PAIR])
+        first, second = (None, None) if is_by_place(data) else pair_from_json(data)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"a stored ledger is malformed ({error})") from None
+    return replace(ledger, first=first, second=second)
 
 
-def _fields(record: Ledger | Line) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+def without_pair(data: dict[str, Any]) -> dict[str, Any]:
+    """A stored ledger less its bulk."""
+    return data | _NO_PAIR | {"dtype": None}

@@ -54,7 +54,7 @@ def witness_to_json(witness: Witness) -> dict[str, Any]:
         "event_words": str(witness.event),
         "event": event_to_json(witness.event),
         "place": witness.place and [int(witness.place[0]), bool(witness.place[1])],
-        **_pair_to_json(witness.first, witness.second),
+        **pair_to_json(witness.first, witness.second),
     }
 
 
@@ -66,7 +66,7 @@ def witness_from_json(data: Mapping[str, Any], neighbours: Any, user_event: Any 
         place = data["place"] and (int(data["place"][0]), bool(data["place"][1]))
         if is_by_place(data) and place is None:
             raise ValueError("JSON could not hold the witness's inputs, and they were not listed")
-        first, second = pair_at(neighbours, place) if is_by_place(data) else _stored_pair(data)
+        first, second = pair_at(neighbours, place) if is_by_place(data) else pair_from_json(data)
         words = tuple((str(label), str(text)) for label, text in data["words"])
         event = event_from_json(data["event"], user_event)
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
@@ -105,7 +105,7 @@ def _check_fit(event: Event, losses: Any) -> None:
                 )
 
 
-def _stored_pair(data: Mapping[str, Any]) -> tuple[Any, Any]:
+def pair_from_json(data: Mapping[str, Any]) -> tuple[Any, Any]:
     """The two inputs of a stored witness that holds them."""
     if data.get("dtype") is None:
         return values.from_json(data["first"]), values.from_json(data["second"])
@@ -119,7 +119,8 @@ def _stored_pair(data: Mapping[str, Any]) -> tuple[Any, Any]:
     return first, second
 
 
-def _pair_to_json(first: Any, second: Any) -> dict[str, Any]:
+def pair_to_json(first: Any, second: Any) -> dict[str, Any]:
+    """Two inputs under the keys `first` and `second`; only described, if JSON cannot hold them."""
     if _is_plain_array(first) and _is_plain_array(second) and first.dtype == second.dtype:
         return {
             "dtype": str(first.dtype),

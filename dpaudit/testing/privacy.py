@@ -92,6 +92,10 @@ def assert_no_violation(
     result = quiet_audit(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=witnesses, **settings, **options
     )
+    if result.violated:
+        from dpaudit.locating import with_leak_located
+
+        result = with_leak_located(result, subject, neighbours, options.get("timeout"))
     record = AuditRecord(
         number, AssertionOutcome.PASSED, result, source=_source(test, subject, neighbours, options)
     )

@@ -104,7 +104,7 @@ def test_users_text_stays_text_in_xml_markdown_and_plots(make_result):
     assert suite[0].get("name").startswith("<script>x</script>")
     html = MarkdownIt().enable("table").render(markdown_summary(outcomes))
     assert not re.search("<script|<a |<em>|\x1b", html)
-    assert (html.count("<h1>"), html.count("<td")) == (1, 12)
+    assert (html.count("<h1>"), html.count("<td")) == (1, 16)
     assert sweep_plot([report]).startswith("data:image/svg")
 
 

@@ -1,0 +1,57 @@
+"""A ledger in the words of a report: one figure, one sentence, and the lines that spent most."""
+
+import math
+
+from dpaudit.tracing.ledger import Ledger, Line, place_text
+
+_MOST_LINES = 3
+
+
+def spent(ledger: Ledger | None) -> str:
+    """What the costliest path spent, for a cell beside the measured bound."""
+    if ledger is None:
+        return "–"
+    if ledger.status == "untraceable":
+        return "untraceable"
+    if ledger.epsilon == math.inf:
+        return "infinity"
+    parts = [f"{ledger.epsilon:.6g}"] * bool(ledger.epsilon or not ledger.mu)
+    return " and ".join(parts + [f"mu = {ledger.mu:.6g}"] * bool(ledger.mu))
+
+
+def finding(ledger: Ledger, violated: bool) -> str:
+    """The ledger's status and advice, as they bear on the verdict beside them."""
+    if ledger.status == "untraceable":
+        return f"untraceable. {ledger.reason}"
+    if ledger.status == "within" and violated:
+        return "every path tried was paid for, so the trace cannot say where the leak is"
+    cost = f"the costliest path spends {spent(ledger)}"
+    text = f"{ledger.status}: {'nothing pays for one path' if ledger.epsilon == math.inf else cost}"
+    is_lead = ledger.status == "over" and not violated
+    return f"{text}. {ledger.advice()}" + " That is a lead, which no count confirmed." * is_lead
+
+
+def share(line: Line) -> str:
+    """What one line spent."""
+    if line.spent == math.inf:
+        return "cause"
+    return f"{'mu = ' * (line.unit == 'mu')}{line.spent:.6g}"
+
+
+def places(line: Line) -> list[str]:
+    """The line's own place, then those of its callers."""
+    return [place_text(*place) for place in [(line.file, line.line), *line.callers]]
+
+
+def ledger_rows(ledger: Ledger | None, violated: bool) -> list[tuple[str, str]]:
+    """The rows of a summary. Lines of code are shown only if the ledger is over."""
+    if ledger is None:
+        return []
+    rows = [("Ledger", finding(ledger, violated))]
+    costly = [line for line in ledger.lines if line.spent and ledger.status == "over"]
+    for line in costly[:_MOST_LINES]:
+        place, *callers = places(line)
+        label = "Cause" if line.spent == math.inf else f"Spends {share(line)}"
+        rows.append((label, f"{place}  {line.source}".rstrip()))
+        rows.append(("", "; ".join([line.note, *(f"called from {place}" for place in callers)])))
+    return rows
