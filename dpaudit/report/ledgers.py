@@ -25,7 +25,7 @@ def finding(ledger: Ledger, violated: bool) -> str:
         return f"untraceable. {ledger.reason}"
     if ledger.status == "within" and violated:
         return "every path tried was paid for, so the trace cannot say where the leak is"
-    cost = f"the costliest path spends {spent(ledger)}"
+    cost = f"{'on this pair, ' * (ledger.pairs == 1)}the costliest path spends {spent(ledger)}"
     text = f"{ledger.status}: {'nothing pays for one path' if ledger.epsilon == math.inf else cost}"
     is_lead = ledger.status == "over" and not violated
     return f"{text}. {ledger.advice()}" + " That is a lead, which no count confirmed." * is_lead
@@ -53,5 +53,5 @@ def ledger_rows(ledger: Ledger | None, violated: bool) -> list[tuple[str, str]]:
         place, *callers = places(line)
         label = "Cause" if line.spent == math.inf else f"Spends {share(line)}"
         rows.append((label, f"{place}  {line.source}".rstrip()))
-        rows.append(("", "; ".join([line.note, *(f"called from {place}" for place in callers)])))
+        rows += [("", line.note), *(("", f"called from {caller}") for caller in callers)]
     return rows
