@@ -27,14 +27,10 @@ SCALES = [(1.0, 2.0), (2.0, 1.0)]
 
 def audit_claim(planned: PlannedAudit, seed: int) -> dpaudit.AuditResult:
     """Audit as `dpaudit run` would, but with this seed and without a report."""
-    claim = planned.claim
     return dpaudit.audit(
-        load_subject(planned.source, claim.epsilon),
+        load_subject(planned.source, planned.guarantee),
         build_relation(planned.source.neighbours or {}),
-        claim.epsilon,
-        alpha=planned.alpha,
-        rng=seed,
-        **claim.model_dump(include={"delta", "samples", "stop_early", "float_bits"}),
+        **planned.keywords | {"rng": seed},
     )
 
 

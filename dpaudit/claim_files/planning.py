@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from dpaudit.claim_files.claims import build_claim, located
 from dpaudit.claim_files.relations import build_relation, data_files
 from dpaudit.claim_files.schema import (
     AUDIT_KEYS,
@@ -16,17 +18,19 @@ from dpaudit.claim_files.schema import (
     sweep_hint,
     sweep_points,
 )
+from dpaudit.claims import Claim
 from dpaudit.errors import SubjectError
 from dpaudit.report.schema import ClaimRecord, versions
 from dpaudit.running.plan import Plan
+from dpaudit.storage.claims import claim_table
 from dpaudit.storage.provenance import code_files, file_digest
 from dpaudit.storage.values import to_json
-from dpaudit.subjects.loading import load_subject, name_subject
+from dpaudit.subjects.loading import load_subject, name_subject, takes_setting
 from dpaudit.subjects.source import Source
 from dtol.references import load_reference, rebased
 from dtol.settings import SettingError
 
-Builder = Callable[[Source, float], None]
+Builder = Callable[[Source, dict[str, Any]], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +39,7 @@ class PlannedAudit:
 
     name: str
     claim: ClaimFile
+    guarantee: Claim
     alpha: float
     """This point's equal share of the claim's alpha."""
     source: Source
@@ -44,7 +49,7 @@ class PlannedAudit:
     def keywords(self) -> dict[str, Any]:
         """The claim, and the other keywords of `audit` that its file sets."""
         stated = self.claim.model_dump(include=AUDIT_KEYS)
-        return stated | {"alpha": self.alpha, "rng": self.claim.seed}
+        return stated | {"claim": self.guarantee, "alpha": self.alpha, "rng": self.claim.seed}
 
 
 class ClaimFileError(ValueError):
@@ -86,8 +91,8 @@ def load_event(reference: str | None) -> Any:
     return event
 
 
-def build_user_code(source: Source, epsilon: float, folder: Path) -> None:
-    """Import and build what `source` names, only to see whether that ends.
+def build_user_code(source: Source, stated: dict[str, Any], folder: Path) -> None:
+    """Import and build what `source` and the `stated` claim name, only to see whether that ends.
 
     An error is passed over: the audit builds the same again, and explains it.
     """
@@ -97,8 +102,10 @@ def build_user_code(source: Source, epsilon: float, folder: Path) -> None:
         os.chdir(folder)
         if source.neighbours and source.neighbours.get("kind") in source.references:
             build_relation(source.neighbours)
-        named = name_subject(str(source.subject), source.settings, epsilon)
-        load_subject(dataclasses.replace(named, batched=source.batched), epsilon)
+        with contextlib.chdir(folder):
+            claim = build_claim(stated)
+        named = name_subject(str(source.subject), source.settings, claim)
+        load_subject(dataclasses.replace(named, batched=source.batched), claim)
 
 
 def _claim_files(paths: Sequence[Path]) -> list[tuple[Path, str]]:
@@ -132,16 +139,17 @@ def _plan_file(path: Path, default_name: str, try_building: Builder | None) -> l
     data = parse_claim_file(path, text)
     audits = []
     with _blamed_on(str(path)):
-        points = sweep_points(data)
-        sources = [_source(claim, path.parent) for _, claim in points]
         if try_building:
-            try_building(sources[0], points[0][1].epsilon)
+            _, first = sweep_points(data, lambda *_: True)[0]
+            try_building(_source(first, path.parent), located(first.stated, path.parent))
+        points = sweep_points(data, functools.partial(_takes, path.parent))
+        guarantees = _guarantees([claim for _, claim in points], path.parent)
         sources = [
-            _checked(source, claim, point)
-            for source, (point, claim) in zip(sources, points, strict=True)
+            _checked(_source(claim, path.parent), claim, guarantee, point)
+            for guarantee, (point, claim) in zip(guarantees, points, strict=True)
         ]
-        digest = _fingerprint(text, set().union(*map(_files_behind, sources)))
-    for (point, claim), source in zip(points, sources, strict=True):
+        digest = _fingerprint(text, guarantees, set().union(*map(_files_behind, sources)))
+    for (point, claim), guarantee, source in zip(points, guarantees, sources, strict=True):
         record = ClaimRecord(
             name=claim.name or default_name,
             file=path.as_posix(),
@@ -154,8 +162,24 @@ def _plan_file(path: Path, default_name: str, try_building: Builder | None) -> l
         )
         swept = ", ".join(f"{key}={value}" for key, value in point.items())
         name = f"{record.name} ({swept})" if point else record.name
-        audits.append(PlannedAudit(name, claim, claim.alpha / len(points), source, record))
+        alpha = claim.alpha / len(points)
+        audits.append(PlannedAudit(name, claim, guarantee, alpha, source, record))
     return audits
+
+
+def _takes(folder: Path, subject: str, name: str) -> bool:
+    with contextlib.chdir(os.curdir), _blamed_on("subject"):
+        return takes_setting(rebased(subject, folder), name)
+
+
+def _guarantees(claims: list[ClaimFile], folder: Path) -> list[Claim]:
+    """What each claims. An accountant may be slow, so each is asked once for the whole sweep."""
+    built: dict[str, Claim] = {}
+    for claim in claims:
+        if (key := repr(claim.stated)) not in built:
+            with contextlib.chdir(os.curdir):
+                built[key] = build_claim(located(claim.stated, folder))
+    return [built[repr(claim.stated)] for claim in claims]
 
 
 def _source(claim: ClaimFile, folder: Path) -> Source:
@@ -171,16 +195,16 @@ def _source(claim: ClaimFile, folder: Path) -> Source:
         return Source(rebased(claim.subject, folder), claim.set, neighbours=table, event=event)
 
 
-def _checked(source: Source, claim: ClaimFile, point: dict[str, Any]) -> Source:
+def _checked(source: Source, claim: ClaimFile, guarantee: Claim, point: dict[str, Any]) -> Source:
     """Build all that the audit will need, and keep only the references."""
     Plan.checked(claim.alpha, claim.samples)
     # Each step may import code that changes the working directory.
     staying = contextlib.chdir(os.curdir)
     try:
         with staying:
-            named = name_subject(str(source.subject), source.settings, claim.epsilon)
+            named = name_subject(str(source.subject), source.settings, guarantee)
         with staying:
-            load_subject(named, claim.epsilon)
+            load_subject(named, guarantee)
     except SettingError as error:
         swept = next((key for key in point if key in claim.set and repr(key) in str(error)), None)
         if swept is None:
@@ -196,10 +220,11 @@ def _checked(source: Source, claim: ClaimFile, point: dict[str, Any]) -> Source:
     return dataclasses.replace(source, subject=named.subject, settings=named.settings)
 
 
-def _fingerprint(text: bytes, files: set[Path]) -> str:
+def _fingerprint(text: bytes, guarantees: list[Claim], files: set[Path]) -> str:
     """A digest of all that a claim's result depends on, so that a resumed run sees a change."""
     digests = sorted(map(file_digest, files))
-    return hashlib.sha256(repr((text, digests, versions())).encode()).hexdigest()
+    claimed = [claim_table(guarantee) for guarantee in dict.fromkeys(guarantees)]
+    return hashlib.sha256(repr((text, claimed, digests, versions())).encode()).hexdigest()
 
 
 def _files_behind(source: Source) -> set[Path]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from pydantic import BeforeValidator, Field
 from dpaudit.claim_files.relations import keys_of
 from dpaudit.claim_files.tables import TomlTable, Whole
 from dpaudit.report.schema import Expectation
+from dpaudit.storage.claims import CLAIM_KEYS
 from dpaudit.storage.documents import check_version
 from dpaudit.storage.values import is_storable
 from dtol.spelling import suggestion
@@ -18,10 +20,14 @@ from dtol.spelling import suggestion
 FORMAT_VERSION = 2
 """Version 2 only added keys, so a file of version 1 is read as it is."""
 MOST_POINTS = 1000
-_CLAIMED = ("epsilon", "delta")
-AUDIT_KEYS = {*_CLAIMED, "samples", "seconds", "stop_early", "float_bits"}
+AUDIT_KEYS = {"samples", "seconds", "stop_early", "float_bits"}
 """The keys that go to `audit` under their own names."""
 _SUBTABLES = ("set", "neighbours")
+_NEW_RELATION_KEYS = ("rounds", "distance")
+"""In version 1 no built-in relation had these, and to sweep one was to sweep the subject's."""
+
+Takes = Callable[[str, str], bool]
+"""Whether the subject with this reference has a parameter of this name."""
 
 
 def _as_verdict(value: Any) -> Any:
@@ -41,8 +47,12 @@ class ClaimFile(TomlTable):
     description: str = ""
     conclusion: str = ""
     subject: str
-    epsilon: Annotated[float, Field(ge=0)]
-    delta: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    epsilon: Annotated[float, Field(ge=0)] | None = None
+    delta: Annotated[float, Field(ge=0, lt=1)] | None = None
+    mu: Annotated[float, Field(ge=0)] | None = None
+    rho: Annotated[float, Field(ge=0)] | None = None
+    order: Annotated[float, Field(gt=1)] | None = None
+    profile: Any = None
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     samples: Annotated[Whole, Field(gt=0)] = 1_000_000
     seconds: Annotated[float, Field(gt=0)] | None = None
@@ -54,6 +64,11 @@ class ClaimFile(TomlTable):
     set: dict[str, Any] = Field(default_factory=dict)
     neighbours: dict[str, Any]
     sweep: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The keys that say what is claimed."""
+        return self.model_dump(include=set(CLAIM_KEYS), exclude_none=True)
 
 
 def parse_claim_file(path: Path, content: bytes) -> dict[str, Any]:
@@ -69,21 +84,21 @@ def parse_claim_file(path: Path, content: bytes) -> dict[str, Any]:
     return data
 
 
-def sweep_points(data: dict[str, Any]) -> list[tuple[dict[str, Any], ClaimFile]]:
+def sweep_points(data: dict[str, Any], takes: Takes) -> list[tuple[dict[str, Any], ClaimFile]]:
     """Each combination of the swept values, with its claim. A file without a sweep has one."""
     # All else is checked first, so that a fault there is not blamed on the sweep.
-    base = ClaimFile.checked({"epsilon": 0.0} | data)
+    base = ClaimFile.checked(data)
     _check_placement(base)
     axes = _axes(base.sweep)
     size = math.prod(map(len, axes.values()))
     if size > MOST_POINTS:
         raise ValueError(f"sweep: {size:,} points are more than the limit of {MOST_POINTS:,}")
-    points = []
+    homes, points = {key: _home_of(key, base, takes) for key in axes}, []
     for combination in itertools.product(*axes.values()):
         point = dict(zip(axes, combination, strict=True))
         merged = data | {table: dict(getattr(base, table)) for table in _SUBTABLES}
         for key, value in point.items():
-            table, name = _home_of(key, base)
+            table, name = homes[key]
             (merged[table] if table else merged)[name] = value
         points.append((point, ClaimFile.checked(merged)))
     return points
@@ -114,16 +129,31 @@ def _axes(sweep: dict[str, Any]) -> dict[str, list[Any]]:
     return axes
 
 
-def _home_of(key: str, claim: ClaimFile) -> tuple[str | None, str]:
+def _home_of(key: str, claim: ClaimFile, takes: Takes) -> tuple[str | None, str]:
     """The table that a swept key belongs to (None for the top level), and its name there."""
     table, dot, name = key.partition(".")
     if dot and table in _SUBTABLES:
         return table, name
-    if key in _CLAIMED:
+    if key in _claimed_keys(claim):
         return None, key
+    is_new = key in _NEW_RELATION_KEYS and key not in claim.neighbours
+    if is_new and key in keys_of(claim.neighbours) and takes(claim.subject, key):
+        return "set", key
     return "neighbours" if key in keys_of(claim.neighbours) else "set", key
+
+
+def _claimed_keys(claim: ClaimFile) -> set[str]:
+    """Those of the file's kind of claim. Beside an epsilon, a swept mu is the subject's."""
+    stated = set(claim.stated)
+    if "epsilon" in stated or (not stated and "epsilon" in claim.sweep) or "delta" in stated:
+        return stated | {"epsilon", "delta"}
+    if "order" in stated:
+        return {"order", "epsilon"}
+    return stated or {"mu", "rho", "profile"}
 
 
 def sweep_hint(key: str, claim: ClaimFile) -> str:
     """The nearest key of the claim or its relation, for a swept key that the subject refused."""
-    return suggestion(key, [*_CLAIMED, *sorted(keys_of(claim.neighbours))])
+    if key in CLAIM_KEYS:
+        return f"; to sweep the claim's {key}, state a claim with {key} above the first [table]"
+    return suggestion(key, [*sorted(_claimed_keys(claim)), *sorted(keys_of(claim.neighbours))])

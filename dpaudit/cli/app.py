@@ -9,16 +9,23 @@ from typer import Argument, Option
 
 from dpaudit.cli.options import (
     AsJson,
+    Delta,
+    Epsilon,
     Event,
+    Mu,
     Neighbours,
+    Order,
     Out,
+    Profile,
     RelationKeys,
+    Rho,
     Scheduler,
     Seconds,
     Seed,
     Settings,
     Timeout,
     Workers,
+    claim_options,
     literal_settings,
     relation_options,
 )
@@ -47,9 +54,12 @@ def _check(
     subject: Annotated[
         str, Argument(help="A built-in learner such as rnm-ftnl, module:name or file.py:name.")
     ],
-    epsilon: Annotated[
-        float, Option(help="The claim. A subject with a parameter `epsilon` is calibrated to it.")
-    ],
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    mu: Mu = None,
+    rho: Rho = None,
+    order: Order = None,
+    profile: Profile = None,
     actions: Annotated[int | None, Option(metavar="K", help="The number of actions.")] = None,
     horizon: Annotated[int | None, Option(metavar="T", help="The number of rounds.")] = None,
     settings: Settings = None,
@@ -62,7 +72,6 @@ def _check(
     ] = None,
     neighbours: Neighbours = None,
     relation_keys: RelationKeys = None,
-    delta: Annotated[float, Option(help="The claim's delta.")] = 0.0,
     alpha: Annotated[float, Option(help="The most chance of a false accusation.")] = 0.05,
     samples: Annotated[float, Option(metavar="N", help="The most runs, search included.")] = 1e6,
     seconds: Seconds = None,
@@ -89,10 +98,9 @@ def _check(
         raise ValueError("give --actions and --horizon, or --losses, or --neighbours")
     return check(
         Source(subject, literal_settings(settings), neighbours=table, event=event),
+        claim_options(profile, epsilon=epsilon, delta=delta, mu=mu, rho=rho, order=order),
         WorkerOptions(workers, scheduler, timeout),
         OutputOptions(as_json, out),
-        epsilon=epsilon,
-        delta=delta,
         alpha=alpha,
         samples=samples,
         seconds=seconds,
@@ -134,6 +142,11 @@ def _replay(
     relation_keys: RelationKeys = None,
     event: Event = None,
     epsilon: Annotated[float | None, Option(help="The claim; by default the report's.")] = None,
+    delta: Annotated[float | None, Option(help="By default the report's.")] = None,
+    mu: Mu = None,
+    rho: Rho = None,
+    order: Order = None,
+    profile: Profile = None,
     alpha: Annotated[float | None, Option(help="By default the report's.")] = None,
     samples: Annotated[float | None, Option(metavar="N", help="By default the report's.")] = None,
     seconds: Seconds = None,
@@ -156,9 +169,9 @@ def _replay(
     return replay(
         report,
         Source(subject, literal_settings(settings), neighbours=table or None, event=event),
+        claim_options(profile, epsilon=epsilon, delta=delta, mu=mu, rho=rho, order=order),
         WorkerOptions(workers, scheduler, timeout),
         OutputOptions(as_json, out),
-        epsilon=epsilon,
         alpha=alpha,
         samples=samples,
         seconds=seconds,

@@ -8,6 +8,22 @@ from typer import Option
 
 from dtol.cli.conventions import parse_settings
 
+Epsilon = Annotated[
+    float | None,
+    Option(help="The claim. A subject with a parameter of the same name is calibrated to it."),
+]
+Delta = Annotated[float | None, Option(help="The claim's delta, with --epsilon; by default 0.")]
+Mu = Annotated[float | None, Option(help="Claim Gaussian DP, in place of --epsilon.")]
+Rho = Annotated[float | None, Option(help="Claim zCDP, in place of --epsilon.")]
+Order = Annotated[float | None, Option(help="Claim Renyi DP of this order, with --epsilon.")]
+Profile = Annotated[
+    str | None,
+    Option(
+        metavar="CURVE",
+        help="Claim a delta for each epsilon: a function as module:name or file.py:name, a CSV "
+        "file, or points as in [[0, 0.4], [1, 0.13]].",
+    ),
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="A parameter of the subject; may be repeated."),
@@ -56,6 +72,14 @@ def literal_settings(assignments: list[str] | None) -> dict[str, Any]:
             except (ValueError, SyntaxError, TypeError):
                 raise ValueError(f"{name}: {value} is not a Python literal") from None
     return settings
+
+
+def claim_options(profile: str | None, **parameters: float | None) -> dict[str, Any]:
+    """The options that state the claim, as a claim file's keys."""
+    stated: dict[str, Any] = {key: value for key, value in parameters.items() if value is not None}
+    if profile is not None and profile.startswith(("[", "(")):
+        return stated | literal_settings([f"profile={profile}"])
+    return stated if profile is None else stated | {"profile": profile}
 
 
 def relation_options(

@@ -10,12 +10,13 @@ import dpaudit
 from dpaudit.auditing import retest
 from dpaudit.claim_files.planning import load_event
 from dpaudit.claim_files.relations import build_relation
-from dpaudit.cli.check import load_named
+from dpaudit.cli.check import load_claim, load_named
 from dpaudit.cli.output import OutputOptions
 from dpaudit.cli.workers import WorkerOptions
 from dpaudit.report.schema import Report, read_report
 from dpaudit.report.wording import assignments
 from dpaudit.results import Witness
+from dpaudit.storage.claims import claim_table
 from dpaudit.storage.provenance import code_files, provenance_of
 from dpaudit.storage.witnesses import is_by_place, witness_from_json
 from dpaudit.subjects.loading import load_subject
@@ -31,36 +32,44 @@ _MARGIN_AFTER_EARLY_STOP = 5
 def replay(
     path: Path,
     overrides: Source,
+    stated: dict[str, Any],
     where: WorkerOptions,
     output: OutputOptions,
     **given: Any,
 ) -> int:
-    """Test the witness again. What `overrides` and the keywords leave out comes from the report."""
+    """Test the witness again. What the other arguments leave out comes from the report."""
     report = read_report(path)
     samples = report.samples * (_MARGIN_AFTER_EARLY_STOP if report.stopped_early else 1)
-    keywords = {**vars(report.promised), "alpha": report.alpha, "samples": samples}
+    keywords: dict[str, Any] = {"alpha": report.alpha, "samples": samples}
     keywords |= {key: value for key, value in given.items() if value is not None}
-    epsilon, home = keywords["epsilon"], Path.cwd()
+    stated, home = _restated(claim_table(report.promised), stated), Path.cwd()
     source = _source(report, path, overrides)
-    question = source, epsilon, report.witness
+    question = source, stated, report.witness
     with output.answering(*question) as output, running_user_code(), where.connected() as where:
-        where.try_building(source, epsilon)
-        # The report's settings are complete. Another subject may still want the claim's epsilon.
+        where.try_building(source, stated)
+        claim = load_claim(stated)
+        # The report's settings are complete. Another subject may still need calibrating.
         if overrides.subject:
-            source, subject = load_named(source, epsilon, home)
+            source, subject = load_named(source, claim, home)
         else:
-            subject = load_subject(source, epsilon)
+            subject = load_subject(source, claim)
         with contextlib.chdir(home):
             provenance = provenance_of(code_files(str(source.subject)))
             neighbours, witness = _witness(report, path, source)
         if provenance and report.provenance and provenance.sha256 != report.provenance.sha256:
             note("The subject's source is not the one that the report was made with.")
         with where.keywords(report.name, subject, neighbours, keywords) as placed:
-            result = retest(subject, neighbours, witness, **keywords, **placed)
+            result = retest(subject, neighbours, witness, claim=claim, **keywords, **placed)
     result = dataclasses.replace(
         result, holds_user_data=report.holds_user_data, float_bits=report.float_bits
     )
     return output.deliver(result, f"{report.name}-replay", source=source, provenance=provenance)
+
+
+def _restated(stored: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    """Flags change the parameters of the report's claim, or else state another kind of claim."""
+    own = stored.keys() | ({"delta"} if stored.keys() == {"epsilon"} else set())
+    return stored | flags if flags.keys() <= own else flags
 
 
 def _source(report: Report, path: Path, overrides: Source) -> Source:

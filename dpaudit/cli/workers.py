@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from dpaudit.claim_files.claims import profile_reference
 from dpaudit.claim_files.planning import build_user_code
 from dpaudit.cli.terminal import progress_bar
 from dpaudit.cli.timing import seconds_per_run
@@ -52,14 +53,15 @@ class WorkerOptions:
         with parallel.dask_executor(self.scheduler) as executor:
             yield replace(self, executor=executor)
 
-    def try_building(self, source: Source, epsilon: float) -> None:
+    def try_building(self, source: Source, stated: dict[str, Any]) -> None:
         """Under --timeout, import and build the user's code first where a hang can be ended."""
-        if self.timeout is None or not source.references:
+        references = [*source.references, *filter(None, [profile_reference(stated)])]
+        if self.timeout is None or not references:
             return
         try:
-            _in_a_worker(partial(build_user_code, source, epsilon, Path.cwd()), bool, self.timeout)
+            _in_a_worker(partial(build_user_code, source, stated, Path.cwd()), bool, self.timeout)
         except parallel.LoadingError as error:
-            names = ", ".join(source.references)
+            names = ", ".join(references)
             raise SubjectError(f"{names} could not be built: {error}") from None
 
     @contextlib.contextmanager

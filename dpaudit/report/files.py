@@ -104,7 +104,9 @@ def withdraw(folder: Path, stem: str, *, keep: bool = False) -> None:
 def without_inputs(report: Report) -> Report:
     """The report less its bulk, so that a list of many takes little memory."""
     ledger = report.ledger and without_pair(report.ledger)
-    return report.model_copy(update={"witness": {}, "ledger": ledger, "actions": None})
+    return report.model_copy(
+        update={"witness": {}, "ledger": ledger, "actions": None, "curve": None}
+    )
 
 
 def read_listed(path: Path) -> Report | None:

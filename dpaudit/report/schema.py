@@ -11,11 +11,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError, field_validator
 
-from dpaudit.claims import Claim, claim_of
+from dpaudit.claims import Claim
 from dpaudit.core.bounds import Counts
+from dpaudit.core.measurement import Measurement
 from dpaudit.report.summary import summary_text
 from dpaudit.results import AuditResult, SearchSummary
 from dpaudit.storage import values
+from dpaudit.storage.claims import claim_from_json, claim_to_json
 from dpaudit.storage.documents import document_text, read_document
 from dpaudit.storage.ledgers import ledger_from_json, ledger_to_json
 from dpaudit.storage.provenance import Provenance, provenance_of, with_imports
@@ -32,6 +34,8 @@ _NEW_IN_VERSION_2: dict[str, Any] = {
     "ledger": None,
     "provenance": None,
     "question": None,
+    "measurements": [],
+    "curve": None,
 }
 """What a report of version 1 is taken to say."""
 
@@ -53,6 +57,14 @@ class StoredActions(_Record):
     second_runs: int
     first: list[list[int]]
     second: list[list[int]]
+
+
+class StoredCurve(_Record):
+    """The columns of `result.privacy_curve()`."""
+
+    epsilon: list[float]
+    delta_claimed: list[float]
+    delta_lower: list[float]
 
 
 class StoredSource(_Record):
@@ -111,6 +123,9 @@ class Report(_Record):
     format_version: int
     name: str
     violated: bool
+    guarantee: dict[str, Any]
+    """What was claimed: its `kind` and its parameters. The key `claim` holds the claim file."""
+    bound: float
     epsilon_lower: float
     samples: int
     summary: list[str]
@@ -123,6 +138,9 @@ class Report(_Record):
     counts: Counts
     count_alpha: float
     spread: float
+    measurements: list[Measurement]
+    """What the bound and the curve are computed from. The first is of the witness's event."""
+    curve: StoredCurve | None
     epsilon_upper: Unbounded
     detectable_epsilon: Unbounded
     delta_needed: float
@@ -161,10 +179,16 @@ class Report(_Record):
         """The `ledger`, as `dpaudit.trace` returns one."""
         return None if self.ledger is None else ledger_from_json(self.ledger)
 
+    @field_validator("guarantee")
+    @classmethod
+    def _is_a_claim(cls, guarantee: dict[str, Any]) -> dict[str, Any]:
+        claim_from_json(guarantee)
+        return guarantee
+
     @property
     def promised(self) -> Claim:
-        """What was claimed. The key `claim` holds the claim file."""
-        return claim_of(self.epsilon, self.delta)
+        """The `guarantee`, as a claim that can be audited."""
+        return claim_from_json(self.guarantee)
 
     def text(self) -> str:
         # The witness is JSON already, and copying a long loss matrix through pydantic is slow.
@@ -192,6 +216,9 @@ def report_of(
         "format_version": FORMAT_VERSION,
         "name": name,
         "summary": summary_text(result).splitlines(),
+        "guarantee": claim_to_json(result.claim),
+        "measurements": list(map(dataclasses.asdict, result.measurements or [result.measurement])),
+        "curve": result.privacy_curve().to_dict("list"),
         "delta_needed": result.delta_needed(),
         "counts": {key: int(count) for key, count in vars(result.counts).items()},
         "search": vars(result.search),
@@ -213,13 +240,21 @@ def read_report(path: str | os.PathLike[str]) -> Report:
     """Open a report's JSON. Reading imports and runs nothing that the report names."""
     document = read_document(Path(path), "report", FORMAT_VERSION)
     if document["format_version"] == 1:
-        document = _NEW_IN_VERSION_2 | document | {"format_version": 2}
+        document = _NEW_IN_VERSION_2 | document | _claim_of_version_1(document)
     try:
         return Report.model_validate(document)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         raise ValueError(f"{path} is not a dpaudit report: {key}: {problem['msg']}") from None
+
+
+def _claim_of_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """It could claim only an epsilon, or an epsilon and a delta."""
+    guarantee = {"kind": "pure", "epsilon": document.get("epsilon")}
+    if delta := document.get("delta"):
+        guarantee |= {"kind": "approximate", "delta": delta}
+    return {"format_version": 2, "guarantee": guarantee, "bound": document.get("epsilon_lower")}
 
 
 def versions() -> dict[str, str]:

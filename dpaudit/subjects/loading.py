@@ -8,37 +8,46 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from dpaudit.claims import Claim
+from dpaudit.subjects.calibration import built_in_calibration, own_calibration
 from dpaudit.subjects.forms import Batched, Factory
 from dpaudit.subjects.source import Source
 from dtol.protocols import is_learner
 from dtol.references import load_reference, split_reference
 from dtol.settings import (
-    OWN_CALIBRATION,
     SettingError,
     call_with,
     check_settings,
-    lacks_epsilon,
     parameters_of,
     with_settings,
 )
 from dtol.spelling import suggestion
 
 
-def name_subject(reference: str, settings: Mapping[str, Any], epsilon: float) -> Source:
-    """The source of a subject that a user named. It gets `epsilon` if it takes one and has none."""
+def name_subject(reference: str, settings: Mapping[str, Any], claim: Claim) -> Source:
+    """The source of a subject that a user named, calibrated to `claim` unless its settings do."""
     if ":" not in reference:
-        from dtol.registry import takes_epsilon
-
         reference = _built_in(reference)
-        wants_epsilon = takes_epsilon(reference)
+        handed = built_in_calibration(reference, settings, claim)
     else:
         function = _function_of(load_reference(reference))
-        wants_epsilon = function is not None and lacks_epsilon(function)
-    handed = {"epsilon": epsilon} if wants_epsilon and not OWN_CALIBRATION & set(settings) else {}
+        handed = own_calibration(function, settings, claim) if function else {}
     return Source(reference, handed | dict(settings))
 
 
-def load_subject(source: Source, epsilon: float, home: Path | None = None) -> Factory:
+def takes_setting(reference: str, name: str) -> bool:
+    """Whether the subject that a user named has a parameter called `name`."""
+    if ":" not in reference:
+        from dtol.registry import setting_names
+
+        return name in setting_names(_built_in(reference))
+    found = load_reference(reference)
+    if not (function := _function_of(found)):
+        return dataclasses.is_dataclass(found) and name in parameters_of(type(found))
+    return any(p.name == name or p.kind is p.VAR_KEYWORD for p in parameters_of(function).values())
+
+
+def load_subject(source: Source, claim: Claim, home: Path | None = None) -> Factory:
     """The subject in a form that each worker imports for itself.
 
     It is built once here, so that what is wrong with it shows before any sampling. Its file
@@ -51,7 +60,7 @@ def load_subject(source: Source, epsilon: float, home: Path | None = None) -> Fa
     make()
     name = split_reference(source.subject)[1] if ":" in source.subject else source.subject
     # That a built-in learner is calibrated to the claim goes without saying.
-    implied = {} if ":" in source.subject else {"epsilon": epsilon}
+    implied = {} if ":" in source.subject else {claim.parameter: claim.limit}
     shown = [f"{k}={v!r}" for k, v in source.settings.items() if (k, v) not in implied.items()]
     return Factory(make, f"{name}({', '.join(shown)})" if shown else name)
 

@@ -12,7 +12,7 @@ SEQUENCES = "[neighbours]\nn_actions = 2\nhorizon = 3\n"
     [
         ({"epsilon": None, "epsilno": 1}, "", "epsilno: unknown key; did you mean 'epsilon'"),
         ({"Seed": 1}, "", "Seed: unknown key; did you mean 'seed'"),
-        ({"epsilon": None}, "", "epsilon: a value is required"),
+        ({"epsilon": None}, "", "state one claim: epsilon"),
         ({"epsilon": '"1"'}, "", "epsilon: should be a valid number, not '1'"),
         ({"epsilon": "nan"}, "", "epsilon: should be"),
         ({"epsilon": "0,5"}, "", "not valid TOML.*line 2"),

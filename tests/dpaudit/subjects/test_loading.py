@@ -8,6 +8,7 @@ import pytest
 import dpaudit
 import dtol
 from dpaudit.claim_files.relations import build_relation
+from dpaudit.claims import PureDP
 from dpaudit.storage.describing import source_of
 from dpaudit.subjects.loading import load_subject, name_subject
 from dtol.references import load_reference
@@ -41,7 +42,7 @@ number = 3
 
 
 def _subject(reference, **settings):
-    factory = load_subject(name_subject(reference, settings, 0.5), 0.5)
+    factory = load_subject(name_subject(reference, settings, PureDP(0.5)), PureDP(0.5))
     return pickle.loads(pickle.dumps(factory)).make()
 
 
@@ -127,9 +128,9 @@ def _scaled(x, rng, size, scale=1):
 
 def test_a_source_leads_back_to_its_subject_and_relation(project):
     subject = dpaudit.batched(functools.partial(_scaled, scale=3))
-    assert load_subject(source_of(subject, None), 1).make()(0, None, 2) == [3, 3]
+    assert load_subject(source_of(subject, None), PureDP(1)).make()(0, None, 2) == [3, 3]
     learner = dtol.RNMFTNL(epsilon=0.3, noise="gumbel")
-    assert load_subject(source_of(learner, None), 1).make() == learner
+    assert load_subject(source_of(learner, None), PureDP(1)).make() == learner
     for relation in (
         dpaudit.LossSequences(3, 7, change="entry"),
         dpaudit.Vectors(2, "linf", high=3.0),
