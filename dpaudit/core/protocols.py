@@ -76,6 +76,9 @@ class RunBudget(Protocol):
     chunk: int
     """The most runs that one job should make."""
 
+    has_costly_calls: bool
+    """Whether a call costs much, however few its runs, as a loop over many rounds does."""
+
     @property
     def left(self) -> int: ...
 

@@ -24,6 +24,8 @@ _FOR_STOPPING_EARLY, _FOR_THE_CLOCK = 0.2, 0.5
 """The share of the last count's alpha that holds at any time. The rest is for its planned end."""
 _LONG_COUNT, _CHUNKS_OF_SHORT_COUNT, _CHUNKS_OF_LONG_COUNT = 5_000, 32, 96
 """The guard on independence needs many calls on each input, however few the runs."""
+_MOST_RUNS_IN_FEW_CALLS = 20_000
+"""Up to here, a long learner's calls cost more than its runs."""
 _CHUNKS_OF_FIRST_LOOK, _CHUNKS_OF_LOOK, _GROWTH = 16, 3, 8
 """Each later look adds an eighth to the runs so far."""
 _OBSERVED_RUNS = 1 << 20
@@ -62,13 +64,21 @@ class Tester:
         self._admit_pair(proposal)
         claim, counter, runs = self._claim, Counter(proposal), self._runner.left
         alpha, counts = self._account.take(Purpose.LAST), []
-        share = _FOR_THE_CLOCK if self._runner.is_timed else _FOR_STOPPING_EARLY * stop_early
+        few_calls = self._runner.has_costly_calls and runs <= _MOST_RUNS_IN_FEW_CALLS
+        share = _FOR_STOPPING_EARLY * (stop_early and not few_calls)
+        share = _FOR_THE_CLOCK if self._runner.is_timed else share
         if share:
             # No size of a chunk may follow from a clock, as the runs that are left then do.
             for _ in self._looks(counter, seeds, 0 if self._runner.is_timed else runs // 8, runs):
                 if stop_early and self._refutes(counter, share * alpha):
                     break
             counts.append(counter.best(claim, share * alpha, at_any_time=True))
+        elif few_calls:
+            # The guard on independence gets its many calls only if the count may accuse.
+            self._run(counter, seeds, self._sizes(runs - runs // 4, _CHUNKS_OF_LOOK))
+            is_close = counter.may_refute(claim, math.sqrt(alpha) / 2)
+            chunks = _CHUNKS_OF_SHORT_COUNT if is_close else 1
+            self._run(counter, seeds, self._sizes(runs // 4, chunks))
         else:
             chunks = _CHUNKS_OF_LONG_COUNT if runs > _LONG_COUNT else _CHUNKS_OF_SHORT_COUNT
             self._run(counter, seeds, self._sizes(runs, chunks))

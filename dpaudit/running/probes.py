@@ -30,6 +30,7 @@ class Size:
     """Those that one run may hold while it works."""
     effort: float
     """Its cost, where 1 is that of a mechanism without rounds."""
+    is_batched: bool
     runs: int
     """How many runs it took to find out."""
 
@@ -54,7 +55,7 @@ class Measure:
         width = max(batch.width, 1)
         cells, effort = mechanism.cost(width)
         if not mechanism.is_batched:
-            return Size(width, max(cells, _OBJECT_CELLS), effort, _MEASURING_RUNS)
+            return Size(width, max(cells, _OBJECT_CELLS), effort, False, _MEASURING_RUNS)
         runs = _MEASURING_RUNS
         for side in (0, 1) if self.rows >= _TELLING_ROWS else ():
             for rows in (_FIRST_ROWS, self.rows)[not self.is_brief :]:
@@ -63,7 +64,7 @@ class Measure:
                 runs += 2 * rows
                 if one != other or len(set(one)) == 1:
                     break
-        return Size(width, cells, effort, runs)
+        return Size(width, cells, effort, True, runs)
 
 
 def digests(

@@ -24,6 +24,7 @@ from dtol.parallel import PoolError
 
 _CHUNK_CELLS, _LARGEST_CHUNK = 1 << 19, 1 << 15
 """A chunk's numbers stay in the processor's cache."""
+_COSTLY_EFFORT = 64
 _MOST_PROBED_ROWS, _FEW_ROWS = 64, 8
 """Runs in a block of a first probe; few, if the whole audit may take only tens."""
 
@@ -72,6 +73,7 @@ class Runner:
         self.chunk: int = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // size.cells) // 2)
         """The most runs in one chunk; an even number."""
         self.width, self.effort = size.width, size.effort
+        self.has_costly_calls: bool = size.is_batched and size.effort >= _COSTLY_EFFORT
         self._report_progress()
 
     @property

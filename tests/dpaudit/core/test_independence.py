@@ -9,7 +9,9 @@ import pytest
 import dpaudit
 from dpaudit.auditing import retest
 from dpaudit.core import independence
+from dpaudit.events.event import Interval
 from dpaudit.events.given import as_event
+from dpaudit.outputs.parts import Part
 
 BITS = dpaudit.Pairs([(0, 1)])
 
@@ -134,3 +136,40 @@ def test_a_subject_that_draws_from_a_copy_of_its_generator_repeats_no_noise(batc
     subject = dpaudit.batched(subject) if batched else subject
     result = dpaudit.audit(subject, dpaudit.Pairs([(0, 1)]), 1.0, samples=2000, rng=0)
     assert len(set(drawn[-result.counts.runs :])) == result.counts.runs
+
+
+@dataclass
+class LongLearner:
+    """Holds one randomized response to the first loss."""
+
+    truth: float
+    shares_noise: bool = False
+    calls: int = 0
+
+    def init(self, n_replicas, n_actions, horizon, rng):
+        self.calls += 1
+        return np.zeros(n_replicas, dtype=int)
+
+    def act(self, state, t, rng):
+        return state
+
+    def update(self, state, t, actions, losses, rng):
+        if t:
+            return state
+        truthful = rng.random(1 if self.shares_noise else len(state)) < self.truth
+        return (truthful == (losses[:, 0] > 0.5)).astype(int)
+
+
+def long_count(learner):
+    losses = np.zeros((2, 300, 2))
+    losses[0, 0, 0] = 1
+    witness = dpaudit.Witness(*losses, Interval(Part((1,), "action"), 1, None))
+    return retest(learner, dpaudit.LossSequences(2, 300), witness, 1.0, samples=1000, rng=0)
+
+
+def test_a_long_learner_is_called_few_times_unless_it_may_be_accused():
+    sound, broken = LongLearner(0.6), LongLearner(0.95)
+    assert [long_count(learner).violated for learner in (sound, broken)] == [False, True]
+    assert sound.calls < 15 < 60 < broken.calls
+    with pytest.raises(dpaudit.DependentRunsError):
+        long_count(LongLearner(0.73, shares_noise=True))
