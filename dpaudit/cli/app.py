@@ -2,16 +2,20 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from dpaudit.cli.options import (
+    Actions,
     AsJson,
+    Change,
     Delta,
     Epsilon,
     Event,
+    Horizon,
+    Losses,
     Mu,
     Neighbours,
     Order,
@@ -23,6 +27,7 @@ from dpaudit.cli.options import (
     Seconds,
     Seed,
     Settings,
+    Subject,
     Timeout,
     Workers,
     claim_options,
@@ -51,25 +56,18 @@ def _dpaudit(version: Version = False) -> None:
 
 @app.command("check")
 def _check(
-    subject: Annotated[
-        str, Argument(help="A built-in learner such as rnm-ftnl, module:name or file.py:name.")
-    ],
+    subject: Subject,
     epsilon: Epsilon = None,
     delta: Delta = None,
     mu: Mu = None,
     rho: Rho = None,
     order: Order = None,
     profile: Profile = None,
-    actions: Annotated[int | None, Option(metavar="K", help="The number of actions.")] = None,
-    horizon: Annotated[int | None, Option(metavar="T", help="The number of rounds.")] = None,
     settings: Settings = None,
-    losses: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Build neighbours around this loss file, or randhie."),
-    ] = None,
-    change: Annotated[
-        str | None, Option(help="What neighbours differ in: round (default), entry or monotone.")
-    ] = None,
+    actions: Actions = None,
+    horizon: Horizon = None,
+    losses: Losses = None,
+    change: Change = None,
     neighbours: Neighbours = None,
     relation_keys: RelationKeys = None,
     alpha: Annotated[float, Option(help="The most chance of a false accusation.")] = 0.05,
@@ -92,10 +90,9 @@ def _check(
     from dpaudit.cli.output import OutputOptions
     from dpaudit.cli.workers import WorkerOptions
 
-    shorthands = {"n_actions": actions, "horizon": horizon, "losses": losses, "change": change}
-    table: dict[str, Any] = relation_options(neighbours, relation_keys, shorthands)
-    if not neighbours and "losses" not in table and not {"n_actions", "horizon"} <= set(table):
-        raise ValueError("give --actions and --horizon, or --losses, or --neighbours")
+    table = relation_options(
+        neighbours, relation_keys, n_actions=actions, horizon=horizon, losses=losses, change=change
+    )
     return check(
         Source(subject, literal_settings(settings), neighbours=table, event=event),
         claim_options(profile, epsilon=epsilon, delta=delta, mu=mu, rho=rho, order=order),
@@ -106,6 +103,53 @@ def _check(
         seconds=seconds,
         stop_early=stop_early,
         float_bits=float_bits,
+        rng=seed,
+    )
+
+
+@app.command("trace")
+def _trace(
+    subject: Subject,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    mu: Mu = None,
+    rho: Rho = None,
+    order: Order = None,
+    profile: Profile = None,
+    settings: Settings = None,
+    actions: Actions = None,
+    horizon: Horizon = None,
+    losses: Losses = None,
+    change: Change = None,
+    neighbours: Neighbours = None,
+    relation_keys: RelationKeys = None,
+    pairs: Annotated[int, Option(metavar="N", help="The most pairs to try.")] = 2000,
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="Give the ledger so far after this long.")
+    ] = None,
+    seed: Seed = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Give up if the trace takes longer.")
+    ] = None,
+    as_json: AsJson = False,
+) -> int:
+    """Read the privacy that a subject's noise spends, line by line.
+
+    Exit status: 0 within the claim, 1 over it, 2 untraceable or bad input.
+    """
+    from dpaudit.cli.trace import trace
+    from dpaudit.cli.workers import WorkerOptions
+
+    table = relation_options(
+        neighbours, relation_keys, n_actions=actions, horizon=horizon, losses=losses, change=change
+    )
+    return trace(
+        Source(subject, literal_settings(settings), neighbours=table),
+        claim_options(profile, epsilon=epsilon, delta=delta, mu=mu, rho=rho, order=order),
+        WorkerOptions(None, None, timeout),
+        as_json,
+        pairs=pairs,
+        seconds=seconds,
         rng=seed,
     )
 
@@ -165,7 +209,7 @@ def _replay(
     from dpaudit.cli.replay import replay
     from dpaudit.cli.workers import WorkerOptions
 
-    table = relation_options(neighbours, relation_keys, {})
+    table = relation_options(neighbours, relation_keys)
     return replay(
         report,
         Source(subject, literal_settings(settings), neighbours=table or None, event=event),

@@ -13,6 +13,7 @@ from dpaudit.claim_files.relations import build_relation
 from dpaudit.claims import Claim
 from dpaudit.cli.output import OutputOptions
 from dpaudit.cli.workers import WorkerOptions
+from dpaudit.locating import with_leak_located
 from dpaudit.results import AuditResult
 from dpaudit.storage.describing import relation_table
 from dpaudit.storage.provenance import code_files, provenance_of
@@ -51,6 +52,7 @@ def audit_source(
     title = title or str(subject.name)
     with where.keywords(title, subject, neighbours, keywords) as placed:
         result = dpaudit.audit(subject, neighbours, event=event, **keywords, **placed)
+    result = with_leak_located(result, subject, neighbours, where.timeout, keywords["seconds"])
     if ":" not in (source.neighbours or {}).get("kind", ""):
         source = dataclasses.replace(source, neighbours=relation_table(neighbours))
     return result, {"source": source, "provenance": provenance}

@@ -4,10 +4,13 @@ import ast
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from dtol.cli.conventions import parse_settings
 
+Subject = Annotated[
+    str, Argument(help="A built-in learner such as rnm-ftnl, module:name or file.py:name.")
+]
 Epsilon = Annotated[
     float | None,
     Option(help="The claim. A subject with a parameter of the same name is calibrated to it."),
@@ -27,6 +30,14 @@ Profile = Annotated[
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="A parameter of the subject; may be repeated."),
+]
+Actions = Annotated[int | None, Option(metavar="K", help="The number of actions.")]
+Horizon = Annotated[int | None, Option(metavar="T", help="The number of rounds.")]
+Losses = Annotated[
+    str | None, Option(metavar="FILE", help="Build neighbours around this loss file, or randhie.")
+]
+Change = Annotated[
+    str | None, Option(help="What neighbours differ in: round (default), entry or monotone.")
 ]
 Neighbours = Annotated[
     str | None,
@@ -83,11 +94,14 @@ def claim_options(profile: str | None, **parameters: float | None) -> dict[str, 
 
 
 def relation_options(
-    kind: str | None, assignments: list[str] | None, shorthands: dict[str, Any]
+    kind: str | None, assignments: list[str] | None, **shorthands: Any
 ) -> dict[str, Any]:
     """The options that describe the relation, as a claim file's [neighbours] table."""
     table = literal_settings(assignments)
     for key, value in {"kind": kind, **shorthands}.items():
         if value is not None and table.setdefault(key, value) != value:
             raise ValueError(f"{key} is given twice, as {value!r} and as {table[key]!r}")
+    is_stated = kind or "losses" in table or {"n_actions", "horizon"} <= table.keys()
+    if shorthands and not is_stated:
+        raise ValueError("give --actions and --horizon, or --losses, or --neighbours")
     return table

@@ -13,9 +13,11 @@ from dpaudit.claim_files.relations import build_relation
 from dpaudit.cli.check import load_claim, load_named
 from dpaudit.cli.output import OutputOptions
 from dpaudit.cli.workers import WorkerOptions
+from dpaudit.locating import with_leak_located
 from dpaudit.report.schema import Report, read_report
 from dpaudit.report.wording import assignments
 from dpaudit.results import Witness
+from dpaudit.running.plan import MIN_SAMPLES
 from dpaudit.storage.claims import claim_table
 from dpaudit.storage.provenance import code_files, provenance_of
 from dpaudit.storage.witnesses import is_by_place, witness_from_json
@@ -39,7 +41,8 @@ def replay(
 ) -> int:
     """Test the witness again. What the other arguments leave out comes from the report."""
     report = read_report(path)
-    samples = report.samples * (_MARGIN_AFTER_EARLY_STOP if report.stopped_early else 1)
+    is_short = report.stopped_early and not report.out_of_time
+    samples = max(report.samples * (_MARGIN_AFTER_EARLY_STOP if is_short else 1), MIN_SAMPLES)
     keywords: dict[str, Any] = {"alpha": report.alpha, "samples": samples}
     keywords |= {key: value for key, value in given.items() if value is not None}
     stated, home = _restated(claim_table(report.promised), stated), Path.cwd()
@@ -60,6 +63,7 @@ def replay(
             note("The subject's source is not the one that the report was made with.")
         with where.keywords(report.name, subject, neighbours, keywords) as placed:
             result = retest(subject, neighbours, witness, claim=claim, **keywords, **placed)
+        result = with_leak_located(result, subject, neighbours, where.timeout, given["seconds"])
     result = dataclasses.replace(
         result, holds_user_data=report.holds_user_data, float_bits=report.float_bits
     )

@@ -9,14 +9,21 @@ import typer
 from dpaudit.report.wording import NO_VERDICT, NO_VIOLATION, VIOLATION, banner
 from dtol.escaping import printable
 
-_COLOURS = {VIOLATION: "red", NO_VIOLATION: "green", NO_VERDICT: "yellow"}
+_COLOURS = {
+    banner(VIOLATION): "red",
+    banner(NO_VIOLATION): "green",
+    banner(NO_VERDICT): "yellow",
+    "OVER": "red",
+    "WITHIN": "green",
+    "UNTRACEABLE": "yellow",
+}
 
 
 def show(text: str) -> None:
-    """Print text that starts with a verdict, which is coloured on a terminal."""
-    for verdict, colour in _COLOURS.items():
-        if text.startswith(banner(verdict)):
-            text = typer.style(banner(verdict), fg=colour, bold=True) + text[len(verdict) :]
+    """Print text that starts with a verdict or a ledger's status, coloured on a terminal."""
+    for start, colour in _COLOURS.items():
+        if text.startswith(start):
+            text = typer.style(start, fg=colour, bold=True) + text.removeprefix(start)
     typer.echo(text)
 
 

@@ -9,6 +9,8 @@ from pydantic import ConfigDict, TypeAdapter
 from dpaudit.storage.witnesses import is_by_place, pair_from_json, pair_to_json
 from dpaudit.tracing.ledger import Ledger
 
+FORMAT_VERSION = 1
+"""Of a ledger on its own, as `dpaudit trace --json` prints it."""
 # Pydantic takes no configuration for a bare dataclass.
 _LEDGERS = TypeAdapter(list[Ledger], config=ConfigDict(ser_json_inf_nan="strings"))
 _NO_PAIR = {"first": None, "second": None}

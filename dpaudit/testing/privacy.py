@@ -14,6 +14,7 @@ from dpaudit.auditing import Aim, audit
 from dpaudit.claims import claim_of
 from dpaudit.claims.claim import DETECTION_POWER
 from dpaudit.errors import AuditError
+from dpaudit.locating import with_leak_located
 from dpaudit.report.names import file_stem
 from dpaudit.results import AuditResult, Witness
 from dpaudit.running.plan import Seed
@@ -92,10 +93,8 @@ def assert_no_violation(
     result = quiet_audit(
         subject, neighbours, epsilon, rng=test.seeded(rng), stored=witnesses, **settings, **options
     )
-    if result.violated:
-        from dpaudit.locating import with_leak_located
-
-        result = with_leak_located(result, subject, neighbours, options.get("timeout"))
+    limits = options.get("timeout"), options.get("seconds")
+    result = with_leak_located(result, subject, neighbours, *limits)
     record = AuditRecord(
         number, AssertionOutcome.PASSED, result, source=_source(test, subject, neighbours, options)
     )
