@@ -23,6 +23,8 @@ _SELDOM = (
     r"|trial|sim(ulation)?|session|experiment|user)([ _]?(no\.?|number|idx?))?"
 )
 _SOMETIMES = rf"[tin]|n[or]\.?|name|label|{_SELDOM}|.*[ _]({_SELDOM})"
+# Under these, a lone 0 and 1 are no sign of an index.
+_NOT_ROUNDS = r"name|label|(.*[ _])?(run|trial|sim(ulation)?|session|experiment|user)"
 _REMARKS = r"(remark|note|comment|description)s?"
 HEAD_ROWS = 100
 # Years, 20240131, spreadsheet day numbers and Unix times are all above this.
@@ -74,7 +76,7 @@ def may_name_labels(name: str | None) -> bool:
 
 def holds_labels(column: Sequence[str]) -> bool:
     """Whether the values bear out a hint that this column is one of labels."""
-    return not any(column) or label_of("label", column) is not None
+    return not any(column) or label_of("i", column) is not None
 
 
 def label_of(name: str | None, column: Sequence[str], *, likely: bool = True) -> Label | None:
@@ -95,7 +97,8 @@ def label_of(name: str | None, column: Sequence[str], *, likely: bool = True) ->
     if may_name_labels(name):
         # The first rows may all belong to run 0, so the last row has its say.
         counts = all(steps >= 0) and (number(column[-1]) > 1 or (likely and name == ""))
-        distinct = len(set(values)) == len(values) and (likely or max(values) > 1)
+        numbers_rounds = likely and not _matches(_NOT_ROUNDS, name)
+        distinct = len(set(values)) == len(values) and (numbers_rounds or max(values) > 1)
         is_index = _most(values > 1) or (whole and (counts or distinct or _matches(_NEVER, name)))
     elif likely and whole and len(values) >= 3 and min(values) >= 0:
         # With no telling name, `0, 1` is losses and `0, 1, 7` an error.

@@ -232,6 +232,7 @@ def test_one_bad_value_anywhere_is_named(
         (labelled([0, 1, 1, 0], "run,a,b,c\n"), r"column 1 \('run'\): this could be a loss"),
         (labelled([0, 1, 0, 1], ",a,b,c\n"), "column 1: this could be a loss"),
         (FRAME.assign(trial=1).to_csv(), r"column 5 \('trial'\): this could be a loss"),
+        ("run,walk,bike\n0,1,0\n1,0,1\n", r"\('run'\): this could be a loss"),
         (labelled([0] * 4, "run,walk,bike,swim\n"), r"\('run'\): this could be a loss"),
         (pd.DataFrame(LOSSES[:, :2]).to_csv(index=False), "could be a header or a round"),
         (pd.DataFrame(LOSSES[:, :2] > 0).to_csv(index=False), "could be a header or a round"),

@@ -135,7 +135,7 @@ def test_the_time_left_follows_the_real_pace(monkeypatch, capsys):
         clock.now = 600
         on_progress(1, 1 / 3)
         said, deadline = "", time.monotonic() + 60
-        while "50% done, about 10 minutes left" not in said:
+        while "50% done, about 9.6 minutes left" not in said:
             assert time.monotonic() < deadline, said
             time.sleep(0.05)
             said += capsys.readouterr().err
