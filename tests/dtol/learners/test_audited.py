@@ -34,6 +34,14 @@ def test_the_tree_passes_and_fails_with_k_left_out_of_its_scale():
     assert audit(dtol.TreeAggregation(noise_scale=4 / 3), *claim).violated
 
 
+def test_the_gaussian_tree_passes_and_fails_with_k_left_out_of_its_deviation():
+    neighbours = dpaudit.Pairs([reversed_round(8, 9, [0])])
+    claim = {"claim": dpaudit.GaussianDP(1.0), "alpha": ALPHA, "samples": 30_000, "rng": 0}
+    assert not dpaudit.audit(dtol.TreeAggregation(mu=1.0), neighbours, **claim).violated
+    twin = dtol.TreeAggregation(noise="gaussian", noise_scale=2.0)
+    assert dpaudit.audit(twin, neighbours, **claim).violated
+
+
 def test_the_dartboard_passes_and_fails_when_calibrated_to_eight_times_the_claim():
     # Its bound is loose, so short runs refute only a gross error.
     claim = [reversed_round(4, 16, [0])], 1.0, 1_000_000
