@@ -19,6 +19,8 @@ from dpaudit.claim_files.planning import PlannedAudit, plan_audits
 from dpaudit.claim_files.relations import build_relation
 from dpaudit.subjects.loading import load_subject
 
+FIRST_SEED = 1000
+"""The search was tuned on lower seeds."""
 GALLERY = Path(__file__).parents[1] / "audits" / "gallery"
 EIGHT_ACTIONS = dpaudit.LossSequences(n_actions=8, horizon=15)
 # The noise scale, and the true loss.

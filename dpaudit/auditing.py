@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -37,6 +38,8 @@ from dpaudit.subjects.forms import Factory
 from dpaudit.subjects.source import defining_files
 
 Aim = Literal["epsilon", "delta"]
+_FAINT_DIFFERENCE = 1e-4
+"""The level at which a count shows that the input matters at all."""
 _STORED_EVENT = "the stored event"
 _OTHER_EVENTS = "values, ranges, coordinates, their sums and differences, conjunctions and scores"
 
@@ -190,9 +193,17 @@ class _Audit:
         events = ACTION_EVENTS if all(count.observed) else _OTHER_EVENTS
         index = self._proposer.place(count.recipe)
         place = None if index is None else (index, count.hypothesis.swapped)
-        return self._result(
+        result = self._result(
             count, "the given event" if self._given else events, len(racer.tried), place
         )
+        if result.violated:
+            return result
+        untouched = self._proposer.untouched([r for r, one in racer.tried.items() if one.each])
+        # The count's many runs may show a difference that was too faint for the search.
+        is_faint = PureDP(0.0).lower_bound(count.counts, _FAINT_DIFFERENCE) > 0
+        advice = "" if is_faint else strategy.blind_advice
+        search = replace(result.search, untouched=untouched)
+        return replace(result, search=search, blind=bool(advice), blind_advice=advice)
 
     def of_replay(self, witness: Witness) -> AuditResult:
         """The result of counting a witness. A short one must first refute at full size."""

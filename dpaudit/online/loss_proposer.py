@@ -16,8 +16,11 @@ from itertools import count, cycle, islice
 import numpy as np
 from numpy.random import Generator
 
+from dpaudit.core.seeds import SeedStream
 from dpaudit.online.loss_sequences import LossSequences, Matrix
+from dpaudit.online.reaction import horizon_advice
 from dpaudit.online.scenarios import Background, Row, Scenario, losses_of, singling_out
+from dpaudit.running.runner import Runner
 from dpaudit.search import constants as const
 from dpaudit.search.proposals.proposer import InputPath, Proposer, left_out
 
@@ -125,6 +128,15 @@ class LossProposer(Proposer[Scenario]):
             yield ("nearby", fewer), recipe.with_nearby(nearby, *fewer)
         first, second = self._usual_change(recipe.action)
         yield "usual change", replace(recipe, first=first, second=second)
+
+    def is_plain(self, recipe: Scenario) -> bool:
+        is_bare = recipe.fill is None and not isinstance(recipe.nearby, int)
+        return is_bare and recipe.horizon <= const.PLAIN_HORIZON
+
+    def blind_advice(self, runner: Runner, seeds: SeedStream, is_repeatable: bool) -> str:
+        if self._around is not None:
+            return "Try without the given losses, so that the search may change every round."
+        return horizon_advice(self.n_actions, self.horizon, runner, seeds, is_repeatable)
 
     def can_show(self, recipe: Scenario, watched: Sequence[int]) -> bool:
         return all(t < recipe.horizon for t in watched)

@@ -47,6 +47,10 @@ class Estimate:
         return self.learned.impossible_odds if self.learned and self.fewer == 0 else 0.0
 
     @property
+    def is_beyond_chance(self) -> bool:
+        return (self.more - self.fewer) ** 2 > const.BEYOND_CHANCE**2 * (self.more + self.fewer)
+
+    @property
     def watched(self) -> list[int]:
         """The rounds or coordinates that the event reads."""
         paths = (part.path for feature in self.event.features for part in feature.parts)
@@ -65,7 +69,8 @@ class Estimate:
         return Counts(int(more), int(each), int(fewer), int(each))
 
     def runs_to_refute(self, goal: Goal, caution: float) -> float:
-        return goal.runs_to_refute(self.more, self.fewer, self.each, caution)
+        seen = self.expected
+        return goal.runs_to_refute(seen.first_hits, seen.second_hits, seen.first_runs, caution)
 
 
 @dataclass(eq=False)
@@ -78,11 +83,18 @@ class Candidate:
     """Standard errors held against it, so that the plainer of two equal pairs wins."""
     each: int = 0
     """Runs so far on each input."""
+    raised: list[int] = field(default_factory=lambda: [0, 0])
+    """How many of them ended in an exception."""
     table: Table | None = None
     """The kept runs: those of the first input, then as many of the second."""
     parts: tuple[Part, ...] | None = None
     """Of a wide output, the parts that were chosen."""
     evidence: Evidence | None = None
+
+    @property
+    def failing_inputs(self) -> int:
+        """On how many of the two inputs every run has raised."""
+        return self.raised.count(self.each) if self.each else 0
 
     @property
     def kept(self) -> int:

@@ -38,6 +38,11 @@ def choose(
         len(field) <= const.PENALISED_FIELD
     )
     values, plain, lower = rows.forecasts(rows.noise_caution() if cautious else 0.0, 0.0, 1.0)
+    # An input on which every run raises is seldom the leak that the user came for. If both do so
+    # alike, a count would give no verdict.
+    failing = np.array([candidate.failing_inputs for candidate in field])
+    penalty = penalty + const.RAISING_PENALTY * failing
+    values[(failing == 2) & (own.more == own.fewer)] = -np.inf
     order = (-values - (plain - lower) * (optimism - penalty)).argsort(kind="stable").tolist()
     best_of_kinds = _best_of_kinds(own, order, min(count, kinds)) if kinds else []
     return [field[i] for i in list(dict.fromkeys([*best_of_kinds, *order]))[:count]]
@@ -71,6 +76,18 @@ def best_estimate(estimates: Sequence[Estimate], goal: Goal) -> Estimate:
     least = values[top] - max(0.0, min((plain[top] - lower[top]) / 2, spare))
     close = (i for i, value in enumerate(values) if value >= least)
     return estimates[min(close, key=lambda i: (estimates[i].event.complexity, -values[i]))]
+
+
+def quickest(estimates: Sequence[Estimate], sure: Estimate, goal: Goal) -> tuple[Estimate, float]:
+    """The estimate that is expected to refute the claim in fewest runs, and how many."""
+    runs = {
+        one: one.runs_to_refute(
+            goal, const.EARLY_CAUTION + const.SLIGHT_CAUTION * (one is not sure)
+        )
+        for one in (sure, *estimates)
+        if one.event.complexity < sure.event.complexity + 1  # no further clause
+    }
+    return min(runs.items(), key=lambda item: item[1])
 
 
 def rivals_of(

@@ -4,19 +4,25 @@ A caution, a penalty or a margin is in standard errors. Runs "each" are runs of 
 """
 
 # The search's share of the runs. A smaller share of a vast budget, or of one pair, finds as much.
-SEARCH_SHARE, VAST_BUDGET, VAST_BUDGET_DECAY, FEWEST_SEARCH_RUNS = 0.4, 4e6, 0.1, 24
+SEARCH_SHARE, VAST_BUDGET, VAST_BUDGET_DECAY = 0.4, 4e6, 0.1
 ONE_PAIR_SHARE, ONE_PAIR_AND_EVENT_SHARE = 0.5, 0.1
-# Stages grow, so that stopping early wastes a bounded share. A count may outlast its stage.
-FIRST_STAGE, STAGE_GROWTH, COUNT_PER_STAGE = 3000, 3, 4
-# A short count spends alpha, so it is made only if it is likely to refute.
-SHORT_COUNT_CAUTION, FIRST_LOOK_EXCESS = 1.25, 1.25
+# Stages grow, so that stopping early wastes a bounded share. Each aims at a count of many stages.
+FIRST_STAGE, STAGE_GROWTH, COUNT_PER_STAGE = 32, 2, 16
+# A short count spends alpha, so it is made only if it should refute within a few times the search's
+# runs. It may then take far more, since a count that is cut off has wasted them all.
+EARLY_CAUTION, GATE_CAUTION, WORTH_PER_SEARCH, COUNT_PER_SEARCH = 0.5, 1.25, 5, 32
+FIRST_LOOK_SHARE = 0.5
+# After an early refutation, shrinking and the second count keep in proportion to the runs so far.
+SHRINKING_SHARE, RECOUNT_GROWTH, PLAIN_HORIZON = 0.5, 4, 16
 # When the best bound is sought, these take at most one in so many of the runs that are left.
 GATE_DIVISOR, SHRINKING_DIVISOR = 25, 12
 
-# A stage first walks paths. The first few are walked in every stage, ever deeper into the tail.
+# Pairs that the tracer suspects are raced first, one for so many of a stage's runs.
+LEADING_SHARE, LEADING_RUNS = 0.4, 200
+# A stage then walks paths. The first few are walked in every stage, ever deeper into the tail.
 WALKING_SHARE, PATHS_PER_ROOT, DEEP_PATHS, FEWEST_WALK_RUNS, MOST_WALK_RUNS = 0.3, 0.1, 2, 12, 4096
 # A walk has a few more splits than one descent takes, and of equal stretches splits the shorter.
-SPLITS_PER_BIT, STEPS_KEPT, WALK_CAUTION, LENGTH_PENALTY = 2, 2, 1.5, 0.3
+SPLITS_PER_BIT, STEPS_KEPT, WALK_CAUTION, LENGTH_PENALTY, WALKING_EFFORT = 2, 2, 1.5, 0.3, 10
 # It then screens new pairs on few runs. A call costs as much however few, so their work is capped.
 SCREENING_SHARE, SCREEN_RUNS, SCREENING_EFFORT = 0.15, 8, 40_000
 # It then explores, makes a pass of local variations for each size that it passes, and settles.
@@ -50,7 +56,7 @@ POOLING_HITS, MOST_POOLED, POOLING_FIELD = 100, 2, 100
 # Of many noisy estimates one is lucky. Caution grows where noise outweighs the usual gain.
 USUAL_GAIN, SLIGHT_CAUTION, COUNTING_CAUTION, MOST_NOISE_CAUTION = 0.15, 0.25, 2.0, 2.0
 # The simpler of two equal events or pairs wins. In a wide field it is too soon to tell.
-MOST_EVENT_PENALTY, PENALISED_FIELD = 1.5, 24
+MOST_EVENT_PENALTY, RAISING_PENALTY, PENALISED_FIELD = 1.5, 1.0, 24
 FILL_PENALTY, NEARBY_PENALTY, ROUND_PENALTY, LATE_ROUND_PENALTY = 0.4, 0.08, 0.03, 0.2
 # Rarer events that look better, and a common one as a fallback, share the last count's alpha.
 RIVAL_CAUTIONS, FALLBACK_CAUTION, RIVAL_RARITY, FAR_RARITY = (1.0, 0.25), 5.0, 1.7, 12
@@ -59,6 +65,11 @@ RIVAL_WEIGHT, RARER_WEIGHT, FALLBACK_WEIGHT = 0.75, 0.5, 0.2
 SLIGHT_GAIN, SLIGHT_EXCESS = 0.01, 0.25
 # A smaller witness must have the same rates, on enough hits to tell, or still refute quickly.
 SAME_RATE_MARGIN, COMPARABLE_HITS, QUICK_COUNT = 3.0, 100, 3000
+TRIAL_SHARE, FEWEST_TRIAL_RUNS = 0.2, 8
+# Thousands of comparisons are made, so only a large difference shows that an input matters.
+BEYOND_CHANCE, REPEATED_RUNS = 4.5, 16
+# A learner that never reacts is tried at longer horizons, for about the cost of the search's calls.
+REACTION_RUNS, REACTION_GROWTH, REACTION_HORIZON = 4, 1024, 1 << 14
 
 # A derived feature, a further condition or a score's term must stand clear of chance.
 CLEAR_FEATURE, CLEAR_CONDITION, CLEAR_TERM, CLEAR_EVENT = 3.5, 3.3, 3.0, 1.5

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from dpaudit.core.seeds import generators_of
 from dpaudit.events.event import Event, hits_of, needs_originals
 from dpaudit.outputs.parts import Column, Part
-from dpaudit.outputs.table import Table
+from dpaudit.outputs.table import Table, join
 from dpaudit.running.experiment import Experiment
 from dpaudit.search.learning.grids import Grid
 from dpaudit.search.learning.selection import Contrast, is_wide
@@ -28,6 +28,13 @@ class Sample:
     tables: list[Table] = field(default_factory=list)
     histograms: list[Column] = field(default_factory=list)
     contrast: Contrast | None = None
+    raised: list[int] = field(default_factory=list)
+    """How many runs ended in an exception."""
+
+    @property
+    def differs(self) -> bool:
+        """Whether anything that was seen differs between the inputs."""
+        return self.hits[0] != self.hits[1] or (bool(self.tables) and not are_equal(*self.tables))
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,15 @@ class SearchJob:
     until: Hashable | None = None
     """On a path: a later step, whose second input takes the place of the recipe's own."""
 
+    @staticmethod
+    def looking_at(
+        recipe: Hashable, given: Event | None, seed: np.random.SeedSequence, each: int
+    ) -> SearchJob:
+        """A job that keeps the runs; or, where the user gave an event, counts that alone."""
+        if given:
+            return SearchJob(recipe, [given], seed, each)
+        return SearchJob(recipe, [], seed, each, use="keep")
+
     @property
     def runs(self) -> int:
         return 2 * self.each
@@ -57,8 +73,9 @@ class SearchJob:
             second = experiment.mechanisms(self.until)[1]
         for mechanism in (first, second):
             # Both inputs get the same noise, so that what differs is due to the inputs.
-            rng = np.random.default_rng(copy.deepcopy(self.seed))
+            (rng,) = generators_of(self.seed, 1)
             batch = mechanism.draw(self.each, rng, needs_originals(self.events))
+            sample.raised.append(experiment.failures.counts.total() - sum(sample.raised))
             sample.hits.append([int(np.count_nonzero(h)) for h in hits_of(self.events, batch)])
             if self.grids:
                 table = batch.table(self.parts)
@@ -74,3 +91,9 @@ class SearchJob:
                 parts = sample.contrast.choose(self.focus)
             sample.tables = both.table(parts).halves()
         return sample
+
+
+def are_equal(one: Table, other: Table) -> bool:
+    """Whether two tables hold the same runs, in the same order."""
+    first, second = join([one, other]).halves()
+    return np.array_equal(first.columns, second.columns, equal_nan=True)

@@ -39,6 +39,8 @@ class Racer:
         self.runner, self.proposer, self.seeds = runner, proposer, seeds
         self.tried: dict[Hashable, Candidate] = {}
         self.given = given
+        self.saw_difference = self.saw_clear_difference = False
+        """Whether two inputs ever gave different runs; and, on a path, by more than chance."""
         self._float_bits = float_bits
         self._keeps_reals = False
         self._is_wide = runner.width > MAX_PARTS
@@ -182,6 +184,8 @@ class Racer:
         contrast = Contrast()
         for sample, (candidate, size) in zip(self.runner.run(jobs), sizes(), strict=True):
             candidate.each += size
+            candidate.raised = np.add(candidate.raised, sample.raised).tolist()
+            self.saw_difference = self.saw_difference or sample.differs
             for estimate, *hits in zip(candidate.estimates, *sample.hits, strict=True):
                 estimate.more += hits[estimate.swapped]
                 estimate.fewer += hits[not estimate.swapped]

@@ -40,7 +40,9 @@ def shrink(
     comparable = (
         const.COMPARABLE_HITS * estimate.each / max(estimate.more, 1) if keep_strength else 0
     )
-    each = int(min(max(comparable, needed / 5, 100), budget / 6))
+    each = int(
+        min(max(comparable, needed * const.TRIAL_SHARE, const.FEWEST_TRIAL_RUNS), budget / 6)
+    )
 
     def is_good(seen: Seen, caution: float) -> bool:
         if keep_strength and seen.event.complexity > original.event.complexity:
@@ -64,7 +66,7 @@ def shrink(
         # A subject need not accept fewer rounds than it was said to have.
         with runner.tolerating_refusal(report_exceptions=False):
             racer.advance([trial], each, goal, learn=each)
-            if any(
+            if trial.failing_inputs <= candidate.failing_inputs and any(
                 is_good(seen, 0.0) for new in trial.estimates for seen in (new, new.learned) if seen
             ):
                 racer.advance([trial], 3 * each, goal, learn=0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 from numpy.random import Generator
@@ -20,7 +20,20 @@ from dpaudit.search.walking import Walk
 class Search:
     """The pairs tried so far, and the best of them."""
 
-    def __init__(self, racer: Racer, rng: Generator, epsilon: float) -> None:
+    def __init__(
+        self,
+        racer: Racer,
+        rng: Generator,
+        epsilon: float,
+        leading: Sequence[Hashable],
+        stops_early: bool,
+    ) -> None:
+        self.spent = 0
+        self._leading = list(dict.fromkeys(leading))
+        # A walk takes more of our own time than a cheap subject's runs do. Where all of those are
+        # made in any case, the walks keep in proportion to them.
+        cheapness = 1 if stops_early else min(racer.runner.effort / const.WALKING_EFFORT, 1)
+        self._paths_per_root = const.PATHS_PER_ROOT * cheapness
         self._racer = racer
         self._runner = racer.runner
         self._proposer = racer.proposer
@@ -28,7 +41,7 @@ class Search:
         self._recipes = self._proposer.recipes(rng)
         self._proposed: dict[Hashable, None] = {}
         self._paths = self._proposer.paths(rng)
-        self._first_paths = list(islice(self._paths, const.DEEP_PATHS))
+        self.first_paths = list(islice(self._paths, const.DEEP_PATHS))
         self._leaders: list[Candidate] = []
         # A small epsilon, or an event that is bound to be rare, takes more runs of a pair to show.
         self._difficulty = self._proposer.difficulty / min(max(epsilon or 1, 0.1), 1) ** 2
@@ -40,6 +53,11 @@ class Search:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
         runner, difficulty = self._runner, self._difficulty
         stop = runner.left - budget
+        self.spent += budget
+        if leading := self._leading[: 1 + budget // const.LEADING_RUNS]:
+            field = [self._racer.enter(recipe) for recipe in leading]
+            self._race(field, int(budget * const.LEADING_SHARE), goal)
+            budget = runner.left - stop
         found = self._walk(int(budget * const.WALKING_SHARE), goal)
         found += self._screen(int(budget * const.SCREENING_SHARE), goal)
         budget = runner.left - stop
@@ -71,8 +89,8 @@ class Search:
         """The first paths again, with more runs a point each stage; and new ones, with few."""
         runner = self._runner
         steps: list[Candidate] = []
-        stop, count = runner.left - budget, math.ceil(math.sqrt(budget) * const.PATHS_PER_ROOT)
-        paths = chain(self._first_paths, self._paths)
+        stop, count = runner.left - budget, math.ceil(math.sqrt(budget) * self._paths_per_root)
+        paths = chain(self.first_paths, self._paths)
         for to_go in range(count, 0, -1):
             if (
                 runner.left - stop < 6 * const.FEWEST_WALK_RUNS

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from dpaudit.claims.claim import Claim
 from dpaudit.core.alpha import Purpose
 from dpaudit.core.protocols import Feedback, Proposal, Proposals
 from dpaudit.search import constants as const
+from dpaudit.search.blindness import blind_advice
 from dpaudit.search.candidates import Candidate, Estimate
-from dpaudit.search.choosing import rivals_of
+from dpaudit.search.choosing import best_estimate, choose, quickest, rivals_of
 from dpaudit.search.goal import Goal
 from dpaudit.search.grading import graded
 from dpaudit.search.racing import Racer
@@ -22,29 +22,55 @@ from dpaudit.search.stages import Search
 
 
 class _Strategy:
-    """What both ways of stopping share."""
+    """What both ways of stopping share. `leading` holds recipes to race before any others."""
 
-    def __init__(self, racer: Racer, claim: Claim, rng: np.random.Generator) -> None:
+    stops_early: bool
+
+    def __init__(
+        self,
+        racer: Racer,
+        claim: Claim,
+        rng: np.random.Generator,
+        leading: Sequence[Hashable] = (),
+    ) -> None:
         self._racer, self._runner, self._claim = racer, racer.runner, claim
-        self._search = Search(racer, rng, claim.typical_loss)
+        self._search = Search(racer, rng, claim.typical_loss, leading, self.stops_early)
         self._seeks_refutation = not isinstance(claim, DeltaAim)
-        self._alpha_left = 0.0
+        self._alpha_left, self._spent_before = 0.05, self._runner.spent
+        self.blind_advice = ""
+        """What to change, if the search ended with no input seen to change the outputs."""
+
+    def strongest(self) -> Proposal | None:
+        """The best pair and event so far, at any moment. Its `expected` hits are no evidence."""
+        seen = [c for c in self._racer.tried.values() if c.each and c.estimates]
+        if not seen:
+            return None
+        goal = self._goal_for(self._runner.spent)
+        (best,) = choose(seen, 1, goal, (), optimism=-const.COUNTING_CAUTION)
+        return best.proposal(best_estimate(best.estimates, goal), Purpose.LAST)
+
+    def _stages(self) -> Iterator[tuple[Candidate, Estimate]]:
+        """What each stage finds. Stages grow from a few runs, if the audit may end at any time."""
+        runner, planned = self._runner, const.FIRST_STAGE
+        is_open_ended = self.stops_early or runner.is_timed
+        while is_open_ended and self._search_runs() > const.STAGE_GROWTH * planned:
+            runs = const.COUNT_PER_STAGE * planned if self.stops_early else runner.affordable
+            yield self._search.stage(planned, 0, self._goal_for(runs))
+            planned = int(const.STAGE_GROWTH * planned)
+        budget = min(max(self._search_runs(), const.FIRST_STAGE), runner.left // 2)
+        goal = self._goal_for(max(runner.affordable - budget, 1))
+        # Fewer runs go to breaking ties where only the verdict counts.
+        spare = min(2 * budget, goal.runs) // (8 if self.stops_early else 4)
+        yield self._search.stage(budget, spare, goal)
 
     def _search_runs(self) -> int:
-        samples = self._runner.left
-        share = const.SEARCH_SHARE * min(
-            1, (const.VAST_BUDGET / samples) ** const.VAST_BUDGET_DECAY
-        )
+        """What is left of the search's share of the runs, or of the time."""
+        spent = self._runner.spent - self._spent_before
+        total = max(spent + self._runner.affordable, 1)
+        share = const.SEARCH_SHARE * min(1, (const.VAST_BUDGET / total) ** const.VAST_BUDGET_DECAY)
         if self._racer.proposer.breadth == 1:
             share *= const.ONE_PAIR_AND_EVENT_SHARE if self._racer.given else const.ONE_PAIR_SHARE
-        return max(int(samples * share), const.FEWEST_SEARCH_RUNS)
-
-    def _last_stage(self, budget: int, spare_divisor: int) -> tuple[Candidate, Estimate, Goal]:
-        """A stage that seeks the best bound from all the runs that it leaves."""
-        budget = min(budget, self._runner.left // 2)
-        goal = self._goal_for(self._runner.left - budget)
-        spare = min(2 * budget, goal.runs) // spare_divisor
-        return *self._search.stage(budget, spare, goal), goal
+        return int(total * share) - spent
 
     def _goal_for(self, runs: int) -> Goal:
         return Goal(self._claim, self._alpha_left, runs)
@@ -55,13 +81,13 @@ class _Strategy:
         estimate: Estimate,
         most: int,
         purpose: Purpose,
-        caution: float = const.SHORT_COUNT_CAUTION,
+        caution: float = 0.0,
     ) -> Generator[Proposal, Feedback, Feedback | None]:
         """A refutation from at most `most` runs. It is not tried unless it is expected."""
-        goal = Goal(self._claim, self._alpha_left * purpose.value / 4, most)
+        goal = Goal(self._claim, self._alpha_left * purpose.value, most)
         if not self._seeks_refutation or estimate.runs_to_refute(goal, caution) > most:
             return None
-        first_look = math.ceil(const.FIRST_LOOK_EXCESS * estimate.runs_to_refute(goal, 0.0))
+        first_look = int(estimate.runs_to_refute(goal, 0.0) * const.FIRST_LOOK_SHARE)
         feedback = yield candidate.proposal(
             estimate, purpose, first_look=first_look, most_runs=most
         )
@@ -69,7 +95,8 @@ class _Strategy:
         return feedback if feedback.refuted else None
 
     def _last_count(self, candidate: Candidate, estimate: Estimate) -> Proposal:
-        goal = self._goal_for(self._runner.left)
+        self.blind_advice = blind_advice(self._racer, candidate, self._search.first_paths)
+        goal = self._goal_for(max(self._runner.affordable, 1))
         rivals = rivals_of(candidate.estimates, estimate, goal) if self._seeks_refutation else []
         proposal = candidate.proposal(estimate, Purpose.LAST, rivals)
         if self._claim.is_a_curve and not self._racer.given:
@@ -80,15 +107,19 @@ class _Strategy:
 class BestBound(_Strategy):
     """Spends every run, to make the bound as high as it can be."""
 
+    stops_early = False
+
     def proposals(self, alpha_left: float) -> Proposals:
         self._alpha_left, runner = alpha_left, self._runner
-        candidate, estimate, goal = self._last_stage(self._search_runs(), spare_divisor=4)
-        most = min(4 * goal.runs, runner.left // const.GATE_DIVISOR)
+        *_, (candidate, estimate) = self._stages()
+        most = runner.affordable // const.GATE_DIVISOR
         if can_shrink(self._racer, candidate, estimate) and (
-            yield from self._short_count(candidate, estimate, most, Purpose.GATE)
+            yield from self._short_count(
+                candidate, estimate, most, Purpose.GATE, const.GATE_CAUTION
+            )
         ):
-            budget = runner.left // const.SHRINKING_DIVISOR
-            goal = self._goal_for(runner.left - budget)
+            budget = runner.affordable // const.SHRINKING_DIVISOR
+            goal = self._goal_for(runner.affordable - budget)
             candidate, estimate = shrink(
                 self._racer, candidate, estimate, goal, budget, keep_strength=True
             )
@@ -96,36 +127,30 @@ class BestBound(_Strategy):
 
 
 class FirstRefutation(_Strategy):
-    """Searches in stages that triple, and stops once a short count has refuted the claim."""
+    """Stops once a short count has refuted the claim."""
+
+    stops_early = True
 
     def proposals(self, alpha_left: float) -> Proposals:
-        self._alpha_left = alpha_left
-        for candidate, estimate, most in self._stages():
-            if refutation := (
-                yield from self._short_count(candidate, estimate, most, Purpose.EARLY)
+        self._alpha_left, runner = alpha_left, self._runner
+        for candidate, estimate in self._stages():
+            most = min(const.COUNT_PER_SEARCH * self._search.spent, runner.affordable // 4)
+            goal = Goal(self._claim, self._alpha_left * Purpose.EARLY.value, most)
+            quick, runs = quickest(candidate.estimates, estimate, goal)
+            if runs <= min(most, const.WORTH_PER_SEARCH * self._search.spent) and (
+                refutation := (yield from self._short_count(candidate, quick, most, Purpose.EARLY))
             ):
-                yield from self._shrunk(candidate, estimate, refutation.runs)
+                if not self._racer.proposer.is_plain(candidate.recipe):
+                    yield from self._shrunk(candidate, quick, refutation.runs)
                 return
         yield self._last_count(candidate, estimate)
-
-    def _stages(self) -> Iterator[tuple[Candidate, Estimate, int]]:
-        """What each stage finds, and the most runs that a count of it may take."""
-        runner = self._runner
-        total, planned = self._search_runs(), const.FIRST_STAGE
-        while total > const.STAGE_GROWTH * planned:
-            budget = min(planned, runner.left // 2)
-            goal = self._goal_for(const.COUNT_PER_STAGE * budget)
-            yield *self._search.stage(budget, 0, goal), min(4 * goal.runs, runner.left // 4)
-            total, planned = total - planned, const.STAGE_GROWTH * planned
-        # Few runs go to breaking ties, since only the verdict counts and not the best bound.
-        candidate, estimate, goal = self._last_stage(total, spare_divisor=8)
-        yield candidate, estimate, min(4 * goal.runs, runner.left // 8)
 
     def _shrunk(self, candidate: Candidate, estimate: Estimate, counted_runs: int) -> Proposals:
         """Try to refute the claim again, with a plainer witness."""
         runner = self._runner
-        budget = min(3 * runner.spent, runner.left // 3)
-        goal = self._goal_for(4 * counted_runs)
+        budget = min(int(const.SHRINKING_SHARE * runner.spent), runner.affordable // 3)
+        goal = self._goal_for(const.RECOUNT_GROWTH * counted_runs)
         small = shrink(self._racer, candidate, estimate, goal, budget, keep_strength=False)
         if small[0] is not candidate:
-            yield from self._short_count(*small, runner.left, Purpose.SHRUNK, caution=0.0)
+            most = min(max(goal.runs, runner.spent), runner.affordable)
+            yield from self._short_count(*small, most, Purpose.SHRUNK)

@@ -11,6 +11,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from dpaudit.search import constants as const
 from dpaudit.search.candidates import Candidate
 from dpaudit.search.choosing import adopt
 from dpaudit.search.goal import Goal
-from dpaudit.search.jobs import SearchJob
+from dpaudit.search.jobs import SearchJob, are_equal
 from dpaudit.search.learning.evidence import LearnedEvent
 from dpaudit.search.proposals.proposer import InputPath
 from dpaudit.search.racing import Racer
@@ -72,16 +73,8 @@ class Walk:
 
     def _visit(self, left: int, right: int) -> None:
         step, given = self._path.step, self._racer.given
-        job = SearchJob(
-            step(left),
-            [given] if given else [],
-            self._seed,
-            self._each,
-            use="count" if given else "keep",
-            parts=self._parts,
-            until=step(right - 1),
-        )
-        (sample,) = self._racer.runner.run([job])
+        job = SearchJob.looking_at(step(left), given, self._seed, self._each)
+        (sample,) = self._racer.runner.run([replace(job, parts=self._parts, until=step(right - 1))])
         if given:
             (self._hits[left],), (self._hits[right],) = sample.hits
             return
@@ -94,15 +87,14 @@ class Walk:
         if given := self._racer.given:
             fewer, more = sorted([self._hits[start], self._hits[stop]])
             return [LearnedEvent(given, False, more, fewer, self._each, 0.0)] * (more > fewer)
-        table = join([self._tables[start], self._tables[stop]])
-        first, second = table.halves()
-        if np.array_equal(first.columns, second.columns, equal_nan=True):
-            return []
-        return self._racer.events_of(table, self._goal)
+        tables = self._tables[start], self._tables[stop]
+        return [] if are_equal(*tables) else self._racer.events_of(join(tables), self._goal)
 
     def _compare(self, start: int, stop: int) -> _Stretch | None:
         if not (events := self._events(start, stop)):
             return None
+        self._racer.saw_difference = True
+        self._racer.saw_clear_difference |= any(event.is_beyond_chance for event in events)
         more, fewer = np.array([(event.more, event.fewer) for event in events]).T
         forecast = self._goal.forecast(more, fewer, self._each, const.WALK_CAUTION).max()
         # A long stretch gathers a large ratio from many small steps.

@@ -19,6 +19,9 @@ def features(
     parts: tuple[Part, ...], columns: Column, are_whole: bool, thorough: bool
 ) -> Iterator[Feature]:
     """Sums, extremes, and what the parts' means and correlations point to."""
+    if len(parts) == 1:
+        yield from _around_the_middle(parts, columns, pools=False)
+        return
     moments = _Moments(parts, columns)
     # A sum would only dilute a shift that sits in one part. Extremes may still show rare outliers.
     pools = thorough or not moments.has_lone_shift()
@@ -145,11 +148,9 @@ class _Moments:
 
 
 def _differ(sides: Column) -> float:
-    """By how many standard errors the means of two rows differ."""
-    runs = sides.shape[1]
-    means = sides.sum(axis=1, keepdims=True) / runs
-    deviations = (sides - means).ravel()
-    return float(abs(means[0, 0] - means[1, 0]) * runs / np.sqrt(deviations @ deviations))
+    """By how many standard errors the means of two rows differ. Their runs pair up by seed."""
+    gaps = sides[0] - sides[1]
+    return float(abs(gaps.mean()) * math.sqrt(len(gaps) - 1) / gaps.std())
 
 
 def _short(value: float, spread: float) -> float:

@@ -28,7 +28,7 @@ def features_of(table: Table, thorough: bool, float_bits: bool) -> list[Feature]
     if is_float:
         wide = [row for row in whole if parts[row].aspect in ("value", "last digits")]
         features += discrete.remainders(*_select(table, wide[: const.MOST_REMAINDERS]))
-    if len(numbers) > 1:
+    if len(numbers) > 1 or (numbers and not whole):
         with np.errstate(all="ignore"):
             are_whole = set(numbers) <= set(whole)
             features += arithmetic.features(*_select(table, numbers), are_whole, thorough)

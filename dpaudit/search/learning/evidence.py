@@ -35,6 +35,12 @@ class LearnedEvent(NamedTuple):
     is_clear: bool = False
     """Whether it is so simple, and so far beyond chance, that its choice hardly biased it."""
 
+    @property
+    def is_beyond_chance(self) -> bool:
+        return self.more - self.fewer > (self.bias + const.BEYOND_CHANCE) * math.sqrt(
+            self.more + self.fewer
+        )
+
 
 class Evidence:
     """Equally many runs of each input. The histogram may go on to count runs that are not kept."""

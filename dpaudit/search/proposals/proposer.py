@@ -8,6 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.random import Generator
 
+from dpaudit.core.seeds import SeedStream
+from dpaudit.running.runner import Runner
 from dpaudit.search import constants as const
 
 Recipe = TypeVar("Recipe", bound=Hashable)
@@ -75,6 +77,14 @@ class Proposer(ABC, Generic[Recipe]):
     def runs_per_pair(self) -> int:
         """For a cheap subject, one more pair is worth trying for this many runs."""
         return const.RUNS_PER_PAIR
+
+    def is_plain(self, recipe: Recipe) -> bool:
+        """Whether the pair reads so easily that a smaller one is not worth a second count."""
+        return False
+
+    def blind_advice(self, runner: Runner, seeds: SeedStream, is_repeatable: bool) -> str:
+        """What to change when no input was seen to matter. It may take a few runs to find out."""
+        return "Try larger inputs or more runs, and check that the subject reads its input."
 
     def can_show(self, recipe: Recipe, watched: Sequence[int]) -> bool:
         """Whether the outputs on this pair have the positions `watched`."""

@@ -1,0 +1,102 @@
+"""Every place is touched before any is repeated, and a pass says what it left out or never saw."""
+
+import random
+from itertools import islice
+
+import numpy as np
+import pytest
+
+import dpaudit
+import dtol
+
+OWN = random.Random(0)
+"""Noise that the audit cannot seed."""
+BITS = dpaudit.Pairs([(0, 1)])
+
+
+def laplace_count(x, rng):
+    return len(x) + rng.laplace()
+
+
+@pytest.mark.parametrize(
+    "relation",
+    [
+        dpaudit.LossSequences(4, 6),
+        dpaudit.LossSequences(7, 3),
+        dpaudit.LossSequences(2, 1),
+        dpaudit.LossSequences(3, 50, change="entry"),
+        dpaudit.Records(range(300), 4),
+        dpaudit.Pairs([(i, -i) for i in range(40)]),
+    ],
+    ids=str,
+)
+def test_so_many_recipes_leave_nothing_untouched(relation):
+    proposer = relation.proposer()
+    recipes = list(islice(proposer.recipes(np.random.default_rng(0)), proposer.coverage))
+    assert proposer.untouched(recipes[:1])
+    assert not proposer.untouched(recipes)
+
+
+def test_each_listed_value_is_added_once_before_any_is_added_again():
+    pairs = islice(dpaudit.Records(range(50), 5).propose(np.random.default_rng(0)), 50)
+    assert sorted(second[0] for _, second in pairs) == list(range(50))
+
+
+def test_a_leak_of_one_action_in_one_round_is_found():
+    def leaks(losses, rng, size):
+        row = losses[min(37, len(losses) - 1)]
+        return np.full(size, row[4] == 1 and row.sum() == 1) + rng.random(size)
+
+    subject, relation = dpaudit.batched(leaks), dpaudit.LossSequences(6, 40)
+    assert dpaudit.audit(subject, relation, 1.0, samples=200_000, stop_early=True, rng=0).violated
+
+
+def test_a_pass_says_how_many_values_it_did_not_try():
+    seen = set()
+
+    def noting(records, rng):
+        seen.update(records)
+        return laplace_count(records, rng)
+
+    result = dpaudit.audit(noting, dpaudit.Records(range(500), 1), 2.0, samples=2000, rng=0)
+    assert result.search.untouched == f"{500 - len(seen)} of the 500 listed values"
+    assert result.search.untouched in " ".join(str(result).split())
+    few = dpaudit.audit(laplace_count, dpaudit.Records(range(5), 1), 2.0, samples=2000, rng=0)
+    assert not few.search.untouched
+
+
+@pytest.mark.parametrize("stop_early", [False, True])
+@pytest.mark.parametrize(
+    ("subject", "blind"),
+    [
+        (lambda x, rng: 7, True),
+        (lambda x, rng: rng.laplace(), True),
+        (lambda x, rng: OWN.random(), True),
+        (lambda x, rng: x + rng.laplace(scale=1e6), False),
+        (lambda x, rng: rng.random() < 0.5 + 0.02 * x, False),
+        (lambda x, rng: x + OWN.expovariate(1) - OWN.expovariate(1), False),
+    ],
+)
+def test_an_audit_is_blind_when_no_input_was_seen_to_matter(subject, blind, stop_early):
+    result = dpaudit.audit(subject, BITS, 2.0, samples=5000, stop_early=stop_early, rng=0)
+    assert not result.violated
+    assert result.blind is blind
+    assert bool(result.blind_advice) is blind
+
+
+def test_a_subject_that_reacts_only_to_far_apart_inputs_is_not_blind():
+    def distant(records, rng):
+        return len(records) + rng.laplace(scale=2) > 700
+
+    result = dpaudit.audit(distant, dpaudit.Records([1], 1000), 1.0, samples=3000, rng=0)
+    assert not result.violated
+    assert not result.blind
+
+
+def test_a_blind_audit_of_a_learner_names_a_horizon_at_which_it_reacts():
+    learner = dtol.Elimination(epsilon=1.0)
+    result = dpaudit.audit(learner, dpaudit.LossSequences(4, 20), 1.0, samples=3000, rng=0)
+    assert result.blind
+    assert "with one of 320, the learner begins to react in round 255" in result.blind_advice
+    longer = dpaudit.audit(learner, dpaudit.LossSequences(4, 320), 1.0, samples=500, rng=0)
+    assert not longer.blind
