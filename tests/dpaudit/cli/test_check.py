@@ -189,3 +189,26 @@ def test_the_bar_shows_an_estimate_before_any_run_is_done():
         bar.console.print(bar.get_renderable(), width=120)
     assert "[mine]" in drawn.get()
     assert "about 2.8 hours left" in drawn.get()
+
+
+def test_seconds_end_a_check_a_replay_and_each_point_of_a_sweep(cli, write_claim):
+    endless = "--samples 1e12 --seconds 0.1 --alpha 1e-6 --workers 1 --json"
+    checked = cli(f"check coins:coins {ON_BITS} {endless} --out out")
+    assert checked.returncode == 0, checked.stderr
+    assert json.loads(checked.stdout)["out_of_time"]
+    assert json.loads(cli(f"replay out/coins.json {endless}").stdout)["out_of_time"]
+    write_claim("a.toml", "[sweep]\nkeep = [0.6, 0.7]", samples="1e12", seconds=0.1)
+    assert cli("run a.toml --out swept").returncode == 0
+    reports = [json.loads(path.read_text()) for path in Path("swept").glob("*.json")]
+    assert [report["out_of_time"] for report in reports] == [True, True]
+
+
+def test_a_blind_audit_says_so_and_keeps_the_status_of_a_pass(cli, project, write_claim):
+    project("deaf.py", "def f(x, rng): return 0")
+    done = cli(f"check deaf.py:f {ON_BITS}")
+    assert (done.returncode, done.stdout.splitlines()[2][:8]) == (0, "  Blind:")
+    write_claim("a.toml", subject='"deaf.py:f"', conclusion='"It is private."')
+    done = cli("run a.toml --out out")
+    assert done.returncode == 0
+    assert "1 was blind" in done.stdout
+    assert "Not borne out" in done.stdout

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import dpaudit
+import dtol
 from dpaudit.testing import assert_no_violation, assert_violation
 from dpaudit.testing.context import RunningTest, running
 from dpaudit.testing.privacy import AuditOptions
@@ -132,3 +133,25 @@ def test_a_subject_that_cannot_run_shows_its_own_traceback_and_not_the_auditors(
         assert_no_violation(broken, BITS, epsilon=1.0)
     files = {Path(frame.filename).name for frame in traceback.extract_tb(caught.tb)}
     assert files == {"test_privacy.py", "privacy.py"}
+
+
+def test_a_learner_that_only_takes_turns_is_blind_and_fails_must_detect():
+    learner, neighbours = dtol.FollowTheLeader(), dpaudit.LossSequences(2, 15)
+
+    class TakesTurns:
+        init, update = learner.init, learner.update
+
+        def act(self, state, t, rng):
+            return learner.act(state, t, rng) * (t >= 100) + t % 2 * (t < 100)
+
+    passed = assert_no_violation(TakesTurns(), neighbours, 1.0, samples=30_000)
+    assert (passed.blind, passed.violated) == (True, False)
+    with pytest.raises(AssertionError, match=r"(?s)^UNDERPOWERED.*blind.*horizon") as caught:
+        assert_no_violation(TakesTurns(), neighbours, 1.0, samples=30_000, must_detect=0.2)
+    assert "would show" not in str(caught.value)
+
+
+def test_seconds_end_an_assertion():
+    endless = {"samples": 10**12, "seconds": 0.1}
+    result = assert_no_violation(lambda x, rng: rng.random(), dpaudit.Pairs([(0, 1)]), 1, **endless)
+    assert result.out_of_time
