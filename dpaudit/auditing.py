@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -13,34 +13,32 @@ import numpy as np
 
 from dpaudit.claims import Claim, PureDP, claim_of
 from dpaudit.claims.approximate import DeltaAim
+from dpaudit.concluding import AuditSetting
 from dpaudit.core.alpha import Purpose
-from dpaudit.core.counting import Count
 from dpaudit.core.protocols import Hypothesis, Neighbours, Proposal
 from dpaudit.core.seeds import SeedStream, SeedUse
 from dpaudit.core.tester import Tester
-from dpaudit.errors import name_of
 from dpaudit.events.event import Event
 from dpaudit.events.given import as_event
+from dpaudit.locating import scouted
 from dpaudit.neighbours.custom import GivenPair, relation_of
 from dpaudit.neighbours.relation import Relation, one_of
-from dpaudit.online.actions import action_counts
-from dpaudit.online.exact import checked_exact_epsilon
 from dpaudit.online.mechanisms import ACTION_EVENTS, check_subject, mechanism_of
-from dpaudit.results import AuditResult, SearchSummary, Witness
+from dpaudit.results import AuditResult, Witness
 from dpaudit.running.experiment import Experiment
-from dpaudit.running.plan import Plan, Seed
-from dpaudit.running.raising import raising_words
-from dpaudit.running.runner import Progress, Runner, open_runner
+from dpaudit.running.plan import Plan, Seed, root_seed
+from dpaudit.running.runner import Progress, open_runner
 from dpaudit.search.proposals.proposer import Proposer
 from dpaudit.search.racing import Racer
 from dpaudit.search.strategies import BestBound, FirstRefutation
 from dpaudit.subjects.forms import Factory
-from dpaudit.subjects.source import defining_files
+from dpaudit.tracing.ledger import Ledger
 
 Aim = Literal["epsilon", "delta"]
 _FAINT_DIFFERENCE = 1e-4
 """The level at which a count shows that the input matters at all."""
-_STORED_EVENT = "the stored event"
+_TRACED_SHARE, _MOST_TRACED_RUNS = 0.2, 10_000
+"""With `trace`, the tracer may take this share of the runs and of the time."""
 _OTHER_EVENTS = "values, ranges, coordinates, their sums and differences, conjunctions and scores"
 
 
@@ -55,6 +53,7 @@ def audit(
     samples: int = 1_000_000,
     seconds: float | None = None,
     stop_early: bool = False,
+    trace: bool = False,
     event: Any = None,
     rng: Seed = None,
     workers: int = 1,
@@ -79,6 +78,8 @@ def audit(
         samples: The most runs of the subject, search included.
         seconds: Give the verdict so far after about this long, if runs are still left.
         stop_early: Stop at the refutation, rather than make the bound as high as the runs allow.
+        trace: First read the noise as `dpaudit.trace` does. The costliest pairs lead the search,
+            and `result.ledger` has the reading.
         event: A function of one output, or a set of outputs, to test instead of learned events.
         rng: A seed or a generator. With None, `result.seed` tells how to repeat the audit.
         workers: How many local processes run the subject.
@@ -106,17 +107,21 @@ def audit(
     experiment, proposer = _experiment(subject, neighbours)
     witnesses = _still_legal(experiment.relation, stored, float_bits)
     search_seeds = SeedStream(plan.seed, SeedUse.SEARCH)
-    first_recipe = next(
-        proposer.recipes(np.random.default_rng(copy.copy(search_seeds).next())), None
-    )
+    planning = np.random.default_rng(copy.copy(search_seeds).next())
+    first_recipe = next(proposer.recipes(planning), None)
     if first_recipe is None:
         raise ValueError(f"the relation {experiment.relation} proposes no pairs")
 
     with open_runner(
         experiment, first_recipe, plan.limits, workers, executor, timeout, progress
     ) as runner:
-        this = _Audit(experiment, proposer, runner, claim, plan, given, float_bits)
-        return this.of_stored(witnesses) or this.of_search(target, search_seeds)
+        setting = AuditSetting(experiment, runner, claim, plan, float_bits)
+        leading: list[Hashable] = []
+        if trace:
+            ledger, leading = _traced(setting, search_seeds, timeout)
+            setting = replace(setting, ledger=ledger)
+        this = _Audit(setting, proposer, given)
+        return this.of_stored(witnesses) or this.of_search(target, search_seeds, leading)
 
 
 def retest(
@@ -146,28 +151,17 @@ def retest(
     with open_runner(
         experiment, recipe, plan.limits, workers, executor, timeout, progress
     ) as runner:
-        float_bits = _reads_bits(witness.event)
-        return _Audit(experiment, proposer, runner, claim, plan, None, float_bits).of_replay(
-            witness
-        )
+        setting = AuditSetting(experiment, runner, claim, plan, _reads_bits(witness.event))
+        return _Audit(setting, proposer, None).of_replay(witness)
 
 
 class _Audit:
     """One audit under way: the only holder of its tester."""
 
-    def __init__(
-        self,
-        experiment: Experiment,
-        proposer: Proposer[Any],
-        runner: Runner,
-        claim: Claim,
-        plan: Plan,
-        given: Event | None,
-        float_bits: bool,
-    ) -> None:
-        self._experiment, self._proposer, self._runner = experiment, proposer, runner
-        self._claim, self._plan, self._given, self._float_bits = claim, plan, given, float_bits
-        self._tester = Tester(claim, plan.alpha, runner, given)
+    def __init__(self, setting: AuditSetting, proposer: Proposer[Any], given: Event | None) -> None:
+        self._setting, self._proposer, self._given = setting, proposer, given
+        self._plan, self._relation = setting.plan, setting.experiment.relation
+        self._tester = Tester(setting.claim, setting.plan.alpha, setting.runner, given)
 
     def of_stored(self, witnesses: Sequence[Witness]) -> AuditResult | None:
         """The result, if a stored witness still refutes the claim."""
@@ -176,24 +170,31 @@ class _Audit:
         if not (count := self._tester.test_stored(list(padded), seeds)):
             return None
         witness = padded[Proposal(count.recipe, (count.hypothesis,), Purpose.STORED)]
-        if not self._experiment.relation.is_full_size(witness.first, witness.second):
+        if not self._relation.is_full_size(witness.first, witness.second):
             count = self._tester.test_stored([_proposal(witness)], seeds) or count
-        return self._result(count, place=witness.place)
+        return self._setting.result(count, place=witness.place)
 
-    def of_search(self, target: Claim, seeds: SeedStream) -> AuditResult:
-        """The result of a search that aims at `target`."""
-        plan, planning = self._plan, np.random.default_rng(seeds.next())
-        racer = Racer(self._runner, seeds, self._proposer, self._given, self._float_bits)
-        strategy = (FirstRefutation if plan.limits.stop_early else BestBound)(
-            racer, target, planning
-        )
-        count = self._tester.test_search(
-            strategy, SeedStream(plan.seed, SeedUse.TEST), plan.limits.stop_early
-        )
+    def of_search(
+        self, target: Claim, seeds: SeedStream, leading: Sequence[Hashable] = ()
+    ) -> AuditResult:
+        """The result of a search that aims at `target`, and tries the `leading` recipes first."""
+        setting, stop_early = self._setting, self._plan.limits.stop_early
+        planning = np.random.default_rng(seeds.next())
+        racer = Racer(setting.runner, seeds, self._proposer, self._given, setting.float_bits)
+        strategy = (FirstRefutation if stop_early else BestBound)(racer, target, planning, leading)
+        test_seeds = SeedStream(self._plan.seed, SeedUse.TEST)
+        try:
+            count = self._tester.test_search(strategy, test_seeds, stop_early)
+        except KeyboardInterrupt as interrupt:
+            # A command prints this. The search was cut anywhere, so there may be nothing to show.
+            with suppress(Exception):
+                if strongest := strategy.strongest():
+                    vars(interrupt)["result"] = setting.unfinished(strongest, len(racer.tried))
+            raise
         events = ACTION_EVENTS if all(count.observed) else _OTHER_EVENTS
         index = self._proposer.place(count.recipe)
         place = None if index is None else (index, count.hypothesis.swapped)
-        result = self._result(
+        result = self._setting.result(
             count, "the given event" if self._given else events, len(racer.tried), place
         )
         if result.violated:
@@ -208,65 +209,36 @@ class _Audit:
     def of_replay(self, witness: Witness) -> AuditResult:
         """The result of counting a witness. A short one must first refute at full size."""
         seeds, proposal = SeedStream(self._plan.seed, SeedUse.REPLAY), _proposal(witness)
-        if not self._runner.is_full_size(proposal.recipe):
+        if not self._relation.is_full_size(witness.first, witness.second):
             padded = self._at_full_size(witness)
             if not self._tester.test_stored([padded], seeds):
                 # Its event may mean something else on the full input, where a search must decide.
                 if self._tester.would_refute(proposal, seeds):
-                    return self.of_search(self._claim, SeedStream(self._plan.seed, SeedUse.SEARCH))
+                    return self.of_search(
+                        self._setting.claim, SeedStream(self._plan.seed, SeedUse.SEARCH)
+                    )
                 proposal = padded
         count = self._tester.test_last(proposal, seeds, self._plan.limits.stop_early)
-        return self._result(count, place=witness.place)
+        return self._setting.result(count, place=witness.place)
 
     def _at_full_size(self, witness: Witness) -> Proposal:
-        pair = self._experiment.relation.at_full_size(witness.first, witness.second)
+        pair = self._relation.at_full_size(witness.first, witness.second)
         return _proposal(Witness(*pair, witness.event))
 
-    def _result(
-        self,
-        count: Count,
-        events: str = _STORED_EVENT,
-        pairs: int = 0,
-        place: tuple[int, bool] | None = None,
-    ) -> AuditResult:
-        """With no `pairs` searched, the witness is a stored one."""
-        experiment, runner, relation = self._experiment, self._runner, self._experiment.relation
-        claim = self._claim
-        stated = claim if isinstance(claim, PureDP) else None
-        first, second = experiment.inputs(count.recipe)[:: -1 if count.hypothesis.swapped else 1]
-        actions, exact, mismatch = action_counts(*count.observed), None, None
-        # The exact figure is a pure epsilon, and would not compare with any other bound.
-        if actions is not None and claim.needs_pure:
-            exact, mismatch = checked_exact_epsilon(experiment.subject, first, second, actions)
-        words = relation.words(first, second) + raising_words(count)
-        return AuditResult(
-            violated=count.refutes,
-            epsilon_lower=count.bound if stated else PureDP(0.0).bound(count.measurements[0]),
-            samples=runner.spent,
-            witness=Witness(first, second, count.hypothesis.event, words, place),
-            subject=name_of(experiment.source),
-            relation=str(relation),
-            holds_user_data=relation.holds_user_data,
-            epsilon=stated.epsilon if stated else math.inf,
-            delta=stated.slack if stated else 0.0,
-            alpha=self._plan.alpha,
-            seed=self._plan.seed,
-            counts=count.counts,
-            count_alpha=count.alpha,
-            spread=count.spread,
-            search=SearchSummary(max(pairs, 1), runner.spent - count.counts.runs, events),
-            stopped_early=runner.left > 0,
-            from_stored=not pairs,
-            float_bits=self._float_bits,
-            exceptions=dict(runner.failures.counts),
-            exact_epsilon=exact,
-            law_mismatch=mismatch,
-            code=defining_files(experiment.source),
-            actions=actions,
-            out_of_time=runner.left > 0 and self._plan.limits.seconds_left <= 0,
-            guarantee=None if stated else claim,
-            measurements=count.measurements,
-        )
+
+def _traced(
+    setting: AuditSetting, seeds: SeedStream, timeout: float | None
+) -> tuple[Ledger, list[Hashable]]:
+    """The tracer's ledger, and the recipes of its costliest pairs."""
+    runner, experiment, limits = setting.runner, setting.experiment, setting.plan.limits
+    runs = min(int(runner.left * _TRACED_SHARE), _MOST_TRACED_RUNS)
+    seconds = limits.seconds and limits.seconds * _TRACED_SHARE
+    seed = root_seed(seeds.next())
+    scouting = scouted(
+        experiment.source, experiment.relation.given, setting.claim, runs, seconds, seed, timeout
+    )
+    runner.charge(scouting.runs)
+    return scouting.ledger, [pair.recipe for pair in scouting.pairs]
 
 
 def _target(claim: Claim, aim: Aim) -> Claim:

@@ -1,15 +1,41 @@
-"""After a violation: trace its witness, to say where in the code the leak is."""
+"""Tracing around an audit: ahead of its search, and to say where in the code a violation is."""
+
+from __future__ import annotations
 
 import math
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from dpaudit.claims import Claim
+from dpaudit.errors import SubjectError
 from dpaudit.results import AuditResult
 from dpaudit.tracing.ledger import Ledger
-from dtol.parallel import open_pool
+from dtol.parallel import PoolError, open_pool
+
+if TYPE_CHECKING:
+    from dpaudit.tracing.entry import Scouting
 
 _SECONDS, _SHARE_OF_AN_AUDIT = 3.0, 0.2
+
+
+def scouted(
+    subject: Any,
+    neighbours: Any,
+    claim: Claim,
+    runs: int,
+    seconds: float | None,
+    seed: int,
+    timeout: float | None,
+) -> Scouting:
+    """A trace of at most so many runs. Under a `timeout` it is one task of a worker."""
+    seconds = min(filter(None, [seconds, timeout and timeout / 2]), default=None)
+    try:
+        with open_pool((subject, neighbours, claim), timeout=timeout) as pool:
+            (scouting,) = pool.map(_scout, [{"runs": runs, "seconds": seconds, "rng": seed}])
+    except PoolError as error:
+        raise SubjectError(f"The subject could not be traced: {error}.") from error
+    return scouting
 
 
 def with_leak_located(
@@ -41,3 +67,9 @@ def _trace(arguments: tuple[Any, ...], seconds: float) -> Ledger:
     from dpaudit.tracing.entry import trace_pair  # A pass need not wait for this import.
 
     return trace_pair(*arguments, seconds=seconds)
+
+
+def _scout(arguments: tuple[Any, ...], limits: dict[str, Any]) -> Scouting:
+    from dpaudit.tracing.entry import scout
+
+    return scout(*arguments, **limits)

@@ -28,7 +28,7 @@ class Limits:
     samples: int
     stop_early: bool = False
     seconds: float | None = None
-    started: float = field(default_factory=time.monotonic, compare=False)
+    started: float = field(default_factory=lambda: time.monotonic(), compare=False)
 
     @property
     def is_brief(self) -> bool:

@@ -67,7 +67,7 @@ class Runner:
             partial(digests, first_recipe), min(rows, _FEW_ROWS) if limits.is_brief else rows
         )
         (size,) = workers.map([Measure(first_recipe, rows, limits.is_brief)])
-        self._measuring_runs: int = size.runs
+        self._other_runs: int = size.runs
         self._job_runs = self._charge_on_failure = 0
         self._tolerant = self._any_output = False
         self.chunk: int = 2 * max(1, min(_LARGEST_CHUNK, _CHUNK_CELLS // size.cells) // 2)
@@ -78,11 +78,11 @@ class Runner:
 
     @property
     def spent(self) -> int:
-        return self._workers.spent + self._measuring_runs + self._job_runs
+        return self._workers.spent + self._other_runs + self._job_runs
 
     @property
     def left(self) -> int:
-        return self._samples - self._workers.reserved - self._measuring_runs - self._job_runs
+        return self._samples - self._workers.reserved - self._other_runs - self._job_runs
 
     @property
     def is_timed(self) -> bool:
@@ -95,6 +95,11 @@ class Runner:
             return self.left
         pace = self.spent / (time.monotonic() - self._started)
         return min(self.left, math.floor(pace * max(self._limits.seconds_left, 0)))
+
+    def charge(self, runs: int) -> None:
+        """Count runs of the subject that were made elsewhere."""
+        self._other_runs += runs
+        self._report_progress()
 
     def is_full_size(self, recipe: Hashable) -> bool:
         """Whether the pair is as large as the claim's inputs; ValueError if it is illegal."""
