@@ -135,6 +135,11 @@ class AuditResult:
         return (*self.measurements, Measurement(self._evidence, self.count_alpha))[0]
 
     @property
+    def curve_measurements(self) -> tuple[Measurement, ...]:
+        """Those behind the curve. Under epsilon and delta, that is the witness's alone."""
+        return (self.measurement, *(self.measurements[1:] if self.guarantee else ()))
+
+    @property
     def capped(self) -> bool:
         """Whether the number of runs is what limits the bound: the second input hardly ever hit."""
         counts = self._evidence
@@ -175,9 +180,7 @@ class AuditResult:
         return pd.DataFrame({"epsilon": epsilons, "delta_claimed": claimed, "delta_lower": lower})
 
     def _delta_lower(self, epsilons: Any) -> Any:
-        # Under epsilon and delta, only the witness's event, whose counts a reader has.
-        measurements = self.measurements if self.guarantee else ()
-        return np.max([m.delta_lower(epsilons) for m in (self.measurement, *measurements)], axis=0)
+        return np.max([m.delta_lower(epsilons) for m in self.curve_measurements], axis=0)
 
     def _upper(self, claim: Claim) -> float:
         fixed = claim.upper_bound(self._evidence, self.count_alpha)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from dpaudit.claims.claim import Claim, as_number, as_parameter
 from dpaudit.claims.gaussian import composed_delta, normal_distance
+from dpaudit.core.bounds import last_where
 from dpaudit.outputs.parts import Column
 
 _FIRST_POINTS = (0.0, *(float(f"{epsilon:.2g}") for epsilon in np.geomspace(0.01, 32, 40)))
@@ -68,8 +69,9 @@ class PrivacyProfile(Claim):
 
     @cached_property
     def typical_loss(self) -> float:
-        q = np.asarray(0.25)
-        return min(float(normal_distance(self._most(q), q)), 8.0)
+        # Of the event whose two rates add up to 1, which every profile constrains.
+        q = last_where(lambda q: self._most(q) + q <= 1, 0.0, 0.5)
+        return min(float(normal_distance(1 - q, q)), 8.0)
 
     def loss(self, p: Column, q: Column) -> Column:
         return np.asarray(p - self._most(q))

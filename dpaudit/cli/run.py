@@ -11,7 +11,7 @@ from dpaudit.claim_files.planning import ClaimFileError, PlannedAudit, plan_audi
 from dpaudit.cli.check import audit_source
 from dpaudit.cli.terminal import show
 from dpaudit.cli.workers import WorkerOptions
-from dpaudit.report import wording
+from dpaudit.report import claim_words, wording
 from dpaudit.report.files import (
     INDEX,
     outcomes_in,
@@ -117,8 +117,9 @@ def _announce(outcome: Outcome, folder: Path, width: int, kept: bool) -> None:
         show(line.rstrip())
         note(f"dpaudit: error: {printable(outcome.name)}: {outcome.problem}")
         return
-    bound = wording.lower_bound(report.epsilon_lower, report.epsilon)
-    line += f"  claims {report.epsilon:<4g} shown >= {bound:<6} {outcome.expectation}"
+    claim = report.promised
+    claimed, bound = claim_words.brief(claim), claim_words.shown(claim, report.bound)
+    line += f"  claims {claimed:<4} shown >= {bound:<6} {outcome.expectation}"
     show(line + " (kept)" * kept)
     if report.blind and not outcome.unexpected:
         typer.echo(printable(f"  Blind: {report.blind_advice}"))

@@ -16,16 +16,16 @@ _HEADER = ("outcome", "claim", "at least", "would show", "runs", "test")
 
 
 def row_of(name: str, outcome: str, result: AuditResult) -> Row:
-    from dpaudit.report.wording import lower_bound, upper_bound
+    from dpaudit.report.claim_words import brief, shown
+    from dpaudit.report.wording import upper_bound
 
-    claim = ", ".join(f"{parameter:g}" for parameter in vars(result.claim).values())
     would_show = ""
     if result.blind:
         would_show = "blind"
     elif not result.violated:
         detectable = result.detectable_epsilon
         would_show = upper_bound(detectable) if math.isfinite(detectable) else "nothing"
-    lower = lower_bound(result.epsilon_lower, above=result.epsilon)
+    claim, lower = brief(result.claim), shown(result.claim, result.bound)
     return [str(outcome), claim, lower, would_show, f"{result.samples:,}", name]
 
 

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from dpaudit.events.wording import rounded
-from dpaudit.report import wording
+from dpaudit.report import claim_words, wording
 from dpaudit.report.ledgers import spent
 from dpaudit.report.outcomes import Outcome, conclusions, tally
 from dtol.escaping import printable
@@ -52,13 +52,13 @@ def markdown_summary(outcomes: list[Outcome]) -> str:
         *(f"{_escaped(sentence)}\n" for sentence in conclusions(outcomes)),
         tally(outcomes),
         "",
-        "| Audit | Verdict | Claim | Epsilon at least | Exact | Ledger | Runs | Expectation |",
+        "| Audit | Verdict | Claim | At least | Exact | Ledger | Runs | Expectation |",
         "|---|---|---|--:|--:|--:|--:|---|",
     ]
     for outcome in outcomes:
         figures = [""] * 5
         if report := outcome.report:
-            bound = wording.lower_bound(report.epsilon_lower, report.epsilon)
+            bound = claim_words.shown(report.promised, report.bound)
             exact = "–" if report.exact_epsilon is None else rounded(report.exact_epsilon, 4)
             figures = [
                 str(report.promised),

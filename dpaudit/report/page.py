@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
+from dpaudit.events.event import Binned
 from dpaudit.report import summary
 from dpaudit.report.ledgers import ledger_rows
 from dpaudit.report.recipes import recipe
@@ -23,10 +25,17 @@ _ROWS_OF_A_LONG_TABLE = 20
 def page_html(
     result: AuditResult, report: Report, table: pd.DataFrame | None, stem: str, replay: str
 ) -> str:
-    """Verdict, witness, ratio plot, counts, and what a pass does not mean."""
+    """Verdict, witness, plots, counts, and what a pass does not mean."""
+    from dpaudit.report.curves import curve_plot
+
     return render(
         "report.html",
         report=report,
+        claim=result.claim,
+        kind=report.guarantee["kind"],
+        curve=curve_plot(result),
+        measurement=result.measurement,
+        bins=_bin_rows(result),
         ledger=result.ledger,
         witness_words=result.witness.words,
         stem=stem,
@@ -52,6 +61,25 @@ def summary_html(result: AuditResult) -> str:
         + ledger_rows(result.ledger, result.violated)
         + summary.search_rows(result),
     )
+
+
+def _bin_rows(result: AuditResult) -> list[tuple[str, float, int, int]]:
+    """For each bin behind the bound: its range, its weight, and its runs on either input."""
+    event, bins = result.witness.event, result.measurement.bins
+    if not bins or not isinstance(event, Binned):
+        return []
+    ranges = [f"below {event.edges[0]:.4g}"] if event.edges else ["any"]
+    ranges += [f"from {edge:.4g}" for edge in event.edges]
+    top = max(event.log_ratios)
+    return [
+        (
+            text,
+            math.exp(log_weight - top),
+            round(first * result.spread),
+            round(second * result.spread),
+        )
+        for text, (log_weight, first, second) in zip(ranges, bins, strict=True)
+    ]
 
 
 def _ratios(table: pd.DataFrame, epsilon: float) -> dict[str, Any]:

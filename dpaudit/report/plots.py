@@ -13,17 +13,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dpaudit.report.claim_words import quantity
 from dpaudit.report.ratios import least_size
 from dpaudit.report.schema import Report
+from dpaudit.report.wording import symbols
 from dtol.escaping import printable
 
-_RED, _BLUE, _GREY, _BAND = "#b3261e", "#1f5fa8", "#5b6470", "#e9f1ea"
+RED, BLUE, GREY, ALLOWED = "#b3261e", "#1f5fa8", "#5b6470", "#e9f1ea"
 _FAINT, _INK = "#c3c9d1", "#1c2127"
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
+    "axes.edgecolor": GREY,
     "legend.frameon": False,
     "svg.hashsalt": "dpaudit",
     "text.parse_math": False,
@@ -41,7 +43,11 @@ def shows_every_action(table: pd.DataFrame) -> bool:
 
 
 def ratio_plot(table: pd.DataFrame, epsilon: float) -> str:
-    """The log-ratio of each action in each span, against the band that the claim allows."""
+    """The log-ratio of each action in each span, against the band that `epsilon` allows.
+
+    An infinite epsilon, as of a claim that is a curve, has no band.
+    """
+    has_band = math.isfinite(epsilon)
     n_actions = int(table["action"].max()) + 1
     spans = table.iloc[::n_actions]
     marks = table.assign(size=least_size(table), x=np.arange(len(table)) // n_actions)
@@ -55,19 +61,24 @@ def ratio_plot(table: pd.DataFrame, epsilon: float) -> str:
     marks, rare_marks = marks[~rare], marks[rare & (hits > 0)]
     # The scale holds each estimate and each interval's inner end, but for rare actions.
     heights = np.append(marks["log_ratio"].abs(), marks["size"])
-    edge = 1.25 * max(heights[np.isfinite(heights)].max(initial=0), min(epsilon, 50), 0.01)
+    edge = 1.25 * max(
+        heights[np.isfinite(heights)].max(initial=0), min(epsilon, 50) * has_band, 0.01
+    )
 
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure, axes = _figure()
-        band = min(epsilon, edge)
-        axes.axhspan(-band, band, color=_BAND, label=f"allowed: ±ε = ±{epsilon:g}")
-        for level, style in [(-band, "--"), (0, "-"), (band, "--")]:
-            axes.axhline(level, color=_GREY, linewidth=0.7, linestyle=style)
+        axes.axhline(0, color=GREY, linewidth=0.7)
+        if has_band:
+            band = min(epsilon, edge)
+            axes.axhspan(-band, band, color=ALLOWED, label=f"allowed: ±ε = ±{epsilon:g}")
+            for level in (-band, band):
+                axes.axhline(level, color=GREY, linewidth=0.7, linestyle="--")
         beyond = marks["size"] > epsilon
         size = 4.5 if len(marks) <= 120 else 2.5
         _draw_ratios(axes, rare_marks, edge, size - 0.5, _FAINT, "too rare to tell")
-        _draw_ratios(axes, marks[~beyond], edge, size, _BLUE, "interval reaches the band")
-        _draw_ratios(axes, marks[beyond], edge, size + 0.5, _RED, "wholly outside it")
+        within = "interval reaches the band" if has_band else "ratio, with its interval"
+        _draw_ratios(axes, marks[~beyond], edge, size, BLUE, within)
+        _draw_ratios(axes, marks[beyond], edge, size + 0.5, RED, "wholly outside it")
         _name_farthest(axes, marks[beyond], edge)
         _label_spans(axes, spans)
         axes.set(ylim=(-edge, edge), ylabel="ln (first input / second input)")
@@ -75,37 +86,38 @@ def ratio_plot(table: pd.DataFrame, epsilon: float) -> str:
 
 
 def sweep_plot(reports: Sequence[Report]) -> str:
-    """Each audit's lower bound against the epsilon that it claims."""
+    """Each audit's lower bound against the value that it claims."""
     points = [report.claim.point if report.claim else {} for report in reports]
-    claimed = np.array([report.epsilon for report in reports])
-    bounds = np.array([report.epsilon_lower for report in reports])
+    claims = [report.promised for report in reports]
+    claimed, name = np.array([claim.limit for claim in claims]), symbols(quantity(claims[0]))
+    bounds = np.array([report.bound for report in reports])
     exact = np.array([report.exact_epsilon for report in reports], dtype=float)
     ledgers = [report.traced for report in reports]
     # With a Gaussian part, a ledger is no single epsilon.
     traced = np.array([one.epsilon if one and not one.mu else np.nan for one in ledgers])
     violated = np.array([report.violated for report in reports])
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure, axes = _figure(height=2.7)
-        if all(point.keys() == {"epsilon"} for point in points):
+        if all(point.keys() == {claims[0].parameter} for point in points):
             x = claimed
-            axes.axline((0, 0), slope=1, color=_GREY, linestyle="--", label="claimed")
-            axes.set(xlabel="claimed ε", xlim=(0, None if not x.any() else 1.08 * x.max()))
+            axes.axline((0, 0), slope=1, color=GREY, linestyle="--", label="claimed")
+            axes.set(xlabel=f"claimed {name}", xlim=(0, None if not x.any() else 1.08 * x.max()))
         else:
             x = np.arange(len(reports))
-            axes.hlines(claimed, x - 0.4, x + 0.4, color=_GREY, linestyle="--", label="claimed")
+            axes.hlines(claimed, x - 0.4, x + 0.4, color=GREY, linestyle="--", label="claimed")
             _label_points(axes, points)
         if np.isfinite(exact).any():
-            style: dict[str, Any] = {"color": _GREY, "fillstyle": "none", "markersize": 10}
+            style: dict[str, Any] = {"color": GREY, "fillstyle": "none", "markersize": 10}
             axes.plot(x, exact, "o", label="exact loss", **style)
         if np.isfinite(traced).any():
             axes.plot(x, traced, "+", color=_INK, markersize=13, mew=0.8, label="ledger")
         for chosen, shape, colour, label in [
-            (~violated, "o", _BLUE, "bound: no violation found"),
-            (violated, "D", _RED, "bound: violation"),
+            (~violated, "o", BLUE, "bound: no violation found"),
+            (violated, "D", RED, "bound: violation"),
         ]:
             if chosen.any():
                 axes.plot(x[chosen], bounds[chosen], shape, color=colour, ms=5, label=label)
-        axes.set(ylabel="ε", ylim=(0, 1.1 * axes.get_ylim()[1]))
+        axes.set(ylabel=name, ylim=(0 if claimed.any() else None, 1.1 * axes.get_ylim()[1]))
         return _image(figure)
 
 
@@ -131,7 +143,7 @@ def _draw_ratios(
 def _name_farthest(axes: Axes, marks: pd.DataFrame, edge: float) -> None:
     for mark in marks.nlargest(1, "size").to_dict("records"):
         place = mark["x"], np.clip(mark["log_ratio"], -0.97 * edge, 0.97 * edge)
-        style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": _RED}
+        style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": RED}
         axes.annotate(f"action {mark['action']}", place, (7, 0), **style)
 
 
@@ -166,6 +178,10 @@ def _label_points(axes: Axes, points: Sequence[dict[str, Any]]) -> None:
 
 def _image(figure: Figure) -> str:
     figure.legend(loc="outside upper right", ncols=5, handletextpad=0.3, columnspacing=1)
+    return image_of(figure)
+
+
+def image_of(figure: Figure) -> str:
     stream = io.BytesIO()
     figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
     return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()

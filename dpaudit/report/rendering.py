@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dpaudit.report import ledgers, wording
+from dpaudit.report import claim_words, ledgers, wording
 from dtol.escaping import printable
 
 
@@ -24,7 +24,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, ledgers=ledgers)
+    environment.globals.update(wording=wording, claim_words=claim_words, ledgers=ledgers)
     environment.filters["thousands"] = "{:,}".format
     return environment
 

@@ -217,7 +217,7 @@ def report_of(
         "name": name,
         "summary": summary_text(result).splitlines(),
         "guarantee": claim_to_json(result.claim),
-        "measurements": list(map(dataclasses.asdict, result.measurements or [result.measurement])),
+        "measurements": list(map(dataclasses.asdict, result.curve_measurements)),
         "curve": result.privacy_curve().to_dict("list"),
         "delta_needed": result.delta_needed(),
         "counts": {key: int(count) for key, count in vars(result.counts).items()},

@@ -3,8 +3,12 @@
 import math
 import textwrap
 
+import numpy as np
+
+from dpaudit.claims import PrivacyProfile, PureDP
 from dpaudit.events.wording import rounded
 from dpaudit.report import wording
+from dpaudit.report.claim_words import quantity, unseen_delta, widest_gap
 from dpaudit.report.ledgers import ledger_rows
 from dpaudit.report.wording import counted, lower_bound, percent, upper_bound
 from dpaudit.results import AuditResult
@@ -60,8 +64,10 @@ def headline(result: AuditResult, *, symbols: bool = False) -> str:
         return f"{result.subject} claims {claim}, but this audit was blind, and shows nothing"
     bound = lower_bound(result.bound, above=result.claim.limit)
     link = ", but" if result.violated else "; the runs show only"
-    shown = f"{result.claim.parameter} >= {bound}"
+    shown = f"{quantity(result.claim)} >= {bound}"
     finding = f"{result.claim}{link} {shown} ({wording.confidence(result.alpha)})"
+    if isinstance(result.claim, PrivacyProfile) and not result.violated:
+        finding = f"{result.claim}; the runs show no delta above that profile"
     return f"{result.subject} claims {wording.symbols(finding) if symbols else finding}"
 
 
@@ -88,9 +94,11 @@ def evidence_rows(result: AuditResult) -> list[Row]:
     rows.append(("Counts", _counts(result)))
     if result.spread != 1:
         rows.append(("Thinned", _thinned(result)))
-    if result.capped:
+    if result.capped and not result.measurement.bins:
         rows.append(("Capped", _CAPPED))
-    if result.violated and (delta := result.delta_needed()) > 0:
+    if result.violated and result.guarantee:
+        rows += [("Delta", gap)] if (gap := widest_gap(result)) else []
+    elif result.violated and (delta := result.delta_needed()) > 0:
         needs = f"epsilon = {result.epsilon:g} would need delta >= {lower_bound(delta)}"
         rows.append(("Delta", needs))
     if result.float_bits:
@@ -100,6 +108,8 @@ def evidence_rows(result: AuditResult) -> list[Row]:
         rows.append(("Exceptions", f"{', '.join(kinds)}; each counted as an outcome"))
     if not result.violated:
         rows += [("Strongest leak", _interval(result)), ("Could have missed", _missed(result))]
+    if unseen := unseen_delta(result):
+        rows.append(("Small delta", unseen))
     return rows
 
 
@@ -146,7 +156,14 @@ def _seen(result: AuditResult) -> str:
     if counts.second_hits and counts.first_runs:
         ratio = counts.first_hits * counts.second_runs / (counts.first_runs * counts.second_hits)
         seen += f": {rounded(ratio)} times as often"
-    return f"{seen}; {result.claim.allowance(counts.second_hits / max(counts.second_runs, 1))}"
+    if result.measurement.bins:
+        return f"{seen}; the bound rests on all the bins, and not on these two rates"
+    claim = result.claim
+    p, q = (np.asarray(c.first_hits / max(c.first_runs, 1)) for c in (counts, counts.reversed()))
+    seen += f"; {claim.allowance(float(q))}"
+    if not result.violated and claim.loss(p, q) > claim.limit:
+        seen += ", but chance may explain the excess"
+    return seen
 
 
 def _exact(exact: float, bound: float) -> str:
@@ -157,10 +174,16 @@ def _exact(exact: float, bound: float) -> str:
 
 
 def _counts(result: AuditResult) -> str:
-    counts = result.counts
+    counts, measurement = result.counts, result.measurement
+    first, second, method = counted(counts.first_hits, "hit"), counts.second_hits, "Clopper-Pearson"
+    if measurement.bins:
+        first, second = counted(counts.first_runs, "run"), counts.second_runs
+        method = f"empirical Bernstein, on {len(measurement.bins)} bins"
+    elif measurement.prior is not None:
+        method = "Ville's inequality, since the count could stop at any time"
     return (
-        f"{counted(counts.first_hits, 'hit')} on the first input and {counts.second_hits:,} on the "
-        f"second, bounded at alpha = {result.count_alpha:.4g} (Clopper-Pearson)"
+        f"{first} on the first input and {second:,} on the second, "
+        f"bounded at alpha = {measurement.alpha:.4g} ({method})"
     )
 
 
@@ -174,8 +197,15 @@ def _thinned(result: AuditResult) -> str:
 def _interval(result: AuditResult) -> str:
     low, high = lower_bound(result.bound), upper_bound(result.upper_bound)
     # The event was picked from several by its counts, so only the audit's whole alpha holds.
-    ends = wording.confidence(result.alpha)
-    return f"this pair and event lose between {low} and {high} ({ends} at each end)"
+    claim, ends = result.claim, wording.confidence(result.alpha)
+    if result.measurement.bins:
+        return f"this pair has {quantity(claim)} >= {low} ({ends}); bins give no bound from above"
+    if isinstance(claim, PrivacyProfile):
+        excess = f"exceed the profile by a delta of at most {high}"
+        verdict = excess if result.upper_bound else "stay within the profile"
+        return f"this pair and event {verdict} ({ends})"
+    verb = "lose" if isinstance(claim, PureDP) else f"have {quantity(claim)}"
+    return f"this pair and event {verb} between {low} and {high} ({ends} at each end)"
 
 
 def _missed(result: AuditResult) -> str:
@@ -184,8 +214,15 @@ def _missed(result: AuditResult) -> str:
         return "an excess of any size, since the outputs were not seen to depend on the input"
     if math.isinf(detectable):
         return "an excess of any size: the event was too rare for these runs to refute the claim"
-    excess = upper_bound(detectable - result.claim.limit)
+    claim, least = result.claim, upper_bound(detectable)
+    missed, shown = f"an excess below {upper_bound(detectable - claim.limit)}", f"a loss of {least}"
+    if isinstance(claim, PrivacyProfile):
+        missed, shown = f"an excess delta below {least}", "that much"
+    elif result.guarantee:
+        shown = f"{quantity(claim)} = {least}"
+    if result.measurement.bins:
+        shown = f"counted without bins, {shown}"
     return (
-        f"an excess below {excess} on this pair and event; a loss of {upper_bound(detectable)} "
+        f"{missed} on this pair and event; {shown} "
         "would show 9 times in 10, if the event stayed as common over both inputs (p + q fixed)"
     )

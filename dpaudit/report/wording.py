@@ -1,6 +1,7 @@
 """Numbers and users' text as every kind of report writes them."""
 
 import math
+import re
 from collections.abc import Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Any
@@ -10,7 +11,7 @@ from dpaudit.events.wording import rounded
 VIOLATION = "violation"
 NO_VIOLATION = "no violation found"
 NO_VERDICT = "no verdict"
-# Each unit of time, its length in seconds, and the least time that is given in it.
+_SYMBOLS = {"epsilon": "ε", "delta": "δ", "mu": "μ", "rho": "ρ", "Renyi": "Rényi", ">=": "≥"}
 
 
 def verdict(violated: bool) -> str:
@@ -24,7 +25,7 @@ def banner(verdict: str) -> str:
 
 def symbols(text: str) -> str:
     """Our own text as a page shows it."""
-    return text.replace("epsilon", "ε").replace("delta", "δ").replace(">=", "≥")
+    return re.sub(r"\w+|>=", lambda word: _SYMBOLS.get(word[0], word[0]), text)
 
 
 def confidence(alpha: float) -> str:

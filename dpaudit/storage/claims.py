@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from dpaudit.claims import ZCDP, Claim, GaussianDP, PrivacyProfile, PureDP, RenyiDP, claim_of
+from dpaudit.claims import ZCDP, Claim, GaussianDP, PrivacyProfile, RenyiDP, claim_of
 
 _KINDS: dict[str, tuple[set[str], Callable[..., Claim]]] = {
     "pure": ({"epsilon"}, claim_of),
@@ -56,10 +56,3 @@ def claim_from_json(data: Mapping[str, Any]) -> Claim:
     if data.get("kind") != kind_of(table):
         raise ValueError(f"a claim of the kind {data.get('kind')!r} has other parameters")
     return claim_from_table(table)
-
-
-def claim_keywords(claim: Claim) -> dict[str, Any]:
-    """The keywords that state it to `audit`."""
-    if isinstance(claim, PureDP):
-        return {"epsilon": claim.epsilon, "delta": claim.slack}
-    return {"claim": claim}

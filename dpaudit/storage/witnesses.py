@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dpaudit.events.event import Among, Event
+from dpaudit.events.event import Among, Binned, Event
 from dpaudit.neighbours.listed import pair_at
 from dpaudit.neighbours.vectors import Vectors, without_excess
 from dpaudit.results import Witness
@@ -17,7 +17,7 @@ from dpaudit.storage.documents import document_text, read_document
 from dtol.files import write_atomically
 
 FORMAT_VERSION = 2
-"""Version 2 adds frames to the values that an input may hold."""
+"""Version 2 adds frames to the values that an input may hold, and events with bins."""
 _MOST_ENTRIES_STORED_TWICE = 100_000
 
 
@@ -85,6 +85,7 @@ def is_by_place(data: Mapping[str, Any]) -> bool:
 
 def _check_fit(event: Event, losses: Any) -> None:
     """Refuse an event about a round or an action that the inputs lack. It would always pass."""
+    event = event.event if isinstance(event, Binned) else event
     parts = [part for feature in event.features for part in feature.parts]
     rounds = [part.path for part in parts if part.aspect == "action"]
     if not rounds or np.ndim(losses) != 2:

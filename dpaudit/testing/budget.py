@@ -4,10 +4,14 @@ import bisect
 import math
 import warnings
 
-from dpaudit.claims import Claim
+import numpy as np
+
+from dpaudit.claims import Claim, PrivacyProfile
 from dpaudit.claims.claim import DETECTION_POWER
-from dpaudit.core.bounds import Counts
+from dpaudit.claims.gaussian import normal_distance
+from dpaudit.core.bounds import Counts, last_where
 from dpaudit.online.loss_sequences import LossSequences
+from dpaudit.outputs.parts import Column
 from dpaudit.results import AuditResult
 from dpaudit.running.plan import Plan
 from dpaudit.testing.profiles import DEFAULT_PROFILE, Profile
@@ -45,10 +49,12 @@ def default_samples(
     futile = math.log(most) < epsilon + math.log(-math.log(alpha))
     samples = profile.least_samples if futile else most
     if must_detect is None:
+        nearer = (
+            "a noise scale nearer the sensitivity" if claim.is_a_curve else "an epsilon nearer 1"
+        )
         warnings.warn(
             f"This test may pass blind: {samples:,} runs are too few to show an excess of "
-            f"{excess:.0%} over epsilon = {epsilon:g}. Test at an epsilon nearer 1, "
-            "or state samples=.",
+            f"{excess:.0%} over {claim}. Test at {nearer}, or state samples=.",
             stacklevel=3,
         )
     return samples
@@ -56,21 +62,46 @@ def default_samples(
 
 def samples_to_detect(result: AuditResult, excess: float) -> int | None:
     """About how many runs would show `excess` on the witness of `result`, if any number would."""
-    counts = result.counts
-    counted_share = counts.runs / result.spread / result.samples
-    rate = (counts.first_hits + counts.second_hits) / max(counts.runs, 1)
+    counted_share = result.counts.runs / result.spread / result.samples
+    rate = _mean_rate(result.counts)
     return _samples_to_show(excess, result.claim, result.count_alpha, rate, counted_share)
+
+
+def value_to_detect(result: AuditResult, excess: float) -> float:
+    """The true value of the claim's parameter that is `excess` too high, on this witness."""
+    return _exceeded(result.claim, excess, _mean_rate(result.counts))
+
+
+def _mean_rate(counts: Counts) -> float:
+    return (counts.first_hits + counts.second_hits) / max(counts.runs, 1)
+
+
+def _exceeded(claim: Claim, excess: float, rate: float) -> float:
+    if not isinstance(claim, PrivacyProfile):
+        return claim.limit * (1 + excess)
+
+    # A profile has no parameter to scale. So scale the mu that it allows an event of this mean
+    # rate: for the profile of a Gaussian, that is the same as claiming its mu.
+    def rates(gap: Column) -> tuple[Column, Column]:
+        return np.asarray(rate + gap), np.asarray(rate - gap)
+
+    room = min(rate, 1 - rate)
+    allowed = last_where(lambda gap: claim.loss(*rates(gap)) <= 0, 0.0, room)
+    mu = (1 + excess) * normal_distance(*rates(allowed))
+    gap = last_where(lambda gap: normal_distance(*rates(gap)) <= mu, 0.0, room)
+    return float(claim.loss(*rates(gap)))
 
 
 def _samples_to_show(
     excess: float, claim: Claim, alpha: float, rate: float, counted_share: float
 ) -> int | None:
     """The least budget of two digits with that power, for an event of this mean rate."""
+    value = _exceeded(claim, excess, rate)
 
     def is_enough(samples: int) -> bool:
         runs = round(samples * counted_share / 2)
         counts = Counts(round(runs * rate), runs, round(runs * rate), runs)
-        return claim.power(counts, alpha, claim.limit * (1 + excess)) >= DETECTION_POWER
+        return claim.power(counts, alpha, value) >= DETECTION_POWER
 
     place = bisect.bisect_left(_BUDGETS, True, key=is_enough)
     return _BUDGETS[place] if place < len(_BUDGETS) else None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from unittest import SkipTest
 
+from dpaudit.claims import Claim
 from dpaudit.errors import AuditError, name_of
 from dpaudit.testing.checks.exact_law import exact_law
 from dpaudit.testing.checks.independent_replicas import independent_replicas
@@ -43,6 +44,7 @@ CHECK_NAMES = tuple(check.__name__ for check in _PREREQUISITES)
 class CheckOptions(TypedDict, total=False):
     epsilon: float | Literal["own"] | None
     delta: float
+    claim: Claim | None
     n_actions: int
     horizon: int
     regret_horizon: int
@@ -100,6 +102,7 @@ def check_learner(learner: Any, **options: Unpack[CheckOptions]) -> dict[str, st
 
     epsilon, delta: the privacy claim. By default it is the learner's own `epsilon` attribute, if
         it has one; None means no claim.
+    claim: in their place, a `GaussianDP`, `ZCDP`, `RenyiDP` or `PrivacyProfile`.
     n_actions, horizon: the size of the runs (3 and 15).
     regret_horizon: the longest run in which the learner may show that it learns (65,536).
     samples: the audit's budget, as in `assert_no_violation`.

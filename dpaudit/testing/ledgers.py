@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from dpaudit.claims import Claim
+from dpaudit.claims import Claim, claim_of
 from dpaudit.errors import AuditError
+from dpaudit.report.claim_words import as_keywords
 from dpaudit.report.summary import replay_row
 from dpaudit.running.plan import Seed
 from dpaudit.testing.context import current_test
@@ -53,7 +54,7 @@ def assert_within_budget(
         raise error.with_traceback(None) from None
     if ledger.status == "within":
         return ledger
-    stated = f"claim={claim!r}" if claim else f"epsilon={epsilon}, delta={delta}"
+    stated = as_keywords(claim_of(epsilon, delta, claim))
     replay = test.replay or (
         f"dpaudit.testing.assert_within_budget(subject, neighbours, {stated}, pairs={pairs}, "
         f"rng={ledger.seed})"

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from dpaudit import report
+from dpaudit.claims import PureDP
 from dpaudit.errors import SubjectError, name_of
 from dpaudit.online.loss_sequences import LossSequences
 from dpaudit.results import AuditResult
@@ -70,7 +71,9 @@ def assert_no_lookahead(
     watched = _UpToRound(function)
     subject = batched(watched) if isinstance(function, Batched) else watched
     settings = {"alpha": alpha, "samples": samples, "rng": test.seeded(rng), "workers": workers}
-    found = quiet_audit(subject, SamePast(n_actions, horizon), 0.0, stop_early=True, **settings)
+    found = quiet_audit(
+        subject, SamePast(n_actions, horizon), PureDP(0.0), stop_early=True, **settings
+    )
     result = _in_plain_terms(found, name_of(function))
     if not result.violated:
         test.records.append(AuditRecord(number, AssertionOutcome.PASSED, result))

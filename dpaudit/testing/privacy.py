@@ -11,10 +11,11 @@ from typing import Any, TypedDict, Unpack
 
 from dpaudit import report
 from dpaudit.auditing import Aim, audit
-from dpaudit.claims import claim_of
+from dpaudit.claims import Claim, PrivacyProfile, claim_of
 from dpaudit.claims.claim import DETECTION_POWER
 from dpaudit.errors import AuditError
 from dpaudit.locating import with_leak_located
+from dpaudit.report.claim_words import as_keywords, quantity
 from dpaudit.report.names import file_stem
 from dpaudit.results import AuditResult, Witness
 from dpaudit.running.plan import Seed
@@ -49,9 +50,10 @@ class AuditOptions(TypedDict, total=False):
 def assert_no_violation(
     subject: Any,
     neighbours: Any,
-    epsilon: float,
+    epsilon: float | None = None,
     *,
     delta: float = 0.0,
+    claim: Claim | None = None,
     alpha: float = DEFAULT_ALPHA,
     samples: int | None = None,
     stop_early: bool = True,
@@ -64,10 +66,12 @@ def assert_no_violation(
     """Audit the claim, and raise AssertionError with the witness if it is refuted.
 
     The keywords are those of `dpaudit.audit`, with defaults for a test: `rng` is a fixed seed,
-    and `samples` follows epsilon and the profile.
+    and `samples` follows the claim and the test's profile.
 
     `must_detect` is an excess, as a fraction of epsilon: with 0.5 the test also fails unless its
     runs would show a true loss of 1.5 epsilon nine times in ten, on the pair and event found.
+    Under `claim=` it is a fraction of mu, rho or the Rényi epsilon; under a `PrivacyProfile`, of
+    the mu that the profile allows that event.
 
     `memory` says where a witness is stored, to be tried first on later runs: True for beside the
     test (under pytest only), a path for that file, or False for nowhere.
@@ -81,17 +85,17 @@ def assert_no_violation(
     __tracebackhide__ = True
     test = current_test()
     number = test.next_audit()
-    _check_must_detect(must_detect, epsilon)
+    claim = claim_of(epsilon, delta, claim)
+    _check_must_detect(must_detect, claim)
     if samples is None:
-        claim = claim_of(epsilon, delta)
         samples = budget.default_samples(test.profile, neighbours, claim, alpha, must_detect)
-    settings = {"delta": delta, "alpha": alpha, "samples": samples, "stop_early": stop_early}
+    settings = {"alpha": alpha, "samples": samples, "stop_early": stop_early}
     path = _witness_path(test, number, memory)
     kept = WitnessFiles.load(path, neighbours, options.get("event")) if path else None
     witnesses = [stored] if isinstance(stored, Witness) else list(stored or ())
     witnesses += kept.witnesses.values() if kept else ()
     result = quiet_audit(
-        subject, neighbours, epsilon, rng=test.seeded(rng), stored=witnesses, **settings, **options
+        subject, neighbours, claim, rng=test.seeded(rng), stored=witnesses, **settings, **options
     )
     limits = options.get("timeout"), options.get("seconds")
     result = with_leak_located(result, subject, neighbours, *limits)
@@ -117,7 +121,7 @@ def assert_no_violation(
         )
         raise error
     if must_detect is not None and (
-        result.blind or result.power(epsilon * (1 + must_detect)) < DETECTION_POWER
+        result.blind or result.power(budget.value_to_detect(result, must_detect)) < DETECTION_POWER
     ):
         test.records.append(replace(record, outcome=AssertionOutcome.UNDERPOWERED))
         raise AssertionError(_underpowered_text(result, must_detect, test.replay))
@@ -128,9 +132,10 @@ def assert_no_violation(
 def assert_violation(
     subject: Any,
     neighbours: Any,
-    epsilon: float,
+    epsilon: float | None = None,
     *,
     delta: float = 0.0,
+    claim: Claim | None = None,
     alpha: float = DEFAULT_ALPHA,
     samples: int | None = None,
     stop_early: bool = True,
@@ -150,12 +155,12 @@ def assert_violation(
     __tracebackhide__ = True
     test = current_test()
     number = test.next_audit()
+    claim = claim_of(epsilon, delta, claim)
     if samples is None:
-        claim = claim_of(epsilon, delta)
         samples = budget.default_samples(test.profile, neighbours, claim, alpha, None)
-    settings = {"delta": delta, "alpha": alpha, "samples": samples, "stop_early": stop_early}
+    settings = {"alpha": alpha, "samples": samples, "stop_early": stop_early}
     result = quiet_audit(
-        subject, neighbours, epsilon, rng=test.seeded(rng), stored=stored, **settings, **options
+        subject, neighbours, claim, rng=test.seeded(rng), stored=stored, **settings, **options
     )
     outcome = AssertionOutcome.CONTROL if result.violated else AssertionOutcome.MISSED
     source = _source(test, subject, neighbours, options)
@@ -168,27 +173,28 @@ def assert_violation(
     return result
 
 
-def quiet_audit(subject: Any, neighbours: Any, epsilon: float, **keywords: Any) -> AuditResult:
+def quiet_audit(subject: Any, neighbours: Any, claim: Claim, **keywords: Any) -> AuditResult:
     """`audit`, without our frames under an error whose message is the whole story."""
     __tracebackhide__ = True
     try:
-        return audit(subject, neighbours, epsilon, **keywords)
+        return audit(subject, neighbours, claim=claim, **keywords)
     except AuditError as error:
         raise error.with_traceback(None) from None
 
 
-def _check_must_detect(must_detect: float | None, epsilon: float) -> None:
+def _check_must_detect(must_detect: float | None, claim: Claim) -> None:
     __tracebackhide__ = True
     if must_detect is None:
         return
     is_number = isinstance(must_detect, numbers.Real) and not isinstance(must_detect, bool)
     if not is_number or not 0 < must_detect < math.inf:
         raise ValueError(
-            "must_detect is a positive fraction of epsilon, such as 0.5 for an excess of 50%, "
+            "must_detect is a positive fraction of the claim, such as 0.5 for an excess of 50%, "
             f"got {must_detect!r}"
         )
-    if epsilon == 0:
-        raise ValueError("must_detect is a fraction of epsilon, so it needs epsilon > 0")
+    if claim.typical_loss == 0:
+        name = "delta" if isinstance(claim, PrivacyProfile) else claim.parameter
+        raise ValueError(f"must_detect is a fraction of the claim, so it needs {name} > 0")
 
 
 def _source(
@@ -214,8 +220,8 @@ def _witness_path(
 
 def _python_line(result: AuditResult, settings: dict[str, Any], given: dict[str, Any]) -> str:
     """The call again, with its seed and budget; an object stands as its keyword's name."""
-    keywords = {"epsilon": result.epsilon, **settings, "rng": result.seed}
-    shown = [f"{name}={value}" for name, value in keywords.items()]
+    keywords = {**settings, "rng": result.seed}
+    shown = [as_keywords(result.claim), *(f"{name}={value}" for name, value in keywords.items())]
     shown += [
         f"{name}={given[name]!r}" for name in ("seconds", "float_bits", "aim") if name in given
     ]
@@ -231,7 +237,8 @@ def _underpowered_text(result: AuditResult, excess: float, replay: str | None) -
             "UNDERPOWERED  This audit was blind, so it would not show an excess of any size.\n\n"
             + report.summary_text(result, replay=replay)
         )
-    loss = result.epsilon * (1 + excess)
+    loss = budget.value_to_detect(result, excess)
+    name = quantity(result.claim) if result.guarantee else "loss"
     needed = budget.samples_to_detect(result, excess)
     remedy = (
         f"That takes about samples={needed:_} on this pair and event."
@@ -240,7 +247,7 @@ def _underpowered_text(result: AuditResult, excess: float, replay: str | None) -
     )
     return (
         f"UNDERPOWERED  {result.samples:,} runs found no violation, but would show an excess of "
-        f"{excess:.0%} (a true loss of {loss:.3g}) only {math.floor(100 * result.power(loss))}% of "
-        f"the time.\nmust_detect asks for {DETECTION_POWER:.0%}. {remedy}\n\n"
+        f"{excess:.0%} (a true {name} of {loss:.3g}) only {math.floor(100 * result.power(loss))}% "
+        f"of the time.\nmust_detect asks for {DETECTION_POWER:.0%}. {remedy}\n\n"
         + report.summary_text(result, replay=replay)
     )

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from dpaudit.claims import Claim
+
 Losses: TypeAlias = NDArray[np.float64]
 """Shape (horizon, n_replicas, n_actions): each replica may face losses of its own."""
 Actions: TypeAlias = NDArray[Any]
@@ -19,6 +21,7 @@ class TrialOptions:
 
     epsilon: float | Literal["own"] | None = "own"
     delta: float = 0.0
+    claim: Claim | None = None
     n_actions: int = 3
     horizon: int = 15
     regret_horizon: int = 65_536

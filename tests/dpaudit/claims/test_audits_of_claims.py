@@ -27,7 +27,7 @@ def test_the_verdict_follows_a_bound_that_a_reader_can_recompute(capsys, claim, 
     result = audit(scale, claim=claim, stop_early=stop_early)
     assert result.claim == claim
     assert result.violated == (scale < 1) == (result.bound > claim.limit)
-    assert f"{claim.parameter} >= " in str(result)
+    assert f"claims {claim}" in str(result)
     exec(recipe(result), {})
     assert float(capsys.readouterr().out) == pytest.approx(result.bound, abs=1e-6)
 

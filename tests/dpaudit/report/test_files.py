@@ -60,7 +60,7 @@ def test_the_page_is_in_order_and_needs_no_other_file(make_result, actions, tmp_
     page = (tmp_path / "leak.html").read_text()
     parts = ["VIOLATION", "second [1 0]", "<img", "5,000", "Check it yourself"]
     assert sorted(parts, key=page.index) == parts
-    assert re.findall(r'src="(\w+):', page) == ["data"]
+    assert re.findall(r'src="(\w+):', page) == ["data", "data"]
     assert "your data" not in page
     table = pd.read_csv(tmp_path / "leak.ratios.csv")
     assert table["hits_first"].tolist() == actions.first.ravel().tolist()

@@ -1,0 +1,71 @@
+"""A claim and its bound in words, for each kind of claim."""
+
+import math
+
+from dpaudit.claims import ApproximateDP, Claim, PrivacyProfile, PureDP, RenyiDP
+from dpaudit.report.wording import lower_bound
+from dpaudit.results import AuditResult
+
+
+def brief(claim: Claim) -> str:
+    """For a table's cell, beside the bound. An epsilon goes without its name.
+
+    >>> brief(PureDP(1.0)), brief(RenyiDP(2, 0.5))
+    ('1', 'Renyi 0.5 at order 2')
+    """
+    if isinstance(claim, PureDP):
+        return str(claim).removeprefix("epsilon = ")
+    if isinstance(claim, RenyiDP):
+        return f"Renyi {claim.epsilon:g} at order {claim.order:g}"
+    if isinstance(claim, PrivacyProfile):
+        return "profile"
+    return f"{claim.parameter} = {claim.limit:g}"
+
+
+def as_keywords(claim: Claim) -> str:
+    """As a call states it. A profile is too long to spell out, and stands as its keyword's name."""
+    if isinstance(claim, PureDP):
+        return f"epsilon={claim.epsilon}, delta={claim.slack}"
+    return "claim=claim" if isinstance(claim, PrivacyProfile) else f"claim=dpaudit.{claim!r}"
+
+
+def quantity(claim: Claim) -> str:
+    """What the bound is a bound on. A Rényi epsilon must not pass for the usual one."""
+    return "Renyi epsilon" if isinstance(claim, RenyiDP) else claim.parameter
+
+
+def shown(claim: Claim, bound: float) -> str:
+    """The bound for a table's cell. That of a profile is an excess over it."""
+    figure = lower_bound(bound, above=claim.limit)
+    return f"delta +{figure}" if isinstance(claim, PrivacyProfile) else figure
+
+
+def widest_gap(result: AuditResult) -> str | None:
+    """Where the measured curve passes the claimed one by the most, if it does anywhere."""
+    claim, curve = result.claim, result.privacy_curve()
+    epsilon = curve.epsilon.to_numpy()[(curve.delta_lower - curve.delta_claimed).argmax()]
+    if not isinstance(claim, PrivacyProfile):
+        epsilon = float(f"{epsilon:.2g}")
+    claimed, lower = float(claim.delta_at(epsilon)), result.delta_needed(epsilon)
+    if lower <= claimed:
+        return None
+    return (
+        f"at epsilon = {epsilon:g} the claim allows delta = {claimed:.3g}, and the runs show "
+        f"delta >= {lower_bound(lower, above=float(f'{claimed:.3g}'))}"
+    )
+
+
+def unseen_delta(result: AuditResult) -> str | None:
+    """For a pass whose delta is too small for its runs to tell from a larger one."""
+    claim, measurement = result.claim, result.measurement
+    if result.violated or result.blind or not isinstance(claim, ApproximateDP):
+        return None
+    # Even an event that the second input never gave may have a rate of ln(2 / alpha) / runs there.
+    rate = math.log(2 / measurement.alpha) / max(measurement.counts.second_runs, 1)
+    if (visible := min(claim.allowed_ratio * rate, 1.0)) <= claim.delta:
+        return None
+    return (
+        f"these runs cannot tell delta = {claim.delta:g} from any delta below about {visible:.2g}, "
+        "so too little Gaussian noise can pass. Claim the whole curve instead (GaussianDP, ZCDP, "
+        "RenyiDP or PrivacyProfile), or read the noise itself with `dpaudit trace`"
+    )
