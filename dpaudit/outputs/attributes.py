@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import copyreg
 import dataclasses
 import enum
@@ -12,7 +13,8 @@ import pickle
 import random
 import types
 from collections import defaultdict
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +100,12 @@ def label(value: Any, has_attributes: bool) -> Symbol | Legacy:
         text = f"a {cls.__name__}"
         return Legacy(text) if has_attributes else Symbol(text, bearer=value)
     return Legacy(f"a dict with keys {keys}", tuple(keys))
+
+
+def printer(value: Any) -> Callable[[], str] | None:
+    """Gives an estimator's repr on demand: scikit-learn may take longer to print than to fit."""
+    is_slow = getattr(type(value).__repr__, "__module__", None) == "sklearn.base"
+    return partial(shown, copy.copy(value)) if is_slow and _converter(value) is None else None
 
 
 def is_estimator(value: Any) -> bool:

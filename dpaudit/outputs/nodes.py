@@ -78,7 +78,7 @@ class Instance:
     rows: Node = None
     """Stored events reach a frame or series within a list by position, through these."""
     printed: Callable[[], str] | None = None
-    """Stored events know a polars series or a sparse matrix by its repr, which this gives."""
+    """Stored events know a polars series, a sparse matrix or an estimator by this, its repr."""
 
 
 class Byte(int):

@@ -152,16 +152,18 @@ class Reader:
         derived = {} if self._stored_only else attributes.derived(value)
         converted, stored = attributes.converted(value), attributes.stored(value)
         content: Node = Legacy("")
+        printed = None if self._stored_only else attributes.printer(value)
         if converted is not NotImplemented:
             content = self.read(converted)
             content = [content] if type(content) is Instance else content
-        elif not self._stored_only:
+        elif not (self._stored_only or printed):
             content = attributes.label(value, bool(stored or derived))
         found = self._attributes(stored, attributes.is_estimator(value))
         found |= self._attributes({n: derived[n] for n in derived if n not in stored}, True)
         # Of two parts that tell as much, an event names the earlier: a public one, if it can.
         names = sorted(found, key=lambda name: (name.startswith("_"), not name.endswith("_")))
-        return Instance(type(value).__name__, content, {name: found[name] for name in names})
+        ordered = {name: found[name] for name in names}
+        return Instance(type(value).__name__, content, ordered, printed=printed)
 
     def _builtin(self, value: Any) -> Node:
         """The node of a built-in type, of its subclasses, and of whatever acts as one."""

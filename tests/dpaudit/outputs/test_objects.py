@@ -151,6 +151,13 @@ def test_an_estimator_that_is_fitted_to_a_private_release_passes(name):
     assert not audit(lambda x, rng: fitted(make(), x + rng.laplace()), samples=200).violated
 
 
+def test_an_estimator_is_not_printed_to_be_read(monkeypatch):
+    # Printing asks for the parameters, and can take longer than a small fit.
+    model = fitted(LinearRegression(), 1)
+    monkeypatch.setattr(LinearRegression, "get_params", lambda self, deep: pytest.fail("printed"))
+    assert not audit(lambda x, rng: (model, x + rng.laplace())).violated
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     ("model", "options"),

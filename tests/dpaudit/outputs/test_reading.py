@@ -22,6 +22,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.linear_model import Ridge
 
 import dpaudit
 from dpaudit.events.event import Among, Interval
@@ -296,6 +297,7 @@ def is_number(value, *path, aspect="value"):
         (is_symbol("a Slotted"), Slotted(3)),
         (is_symbol(repr(pl.Series("a", [3])), "'a'"), pl.DataFrame({"a": [3]})),
         (is_symbol(repr(sparse.eye(2))), sparse.eye(2)),
+        (is_symbol("Ridge(alpha=2)"), Ridge(alpha=2).fit([[0], [1]], [0, 1])),
         (is_number(3, "'b'"), pd.Series({"b": 3})),
         (is_number(3, "'a'", "7"), pd.DataFrame({"a": [3]}, index=[7])),
         (is_number(3, 0, 1), [pd.Series({"a": 2, "b": 3})]),
