@@ -10,9 +10,11 @@ from typing import cast
 import numpy as np
 from numpy.random import Generator
 
+from dpaudit.core.seeds import SeedStream
 from dpaudit.online.loss_proposer import LossProposer
 from dpaudit.online.loss_sequences import LossSequences, Matrix
 from dpaudit.online.scenarios import Scenario
+from dpaudit.running.runner import Runner
 from dpaudit.search.proposals.proposer import InputPath, Proposer
 
 
@@ -124,6 +126,12 @@ class GroupProposer(Proposer[_Repeated]):
         for fewer in (count // 2, count - 1):
             if fewer > 0:
                 yield ("others", fewer), replace(recipe, offsets=recipe.offsets[:fewer])
+
+    def is_plain(self, recipe: _Repeated) -> bool:
+        return self._single.is_plain(recipe.scenario)
+
+    def blind_advice(self, runner: Runner, seeds: SeedStream, is_repeatable: bool) -> str:
+        return self._single.blind_advice(runner, seeds, is_repeatable)
 
     def can_show(self, recipe: _Repeated, watched: Sequence[int]) -> bool:
         return self._single.can_show(recipe.scenario, watched)

@@ -26,6 +26,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(wording=wording, claim_words=claim_words, ledgers=ledgers)
     environment.filters["thousands"] = "{:,}".format
+    environment.tests["marked"] = lambda line: line.startswith("> ")
     return environment
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Any
 
@@ -61,6 +61,16 @@ def percent(hits: int, runs: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def blocks(rows: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
+    """Each label with its lines. A row without a label continues the one before."""
+    found: list[tuple[str, list[str]]] = []
+    for label, text in rows:
+        if label or not found:
+            found.append((label, []))
+        found[-1][1].append(text)
+    return found
 
 
 def assignments(values: Mapping[str, Any]) -> str:

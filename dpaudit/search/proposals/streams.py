@@ -172,6 +172,11 @@ class StreamProposer(Proposer[_Replacement]):
                 yield ("round", t), replace(recipe, round=t)
         yield "reversal", replace(recipe, first=1.0, second=-1.0, roll=0)
 
+    def is_plain(self, recipe: _Replacement) -> bool:
+        # Equal rows take one phrase, and so does a change of one size in all the entries it has.
+        is_even = len(set(np.abs(recipe.direction)) - {0}) == 1
+        return is_even and recipe.before == recipe.after and type(recipe.before) is float
+
     def penalty(self, recipe: _Replacement) -> float:
         # A change in one entry is also the easiest for an event to read.
         spread = math.log2(np.count_nonzero(recipe.direction) or 1)

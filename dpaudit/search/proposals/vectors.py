@@ -174,5 +174,8 @@ class VectorProposer(Proposer[_Step]):
         yield "zero where unchanged", self._recipe(floor * (direction != 0), direction)
         yield "whole", self._recipe(floor.round(), direction)
 
+    def is_plain(self, recipe: _Step) -> bool:
+        return bool(np.ptp(recipe.floor) == 0 and len(set(np.abs(recipe.direction)) - {0}) == 1)
+
     def focus(self, recipe: _Step) -> Sequence[int]:
         return list(map(int, recipe.direction.nonzero()[0][:8]))

@@ -59,7 +59,9 @@ def test_a_report_around_a_csv_says_that_it_holds_the_data_and_replays_without_i
     assert "skipped 'name'" in found.stderr
     path, report = only_report()
     assert report["holds_user_data"]
-    assert "contains your data" in path.with_suffix(".html").read_text(encoding="utf-8")
+    page = path.with_suffix(".html").read_text(encoding="utf-8")
+    assert "contains your data" in page
+    assert '<div class="beyond">&gt; ' in page
     assert "Secret" not in path.read_text()
     Path("people.csv").unlink()
     assert cli("replay --seed 0", path).returncode == 1
