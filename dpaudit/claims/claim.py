@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from dpaudit.core.betting import Tangent
 from dpaudit.core.bounds import Counts, last_where, rate_lower, rate_upper, rates_apart
 from dpaudit.core.measurement import Measurement
 from dpaudit.outputs.parts import Column
@@ -95,6 +96,18 @@ class Claim(ABC):
         # Never above the bound of a fixed count, so that some level of that formula gives it too.
         return min(fixed, max(0.0, self._bound_at_any_time(measurement)))
 
+    def tangent_near(self, expected: Counts) -> Tangent | None:
+        """The tangent to the rates that are allowed, where an event is as common as expected."""
+        if not expected.runs or self.needs_pure:
+            return None
+        mean = (expected.first_hits + expected.second_hits + 0.5) / (expected.runs + 1)
+        means = mean + min(mean, 1 - mean) * np.array([-1e-4, 0, 1e-4])
+        gaps = self._gap(means, self.limit)
+        p, q = means + gaps, means - gaps
+        if min(q.min(), 1 - p.max(), q[2] - q[0]) <= 1e-12 * mean:
+            return None  # there the claim allows any rates
+        return Tangent(float(p[1]), float(q[1]), float((p[2] - p[0]) / (q[2] - q[0])))
+
     def upper_bound(self, counts: Counts, alpha: float) -> float:
         """The like from above, for this one pair and event."""
         return self.highest(Measurement(counts, alpha))
@@ -108,8 +121,7 @@ class Claim(ABC):
         """The chance of a refutation with as many runs and hits, were this the true value."""
         each = max(counts.runs // 2, 1)
         mean = min((counts.first_hits + counts.second_hits) / (2 * each), 1.0)
-        room = min(mean, 1 - mean)
-        gap = last_where(lambda gap: self.loss(mean + gap, mean - gap) <= true_value, 0.0, room)
+        gap = self._gap(mean, true_value)
         first, second = (
             np.clip(np.round(each * r + _QUANTILES * np.sqrt(each * r * (1 - r))), 0, each)
             for r in (mean + gap, mean - gap)
@@ -161,7 +173,16 @@ class Claim(ABC):
         end = last_where(lambda epsilon: self.delta_at(epsilon) > 1e-6, 0.0, 100.0)
         return np.linspace(0, max(float(end), 1.0), _CURVE_POINTS)
 
+    def _gap(self, mean: Any, value: float) -> Any:
+        """How far either rate may lie from their mean, if the parameter has this value."""
+        room = np.minimum(mean, 1 - mean)
+        return last_where(lambda gap: self.loss(mean + gap, mean - gap) <= value, 0 * room, room)
+
     def _bound_at_any_time(self, measurement: Measurement) -> float:
+        if line := measurement.tangent:
+            return line.least_above(
+                line.excess_lower(measurement.counts, measurement.alpha), self.loss
+            )
         return float(self.loss(*measurement.corners()).min())
 
     def _merit(self, p: Column, q: Column) -> Column:

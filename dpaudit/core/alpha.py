@@ -16,7 +16,7 @@ class Purpose(Enum):
     """All stored witnesses together."""
     GATE = 0.02
     """To refute the claim at full size, after which the witness may be shrunk."""
-    EARLY = 0.3
+    EARLY = 0.4
     """To stop the audit on what the search has found so far. The k-th gets a k-th of this."""
     SHRUNK = 0.5
     """To refute the claim again, with a plainer witness."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dpaudit.core import independence
+from dpaudit.core.betting import Tangent
 from dpaudit.core.bounds import Counts, last_where
 from dpaudit.core.measurement import Bins, Measurement
 from dpaudit.core.outages import OutageGuard
@@ -87,7 +88,8 @@ class Count:
 class Counter:
     """The hits of a proposal's events, call by call."""
 
-    def __init__(self, proposal: Proposal) -> None:
+    def __init__(self, proposal: Proposal, tangent: Tangent | None = None) -> None:
+        self._tangent = tangent
         self.recipe, self._proposal = proposal.recipe, proposal
         self.events = [hypothesis.event for hypothesis in proposal.hypotheses]
         self.events += [proposal.control] if proposal.control else []
@@ -137,7 +139,7 @@ class Counter:
             spreads.append(spread := independence.spread(self._calls[index], share))
             counts = self.counts(index).thinned(spread)
             measured.append(
-                Measurement(counts, share, prior=hypothesis.expected)
+                Measurement(counts, share, hypothesis.expected, tangent=self._tangent)
                 if at_any_time
                 else Measurement(counts, share, bins=self._binned(index, spread))
             )

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from dpaudit.core.betting import Tangent
 from dpaudit.core.bounds import Counts, last_where, rates_apart
 from dpaudit.outputs.parts import Column
 
@@ -35,6 +36,8 @@ class Measurement:
     prior: Counts | None = None
     """For a count that could stop at any time: the hits and runs that its prior is worth."""
     bins: Bins = ()
+    tangent: Tangent | None = None
+    """For a short count: the line that it was aimed at, in place of the prior."""
 
     def reversed(self) -> Measurement:
         """With the two inputs swapped."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from dpaudit.core.alpha import Purpose
+    from dpaudit.core.betting import Tangent
     from dpaudit.core.measurement import Measurement
     from dpaudit.events.event import Event
     from dpaudit.outputs.batch import Batch
@@ -32,6 +33,9 @@ class Refutable(Protocol):
 
     def bound(self, measurement: Measurement) -> float:
         """The same, for a count that had bins or could stop at any time."""
+
+    def tangent_near(self, expected: Counts) -> Tangent | None:
+        """A line for a short count to aim at, if that refutes sooner than its prior would."""
 
     def is_out_of_reach(self, counts: Counts, alpha: float, runs: int) -> bool:
         """Whether a count that began so may as well stop, short of `runs`. It accuses no one."""

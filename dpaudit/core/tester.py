@@ -128,7 +128,7 @@ class Tester:
 
     def _short_count(self, proposal: Proposal, most: int, alpha: float, seeds: SeedStream) -> Count:
         """It stops once it refutes the claim, or no longer can."""
-        counter = Counter(proposal)
+        counter = Counter(proposal, self._claim.tangent_near(proposal.hypotheses[0].expected))
         for _ in self._looks(counter, seeds, min(proposal.first_look, most), most):
             if self._refutes(counter, alpha) or self._claim.is_out_of_reach(
                 counter.counts(0), alpha, most

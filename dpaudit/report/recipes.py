@@ -17,6 +17,19 @@ def lowest(hits, misses, allowance):  # the lowest rate whose log-likelihood is 
 def regret(hits, misses, a, b):
     return fit(hits, misses) - special.betaln(a + hits, b + misses) + special.betaln(a, b)
 fit = lambda *counts: sum(special.xlogy(n, n / max(sum(counts), 1)) for n in counts)"""
+_BY_BETTING = """
+# The count could stop at any time, so it bet on the rates lying above a line that was fixed
+# beforehand (Ville's inequality). The level above is low enough to claim no more than this.
+p0, q0, slope = {!r}, {!r}, {!r}
+scale, k = max(p0, slope * (1 - q0)), np.arange(24)
+bets, weights = 0.9 / 1.5 ** k / scale, 1 / (1 + (k / 8) ** 4)
+factors = np.outer(bets, [1 - p0, -p0, -slope * (1 - q0), slope * q0])
+stakes = np.log1p(factors) @ [first, n - first, second, m - second] + np.log(weights / sum(weights))
+won = lambda x: special.logsumexp(stakes - (n + m) * np.log1p(bets * x / 2)) + np.log({share!r})
+start = p0 - slope * q0 + optimize.brentq(won, -2 * scale, 1 + slope)
+on_line = lambda q: loss(start + slope * q, q)
+most = optimize.minimize_scalar(on_line, bounds=(0, (1 - start) / slope)).fun
+assert bound <= most + 1e-5"""
 
 
 def recipe(result: AuditResult) -> str:
@@ -32,7 +45,9 @@ def recipe(result: AuditResult) -> str:
         lines.append("bound = 0.0  # with no hit on the first input, nothing is shown")
     else:
         lines += _from_event(claim, measurement)
-        if measurement.prior is not None and result.bound > 0:
+        if measurement.tangent and result.bound > 0:
+            lines.append(_BY_BETTING.format(*measurement.tangent, share=float(measurement.alpha)))
+        elif measurement.prior is not None and result.bound > 0:
             lines += _at_any_time(claim, measurement)
     return "\n".join([*lines, "print(max(0.0, float(bound)))"])
 

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from dpaudit import ZCDP, GaussianDP
+from dpaudit.claims import claim_of
+from dpaudit.core.betting import Tangent
 from dpaudit.core.bounds import Counts
 from dpaudit.core.measurement import Measurement
 
@@ -50,3 +53,25 @@ def test_the_corners_cover_all_rates_that_the_martingale_allows_and_little_more(
     low, high = Measurement(counts, ALPHA, prior).corners()
     assert ((low <= p[allowed, None]) & (high >= q[allowed, None])).any(axis=1).all()
     assert (low - high).min() > (p - q)[allowed].min() - 0.02
+
+
+def test_the_excess_over_a_line_is_ever_overstated_at_most_at_rate_alpha():
+    """Simulated, with an error rate of 1e-6. A large alpha lets few trials show a fault."""
+    line, p, q, alpha, trials = Tangent(0.4, 0.2, 1.5), 0.5, 0.15, 0.5, 150
+    rng, wrong = np.random.default_rng(0), 0
+    for _ in range(trials):
+        totals = rng.multinomial([2, 4, 8, 30, 200], np.array([p, 1 - p, q, 1 - q]) / 2).cumsum(
+            axis=0
+        )
+        bounds = (line.excess_lower(Counts(a, a + b, c, c + d), alpha) for a, b, c, d in totals)
+        wrong += any(bound > (p - 0.4) - 1.5 * (q - 0.2) for bound in bounds)
+    assert 0 < wrong <= stats.binom.isf(1e-6, trials, alpha)
+
+
+@pytest.mark.parametrize("claim", [GaussianDP(0.7), ZCDP(0.3), claim_of(1, 0.01)], ids=str)
+@pytest.mark.parametrize("expected", [Counts(60, 100, 30, 100), Counts(9, 100, 1, 100)])
+def test_a_claim_falls_just_when_the_rates_lie_above_its_tangent(claim, expected):
+    line = claim.tangent_near(expected)
+    below, on, above = (line.least_above(excess, claim.loss) for excess in (-1e-4, 0, 1e-4))
+    assert below < claim.limit < above
+    assert on == pytest.approx(claim.limit, abs=1e-6)
