@@ -13,7 +13,7 @@ from numpy.random import Generator
 from dpaudit.neighbours.columns import Domain
 from dpaudit.search import constants as const
 
-Dirt = Literal["missing", "unseen", "far above", "infinite", "far below", "-infinite", "huge"]
+Dirt = Literal["missing", "unseen", "infinite", "-infinite", "far above", "far below", "huge"]
 DIRT: tuple[Dirt, ...] = get_args(Dirt)
 
 

@@ -11,7 +11,7 @@ import math
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, count, cycle, islice
+from itertools import chain, count, cycle, islice, product
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from numpy.random import Generator
 from dpaudit.neighbours.columns import cells
 from dpaudit.neighbours.frames import DataFrames
 from dpaudit.search import constants as const
-from dpaudit.search.proposals.columns import DIRT, Column, Listed, Range, column_of
+from dpaudit.search.proposals.columns import DIRT, Column, Dirt, Listed, Range, column_of
 from dpaudit.search.proposals.frame_edits import Assorted, Fill, Row, RowEdit
 from dpaudit.search.proposals.proposer import InputPath, Proposer, left_out
 
@@ -148,25 +148,27 @@ class FrameProposer(Proposer[RowEdit]):
                 edit = replace(edit, copies=int((edit.length + 1) ** rng.random()) - 1)
             yield edit
 
+    def _dirtied(self, clean: Row, kind: Dirt, sort: type[Column]) -> Row:
+        """The row with this kind of dirt in each column of one sort that has any."""
+        return tuple(
+            (*column.dirty(kind), value)[0] if isinstance(column, sort) else value
+            for column, value in zip(self.columns, clean, strict=True)
+        )
+
     def _dirty_rows(self, rng: Generator) -> Iterator[RowEdit]:
         """One kind of dirt in all ranges, or in all labels: together, one could hide the other."""
-        kinds = [
-            {
-                index: value
-                for index, column in enumerate(self.columns)
-                for value in column.dirty(kind)
-                if isinstance(column, sort)
-            }
-            for kind in DIRT
-            for sort in (Range, Listed)
-        ]
-        kinds = [kind for kind in kinds if kind]
-        for turn, values in enumerate(cycle(kinds)):
-            lap = turn // len(kinds)
-            clean = self.low if lap % 2 else self.high
-            row = tuple(values.get(index, value) for index, value in enumerate(clean))
-            fills = [self._assorted(rng), _tied(clean), _tied(row)][lap % 3]
-            yield self._edit(row, clean, fills, self._length(rng) if lap else self.size, rng)
+        for lap in count():
+            clean, opposite = (self.low, self.high) if lap % 2 else (self.high, self.low)
+            for kind, sort in product(DIRT, (Range, Listed)):
+                if (row := self._dirtied(clean, kind, sort)) == clean:
+                    continue
+                fills = [self._assorted(rng), _tied(clean), _tied(row)][lap % 3]
+                length = self._length(rng) if lap else self.size
+                yield self._edit(row, clean, fills, length, rng)
+                if kind == "missing" and sort is Range and self.around is None:
+                    # The only number in a column moves its mean most, and ends its being empty.
+                    for other in (row, opposite) if self.replacing else (row,):
+                        yield self._edit(clean, other, _tied(row), length, rng)
 
     def _single_columns(self, rng: Generator) -> Iterator[RowEdit]:
         """One column at each of its values in turn, in a row that is otherwise ordinary."""
@@ -194,8 +196,11 @@ class FrameProposer(Proposer[RowEdit]):
         """A row at a time: rows of every kind, or a group of equal ones, come in or take over."""
         if self.around is not None:
             return  # No legal input is far from the user's frame.
+        rows = [self.high, self.low]
+        if self.dirty:
+            rows.insert(1, self._dirtied(self.high, "missing", Range))
         corners = (edit.second for edit in self._each_label(rng))
-        for turn, row in enumerate(chain([self.high, self.low], corners)):
+        for turn, row in enumerate(chain(dict.fromkeys(rows), corners)):
             other = self._opposite(row)
             mixed = tuple(_mixed(column, self.size, rng) for column in self.columns)
             if self.replacing:

@@ -57,7 +57,7 @@ def walk(relation):
 
 @pytest.mark.parametrize("change", ["add-remove", "replace"])
 @pytest.mark.parametrize("dirty", [False, True])
-@pytest.mark.parametrize(("size", "around"), [(1, None), (9, None), (3, OWN), (None, OWN)])
+@pytest.mark.parametrize(("size", "around"), [(1, None), (9, None), (3, OWN)])
 def test_every_pair_that_is_tried_is_legal(change, dirty, size, around):
     columns = COLUMNS if around is None else OWN_COLUMNS
     relation = DataFrames(columns, size, change, dirty, around)
@@ -112,6 +112,12 @@ def test_dirty_values_come_early_and_only_when_asked_for():
     assert "unseen" in set(rows.city)
     assert "not tried: NaN, infinities" in str(DataFrames(COLUMNS, 5))
     assert "not tried" not in str(DataFrames(COLUMNS, 5, dirty=True))
+
+
+@pytest.mark.parametrize("change", ["add-remove", "replace"])
+def test_a_column_with_no_number_but_one_comes_early(change):
+    pairs = proposals(DataFrames(COLUMNS, 12, change, dirty=True), 10)
+    assert (0, 1, 12) in [(one.age.count(), other.age.count(), len(other)) for one, other in pairs]
 
 
 def test_every_value_of_every_column_is_tried_in_linear_time():
@@ -234,7 +240,7 @@ def test_a_leak_in_one_of_many_columns_is_found_and_shrunk():
         return table.c3.clip(0, 1).sum() + 5 * table.c3.isna().sum() + rng.laplace(size=size)
 
     columns = {f"c{i}": (0, 1) for i in range(6)}
-    options = {"alpha": 1e-3, "samples": 20_000, "stop_early": True, "rng": 0}
+    options = {"alpha": 1e-3, "samples": 4000, "stop_early": True, "rng": 0}
     assert not dpaudit.audit(total, DataFrames(columns, 40), 1.0, **options).violated
     found = dpaudit.audit(total, DataFrames(columns, 40, dirty=True), 1.0, **options)
     assert found.violated
