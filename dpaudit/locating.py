@@ -57,7 +57,11 @@ def with_leak_located(
     limit = timeout and timeout + allowed
     # The violation is the news. Whatever keeps a trace from ending must not hide it.
     with suppress(Exception, SystemExit), open_pool(traced, timeout=limit) as pool:
-        (ledger,) = pool.map(_trace, [allowed])
+        try:
+            (ledger,) = pool.map(_trace, [allowed])
+        except KeyboardInterrupt as interrupt:
+            vars(interrupt)["result"] = result  # A command prints it.
+            raise
         if ledger.status == "over" or result.ledger is None:
             return replace(result, ledger=ledger)
     return result

@@ -74,6 +74,9 @@ def _check(
     samples: Annotated[float, Option(metavar="N", help="The most runs, search included.")] = 1e6,
     seconds: Seconds = None,
     stop_early: Annotated[bool, Option("--stop-early", help="Stop at a refutation.")] = False,
+    trace: Annotated[
+        bool, Option("--trace", help="Trace the noise first, and let the costliest pairs lead.")
+    ] = False,
     event: Event = None,
     float_bits: Annotated[
         bool, Option("--float-bits", help="Let events read the low-order bits of floats.")
@@ -102,6 +105,7 @@ def _check(
         samples=samples,
         seconds=seconds,
         stop_early=stop_early,
+        trace=trace,
         float_bits=float_bits,
         rng=seed,
     )

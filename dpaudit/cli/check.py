@@ -32,7 +32,12 @@ def check(
 ) -> int:
     """Audit one subject against the claim that flags have `stated`. `keywords` go to `audit`."""
     question = asked, stated, keywords["float_bits"]
-    with output.answering(*question) as output, running_user_code(), where.connected() as where:
+    with (
+        output.showing_interruption(),
+        output.answering(*question) as output,
+        running_user_code(),
+        where.connected() as where,
+    ):
         where.try_building(asked, stated)
         result, records = audit_source(asked, None, where, claim=load_claim(stated), **keywords)
     return output.deliver(result, result.subject, **records)

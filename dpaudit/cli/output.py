@@ -15,8 +15,9 @@ import typer
 from dpaudit.cli.terminal import show
 from dpaudit.report.names import file_stem, replay_line
 from dpaudit.report.schema import report_of
-from dpaudit.report.summary import summary_text
+from dpaudit.report.summary import interrupted_text, summary_text
 from dpaudit.results import AuditResult
+from dtol.cli.conventions import note
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,20 @@ class OutputOptions:
                     if outcome.report and outcome.report.question == digest:
                         withdraw(self.folder, outcome.stem)
                         write_index(self.folder)
+            raise
+
+    @contextlib.contextmanager
+    def showing_interruption(self) -> Iterator[None]:
+        """On Ctrl-C, print the strongest leak so far, if the search had seen any."""
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            if result := getattr(interrupt, "result", None):
+                # It is a violation if only the trace of its witness was cut short.
+                text = summary_text(result) if result.violated else interrupted_text(result)
+                # With --json, standard output holds a report or nothing.
+                with contextlib.suppress(OSError):
+                    (note if self.as_json else show)(text)
             raise
 
     def deliver(self, result: AuditResult, name: str, **records: Any) -> int:

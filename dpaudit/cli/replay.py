@@ -48,7 +48,12 @@ def replay(
     stated, home = _restated(claim_table(report.promised), stated), Path.cwd()
     source = _source(report, path, overrides)
     question = source, stated, report.witness
-    with output.answering(*question) as output, running_user_code(), where.connected() as where:
+    with (
+        output.showing_interruption(),
+        output.answering(*question) as output,
+        running_user_code(),
+        where.connected() as where,
+    ):
         where.try_building(source, stated)
         claim = load_claim(stated)
         # The report's settings are complete. Another subject may still need calibrating.

@@ -11,6 +11,7 @@ from dpaudit.claim_files.planning import ClaimFileError, PlannedAudit, plan_audi
 from dpaudit.cli.check import audit_source
 from dpaudit.cli.terminal import show
 from dpaudit.cli.workers import WorkerOptions
+from dpaudit.events.wording import rounded
 from dpaudit.report import claim_words, wording
 from dpaudit.report.files import (
     INDEX,
@@ -21,6 +22,7 @@ from dpaudit.report.files import (
     without_inputs,
     write_overviews,
 )
+from dpaudit.report.ledgers import spent
 from dpaudit.report.names import file_stem, replay_line
 from dpaudit.report.outcomes import Outcome, conclusions, explained, tally
 from dpaudit.report.schema import Report
@@ -119,8 +121,12 @@ def _announce(outcome: Outcome, folder: Path, width: int, kept: bool) -> None:
         return
     claim = report.promised
     claimed, bound = claim_words.brief(claim), claim_words.shown(claim, report.bound)
-    line += f"  claims {claimed:<4} shown >= {bound:<6} {outcome.expectation}"
-    show(line + " (kept)" * kept)
+    line += f"  claims {claimed:<4} shown >= {bound:<6} "
+    if report.exact_epsilon is not None:
+        line += f"exact {rounded(report.exact_epsilon, 4):<8} "
+    if report.ledger is not None:
+        line += f"ledger {spent(report.traced):<8} "
+    show(line + outcome.expectation + " (kept)" * kept)
     if report.blind and not outcome.unexpected:
         typer.echo(printable(f"  Blind: {report.blind_advice}"))
     if outcome.unexpected:

@@ -28,29 +28,40 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
     >>> summary_text(result).partition(" >=")[0]
     'VIOLATION  <lambda> claims epsilon = 1, but epsilon'
     """
-    rows = [*witness_rows(result), *evidence_rows(result)]
-    rows += ledger_rows(result.ledger, result.violated) + search_rows(result)
-    width = max(_LABEL_WIDTH, *(len(printable(label)) for label, _ in rows))
+    rows = evidence_rows(result) + ledger_rows(result.ledger, result.violated) + search_rows(result)
     verdict = wording.banner(wording.verdict(result.violated))
     lines = [f"{verdict}  {printable(headline(result))}", ""]
     for warning in warnings_of(result):
         lines += [textwrap.indent(textwrap.fill(printable(warning), _WIDTH - 2), "  "), ""]
-    unbroken = len(witness_rows(result))
-    for index, (label, text) in enumerate(rows):
-        # The witness's rows are aligned with each other, and people search for the event's words.
-        parts = [printable(text)]
-        if index >= unbroken:
-            parts = (
-                textwrap.wrap(
-                    parts[0], _WIDTH - width - 4, break_on_hyphens=False, break_long_words=False
-                )
-                or parts
-            )
-        labels = [printable(label)] + [""] * (len(parts) - 1)
-        lines += [f"  {left:<{width}}  {right}" for left, right in zip(labels, parts, strict=True)]
-    if replay:
-        lines.append(replay_row(replay, width))
-    return "\n".join(lines)
+    return "\n".join(lines + _aligned(witness_rows(result), rows, replay))
+
+
+def interrupted_text(result: AuditResult) -> str:
+    """The strongest leak that an audit's search had seen when it was interrupted."""
+    rows = [
+        ("Seen", _seen(result)),
+        *ledger_rows(result.ledger, violated=False),
+        ("Runs", f"{result.samples:,} so far; seed {result.seed}"),
+        ("Note", _UNTESTED),
+    ]
+    finding = f"{result.subject} claims {result.claim}. Interrupted; the strongest leak so far:"
+    first_line = f"{wording.banner(wording.NO_VERDICT)}  {printable(finding)}"
+    return "\n".join([first_line, "", *_aligned(witness_rows(result), rows, None)])
+
+
+def _aligned(witness: list[Row], prose: list[Row], replay: str | None) -> list[str]:
+    """The witness is not wrapped: its rows line up, and people search for the event's words."""
+    width = max(_LABEL_WIDTH, *(len(printable(label)) for label, _ in witness + prose))
+    wrapper = textwrap.TextWrapper(
+        _WIDTH - width - 4, break_on_hyphens=False, break_long_words=False
+    )
+    rows = witness + [
+        ("" if index else label, part)
+        for label, text in prose
+        for index, part in enumerate(wrapper.wrap(printable(text)))
+    ]
+    lines = [f"  {printable(label):<{width}}  {printable(text)}" for label, text in rows]
+    return [*lines, replay_row(replay, width)] if replay else lines
 
 
 def replay_row(command: str, width: int = _LABEL_WIDTH) -> str:
@@ -143,6 +154,10 @@ _CAPPED = (
 _FLOAT_BITS = (
     "events could read the low-order bits of floats: a leak there is in the arithmetic, "
     "and need not be in the algorithm on real numbers"
+)
+_UNTESTED = (
+    "the search chose this pair and event for these very counts, so they overstate the leak and "
+    "bound nothing; --seconds ends an audit with a verdict"
 )
 _NO_PROOF = "no number of runs proves privacy: a pair or event that was not tried may leak more"
 

@@ -38,6 +38,7 @@ class AuditOptions(TypedDict, total=False):
     """The keywords that go to `audit` as they are."""
 
     seconds: float | None
+    trace: bool
     event: Any
     workers: int
     executor: Executor | None
@@ -223,7 +224,9 @@ def _python_line(result: AuditResult, settings: dict[str, Any], given: dict[str,
     keywords = {**settings, "rng": result.seed}
     shown = [as_keywords(result.claim), *(f"{name}={value}" for name, value in keywords.items())]
     shown += [
-        f"{name}={given[name]!r}" for name in ("seconds", "float_bits", "aim") if name in given
+        f"{name}={given[name]!r}"
+        for name in ("seconds", "trace", "float_bits", "aim")
+        if name in given
     ]
     shown += [f"{name}={name}" for name in ("event", "stored") if given.get(name) is not None]
     if given["memory"]:

@@ -212,3 +212,27 @@ def test_a_blind_audit_says_so_and_keeps_the_status_of_a_pass(cli, project, writ
     assert done.returncode == 0
     assert "1 was blind" in done.stdout
     assert "Not borne out" in done.stdout
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_ctrl_c_prints_the_strongest_leak_as_no_verdict(cli, project, as_json):
+    project(
+        "stops.py",
+        """
+        calls = []
+        def f(x, rng):
+            calls.append(x)
+            if len(calls) == 6000:
+                raise KeyboardInterrupt
+            return x + rng.laplace(scale=0.3)
+        """,
+    )
+    done = cli(
+        f"check stops.py:f {ON_BITS} --samples 1e4 --workers 1 --out out" + " --json" * as_json
+    )
+    shown, other = (done.stderr, done.stdout) if as_json else (done.stdout, done.stderr)
+    assert (done.returncode, os.listdir("out")) == (130, [])
+    assert shown.startswith("NO VERDICT  f claims epsilon = 1. Interrupted")
+    assert "  Event              the output is" in shown
+    assert "violation" not in shown.lower()
+    assert "Event" not in other

@@ -1,6 +1,11 @@
 import json
+from unittest.mock import Mock
 
 import pytest
+
+import dpaudit
+from dpaudit.report import read_report
+from dpaudit.testing import assert_no_violation
 
 ON_BITS = "--neighbours pairs --with pairs=[[0,1]] --seed 0"
 MINE = """\
@@ -63,3 +68,20 @@ def test_a_violation_says_where_in_check_replay_and_run(cli, write_claim):
         done = cli(line)
         assert done.returncode == 1
         assert "Spends 4           mine.py:4  return x + rng.laplace(" in done.stdout
+
+
+def test_a_traced_pass_has_its_ledger_in_check_claim_files_and_assertions(cli, write_claim):
+    done = cli(f"check mine.py:noisy --epsilon 1 --samples 500 --alpha 1e-6 --trace {ON_BITS}")
+    assert done.returncode == 0
+    assert "within: on this pair, the costliest path spends 1." in done.stdout
+    write_claim("a.toml", subject='"mine.py:noisy"', samples=500, trace="true")
+    assert "ledger 1 " in cli("run a.toml --out out").stdout
+    assert read_report("out/a.json").traced.status == "within"
+    bits, traced = dpaudit.Pairs([(0, 1)]), {"samples": 500, "trace": True}
+    assert assert_no_violation(lambda x, rng: x + rng.laplace(), bits, 1, **traced).ledger.mu == 0
+
+
+def test_ctrl_c_in_the_trace_of_a_witness_does_not_lose_the_violation(cli, monkeypatch):
+    monkeypatch.setattr("dpaudit.tracing.entry.trace_pair", Mock(side_effect=KeyboardInterrupt))
+    done = cli(f"check mine.py:noisy --epsilon 1 --set share=0.25 --samples 1000 {ON_BITS}")
+    assert (done.returncode, done.stdout.split()[0]) == (130, "VIOLATION")
