@@ -78,8 +78,9 @@ def best_estimate(estimates: Sequence[Estimate], goal: Goal) -> Estimate:
     return estimates[min(close, key=lambda i: (estimates[i].event.complexity, -values[i]))]
 
 
-def quickest(estimates: Sequence[Estimate], sure: Estimate, goal: Goal) -> tuple[Estimate, float]:
+def quickest(estimates: Sequence[Estimate], goal: Goal) -> tuple[Estimate, float]:
     """The estimate that is expected to refute the claim in fewest runs, and how many."""
+    sure = best_estimate(estimates, goal)
     runs = {
         one: one.runs_to_refute(
             goal, const.EARLY_CAUTION + const.SLIGHT_CAUTION * (one is not sure)

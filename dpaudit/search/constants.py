@@ -11,7 +11,11 @@ FIRST_STAGE, STAGE_GROWTH, COUNT_PER_STAGE = 32, 2, 16
 # A short count spends alpha, so it is made only if it should refute within a few times the search's
 # runs. It may then take far more, since a count that is cut off has wasted them all.
 EARLY_CAUTION, GATE_CAUTION, WORTH_PER_SEARCH, COUNT_PER_SEARCH = 0.5, 1.25, 5, 32
-FIRST_LOOK_SHARE = 0.5
+# Among many pairs it first needs this share of its length in runs of the search, and is cut off
+# sooner. All such counts together take at most a share of the runs.
+CONFIRMING_SHARE, COUNT_OVERRUN, EARLY_SHARE, FIRST_LOOK_SHARE = 0.3, 4, 0.25, 0.5
+# A subject that has raised on every run of so many pairs is taken to be broken.
+REFUSED_PAIRS = 40
 # After an early refutation, shrinking and the second count keep in proportion to the runs so far.
 SHRINKING_SHARE, RECOUNT_GROWTH, PLAIN_HORIZON = 0.5, 4, 16
 # When the best bound is sought, these take at most one in so many of the runs that are left.
@@ -45,6 +49,7 @@ LEARNING_RUNS, LEARNING_DIVISOR, FINALIST_LEARNING = 3000, 1500, 12
 SMALL_FIELD, THOROUGH_RUNS, WIDE_FIELD = 8, 7_500, 16
 # Memory stays flat: past these, further runs only add to histograms and counts.
 KEPT_RUNS, FEWEST_KEPT_RUNS, KEPT_CELLS, ALL_KEPT_CELLS = 1 << 16, 128, 1 << 19, 1 << 21
+SMALL_TABLE_BYTES = 1 << 13
 # Of a wide output, one run in so many picks the parts: those that differ most, and those just
 # after the first few changes, where a leak that is rare or joint is likeliest. The rest are spread.
 CONTRAST_DIVISOR, DIFFERING_PARTS, NEARBY_PARTS, MOST_CHANGES = 3, 384, 384, 8

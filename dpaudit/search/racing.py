@@ -81,7 +81,10 @@ class Racer:
             candidate for candidate in dropped[: 1 + count // 4] if candidate.impossible_odds > 0
         ]
         for candidate in dropped[len(spared) :]:
-            candidate.release()
+            candidate.evidence = None
+            # A later stage may take it up again, and a few runs take little room.
+            if candidate.table and candidate.table.columns.nbytes > const.SMALL_TABLE_BYTES:
+                candidate.release()
         return chosen + spared
 
     def advance(self, field: Sequence[Candidate], each: int, goal: Goal, learn: int) -> None:

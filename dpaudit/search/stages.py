@@ -47,7 +47,7 @@ class Search:
         self._difficulty = self._proposer.difficulty / min(max(epsilon or 1, 0.1), 1) ** 2
         # How many runs events are learned from. For a costly subject it is all of them.
         runs = const.LEARNING_RUNS * self._difficulty * self._runner.effort
-        self._learn = int(max(runs, self._runner.left / const.LEARNING_DIVISOR))
+        self.learn = int(max(runs, self._runner.left / const.LEARNING_DIVISOR))
 
     def stage(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Estimate]:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
@@ -72,7 +72,9 @@ class Search:
         if passes and (saved := int(min(exploring - enough, exploring / 2))) > 0:
             exploring, stop = exploring - saved, stop + saved
         self._explore(exploring, found, per_pair, goal)
-        runner.require_some_output()
+        # A subject may refuse the first few inputs, such as empty ones, and take others.
+        if len(self._racer.tried) >= const.REFUSED_PAIRS:
+            runner.require_some_output()
 
         varied: set[Hashable] = set()
         for to_go in range(passes, 0, -1):
@@ -114,7 +116,7 @@ class Search:
         field = self._enter(int(count))[known:]
         if not field:
             return []
-        self._racer.advance(field, const.SCREEN_RUNS, goal, self._learn)
+        self._racer.advance(field, const.SCREEN_RUNS, goal, self.learn)
         return self._racer.survivors(field, math.isqrt(len(field)), goal)
 
     def _enter(self, count: int) -> list[Candidate]:
@@ -139,11 +141,11 @@ class Search:
         stop = self._runner.left - budget
         if len(field) > 10 * const.DEEP_PROPOSALS:
             deep = field[: const.DEEP_PROPOSALS]
-            self._racer.advance(deep, level(deep, budget // const.DEEP_DIVISOR), goal, self._learn)
+            self._racer.advance(deep, level(deep, budget // const.DEEP_DIVISOR), goal, self.learn)
         self._race(field, self._runner.left - stop, goal)
 
     def _race(self, field: list[Candidate], budget: int, goal: Goal) -> None:
-        finalists = self._racer.halve(field, budget, const.FINALISTS, goal, self._learn)
+        finalists = self._racer.halve(field, budget, const.FINALISTS, goal, self.learn)
         merged = list(dict.fromkeys([*self._leaders, *finalists]))
         self._leaders = self._racer.survivors(merged, const.LEADERS, goal)
 
@@ -177,9 +179,9 @@ class Search:
     def _settle(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Estimate]:
         racer, tried = self._racer, self._racer.tried.values()
         stop = self._runner.left - budget
-        last = racer.halve(self._leaders, budget // 4, const.FINALISTS, goal, self._learn)
+        last = racer.halve(self._leaders, budget // 4, const.FINALISTS, goal, self.learn)
         # The last runs only count, so that the events learned last are measured without bias.
-        for share, learn in ((0.5, const.FINALIST_LEARNING * self._learn), (1, 0)):
+        for share, learn in ((0.5, const.FINALIST_LEARNING * self.learn), (1, 0)):
             last = contenders(last, goal, tried, const.FINALIST_MARGIN)
             racer.advance(last, level(last, int((self._runner.left - stop) * share)), goal, learn)
         for _ in range(const.TIE_BREAKS):

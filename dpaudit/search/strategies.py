@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Generator, Hashable, Iterator, Sequence
 
 import numpy as np
@@ -37,6 +38,8 @@ class _Strategy:
         self._search = Search(racer, rng, claim.typical_loss, leading, self.stops_early)
         self._seeks_refutation = not isinstance(claim, DeltaAim)
         self._alpha_left, self._spent_before = 0.05, self._runner.spent
+        self._counted: Counter[Candidate] = Counter()
+        """The runs that short counts of each candidate have taken."""
         self.blind_advice = ""
         """What to change, if the search ended with no input seen to change the outputs."""
 
@@ -56,7 +59,7 @@ class _Strategy:
         while is_open_ended and self._search_runs() > const.STAGE_GROWTH * planned:
             runs = const.COUNT_PER_STAGE * planned if self.stops_early else runner.affordable
             yield self._search.stage(planned, 0, self._goal_for(runs))
-            planned = int(const.STAGE_GROWTH * planned)
+            planned *= const.STAGE_GROWTH
         budget = min(max(self._search_runs(), const.FIRST_STAGE), runner.left // 2)
         goal = self._goal_for(max(runner.affordable - budget, 1))
         # Fewer runs go to breaking ties where only the verdict counts.
@@ -70,7 +73,7 @@ class _Strategy:
         share = const.SEARCH_SHARE * min(1, (const.VAST_BUDGET / total) ** const.VAST_BUDGET_DECAY)
         if self._racer.proposer.breadth == 1:
             share *= const.ONE_PAIR_AND_EVENT_SHARE if self._racer.given else const.ONE_PAIR_SHARE
-        return int(total * share) - spent
+        return int(total * share) - (spent - self._counted.total())
 
     def _goal_for(self, runs: int) -> Goal:
         return Goal(self._claim, self._alpha_left, runs)
@@ -92,9 +95,11 @@ class _Strategy:
             estimate, purpose, first_look=first_look, most_runs=most
         )
         self._alpha_left = feedback.alpha_left
+        self._counted[candidate] += feedback.runs
         return feedback if feedback.refuted else None
 
     def _last_count(self, candidate: Candidate, estimate: Estimate) -> Proposal:
+        self._runner.require_some_output()
         self.blind_advice = blind_advice(self._racer, candidate, self._search.first_paths)
         goal = self._goal_for(max(self._runner.affordable, 1))
         rivals = rivals_of(candidate.estimates, estimate, goal) if self._seeks_refutation else []
@@ -133,17 +138,35 @@ class FirstRefutation(_Strategy):
 
     def proposals(self, alpha_left: float) -> Proposals:
         self._alpha_left, runner = alpha_left, self._runner
-        for candidate, estimate in self._stages():
-            most = min(const.COUNT_PER_SEARCH * self._search.spent, runner.affordable // 4)
-            goal = Goal(self._claim, self._alpha_left * Purpose.EARLY.value, most)
-            quick, runs = quickest(candidate.estimates, estimate, goal)
-            if runs <= min(most, const.WORTH_PER_SEARCH * self._search.spent) and (
-                refutation := (yield from self._short_count(candidate, quick, most, Purpose.EARLY))
+        for candidate, _ in self._stages():
+            estimate, most = self._worth_counting(candidate)
+            if refutation := (
+                yield from self._short_count(candidate, estimate, most, Purpose.EARLY)
             ):
                 if not self._racer.proposer.is_plain(candidate.recipe):
-                    yield from self._shrunk(candidate, quick, refutation.runs)
+                    yield from self._shrunk(candidate, estimate, refutation.runs)
                 return
-        yield self._last_count(candidate, estimate)
+        goal = self._goal_for(runner.affordable)
+        yield self._last_count(candidate, best_estimate(candidate.estimates, goal))
+
+    def _worth_counting(self, candidate: Candidate) -> tuple[Estimate, int]:
+        """The candidate's quickest event, and the most runs that its count may take; 0 for none."""
+        racer, runner, spent = self._racer, self._runner, self._search.spent
+        allowed = (runner.spent + runner.affordable) * const.EARLY_SHARE - self._counted.total()
+        while True:
+            most = int(min(const.COUNT_PER_SEARCH * spent, allowed, runner.affordable // 3))
+            goal = Goal(self._claim, self._alpha_left * Purpose.EARLY.value, most)
+            estimate, runs = quickest(candidate.estimates, goal)
+            if runs > min(most, const.WORTH_PER_SEARCH * spent):
+                return estimate, 0
+            if racer.proposer.breadth == 1:
+                return estimate, most
+            if 2 * estimate.each >= const.CONFIRMING_SHARE * max(runs, self._counted[candidate]):
+                return estimate, min(most, const.COUNT_OVERRUN * int(max(runs, spent)))
+            if candidate.each > min(spent, most // 2):
+                return estimate, 0
+            # The best of many pairs is often a lucky one. More runs expose it, or a better event.
+            racer.advance([candidate], candidate.each * 3 // 2 + 4, goal, self._search.learn)
 
     def _shrunk(self, candidate: Candidate, estimate: Estimate, counted_runs: int) -> Proposals:
         """Try to refute the claim again, with a plainer witness."""

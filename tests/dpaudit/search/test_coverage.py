@@ -100,3 +100,23 @@ def test_a_blind_audit_of_a_learner_names_a_horizon_at_which_it_reacts():
     assert "with one of 320, the learner begins to react in round 255" in result.blind_advice
     longer = dpaudit.audit(learner, dpaudit.LossSequences(4, 320), 1.0, samples=500, rng=0)
     assert not longer.blind
+
+
+def test_a_subject_that_refuses_the_first_inputs_is_audited_on_others():
+    def needs_three(records, rng):
+        assert len(set(records)) > 2
+        return rng.random()
+
+    relation = dpaudit.Records(range(4), 6)
+    assert dpaudit.audit(needs_three, relation, 1.0, stop_early=True, rng=0).violated
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_counts_of_pairs_at_the_claim_leave_runs_to_find_the_one_beyond_it(seed):
+    def one_heavy_value(records, rng):
+        return len(records) + 9 * records.count(77) + rng.laplace()
+
+    options = {"samples": 20_000, "stop_early": True, "rng": seed}
+    assert dpaudit.audit(
+        one_heavy_value, dpaudit.Records(range(60, 90), 3), 1.0, **options
+    ).violated
