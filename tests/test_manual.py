@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/auditing.md", "docs/method.md", "docs/tables.md"]
+    "page", ["README.md", "docs/auditing.md", "docs/claims.md", "docs/method.md", "docs/tables.md"]
 )
 def test_examples_run(page):
     text = (ROOT / page).read_text(encoding="utf-8")

@@ -3,6 +3,7 @@
 import math
 
 from dpaudit.claims import ApproximateDP, Claim, PrivacyProfile, PureDP, RenyiDP
+from dpaudit.claims.reach import least_gaussian_shown
 from dpaudit.report.wording import lower_bound
 from dpaudit.results import AuditResult
 
@@ -53,6 +54,16 @@ def widest_gap(result: AuditResult) -> str | None:
         f"at epsilon = {epsilon:g} the claim allows delta = {claimed:.3g}, and the runs show "
         f"delta >= {lower_bound(lower, above=float(f'{claimed:.3g}'))}"
     )
+
+
+def gaussian_reach(result: AuditResult) -> str | None:
+    """For a pass under a claim on divergences, of which a count sees only a part."""
+    claim = result.claim
+    if result.violated or result.blind or not claim.uses_bins or not claim.limit:
+        return None
+    least = least_gaussian_shown(claim, result.measurement.counts.runs, result.count_alpha)
+    extent = f"up to about {quantity(claim)} = {least:.3g}" if least < math.inf else "of any scale"
+    return f"Gaussian noise spreads its divergence over all outputs, and could pass {extent}"
 
 
 def unseen_delta(result: AuditResult) -> str | None:

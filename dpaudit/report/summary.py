@@ -8,7 +8,7 @@ import numpy as np
 from dpaudit.claims import PrivacyProfile, PureDP
 from dpaudit.events.wording import rounded
 from dpaudit.report import wording
-from dpaudit.report.claim_words import quantity, unseen_delta, widest_gap
+from dpaudit.report.claim_words import gaussian_reach, quantity, unseen_delta, widest_gap
 from dpaudit.report.ledgers import ledger_rows
 from dpaudit.report.wording import counted, lower_bound, percent, upper_bound
 from dpaudit.results import AuditResult
@@ -119,6 +119,8 @@ def evidence_rows(result: AuditResult) -> list[Row]:
         rows.append(("Exceptions", f"{', '.join(kinds)}; each counted as an outcome"))
     if not result.violated:
         rows += [("Strongest leak", _interval(result)), ("Could have missed", _missed(result))]
+    if reach := gaussian_reach(result):
+        rows.append(("", reach))
     if unseen := unseen_delta(result):
         rows.append(("Small delta", unseen))
     return rows
@@ -235,8 +237,8 @@ def _missed(result: AuditResult) -> str:
         missed, shown = f"an excess delta below {least}", "that much"
     elif result.guarantee:
         shown = f"{quantity(claim)} = {least}"
-    if result.measurement.bins:
-        shown = f"counted without bins, {shown}"
+    if claim.uses_bins:
+        shown += ", all in this event,"
     return (
         f"{missed} on this pair and event; {shown} "
         "would show 9 times in 10, if the event stayed as common over both inputs (p + q fixed)"

@@ -6,9 +6,10 @@ import warnings
 
 import numpy as np
 
-from dpaudit.claims import Claim, PrivacyProfile
+from dpaudit.claims import Claim, PrivacyProfile, RenyiDP
 from dpaudit.claims.claim import DETECTION_POWER
 from dpaudit.claims.gaussian import normal_distance
+from dpaudit.claims.reach import shows_gaussian
 from dpaudit.core.bounds import Counts, last_where
 from dpaudit.online.loss_sequences import LossSequences
 from dpaudit.outputs.parts import Column
@@ -52,6 +53,8 @@ def default_samples(
         nearer = (
             "a noise scale nearer the sensitivity" if claim.is_a_curve else "an epsilon nearer 1"
         )
+        if isinstance(claim, RenyiDP) and claim.order > 2:
+            nearer = "a lower order"
         warnings.warn(
             f"This test may pass blind: {samples:,} runs are too few to show an excess of "
             f"{excess:.0%} over {claim}. Test at {nearer}, or state samples=.",
@@ -65,6 +68,16 @@ def samples_to_detect(result: AuditResult, excess: float) -> int | None:
     counted_share = result.counts.runs / result.spread / result.samples
     rate = _mean_rate(result.counts)
     return _samples_to_show(excess, result.claim, result.count_alpha, rate, counted_share)
+
+
+def would_show(result: AuditResult, excess: float) -> bool:
+    """Whether the audit's runs would show `excess` as often as `must_detect` asks."""
+    runs = result.measurement.counts.runs
+    return (
+        not result.blind
+        and result.power(value_to_detect(result, excess)) >= DETECTION_POWER
+        and shows_gaussian(result.claim, excess, runs, result.count_alpha)
+    )
 
 
 def value_to_detect(result: AuditResult, excess: float) -> float:
@@ -101,7 +114,8 @@ def _samples_to_show(
     def is_enough(samples: int) -> bool:
         runs = round(samples * counted_share / 2)
         counts = Counts(round(runs * rate), runs, round(runs * rate), runs)
-        return claim.power(counts, alpha, value) >= DETECTION_POWER
+        is_likely = claim.power(counts, alpha, value) >= DETECTION_POWER
+        return is_likely and shows_gaussian(claim, excess, counts.runs, alpha)
 
     place = bisect.bisect_left(_BUDGETS, True, key=is_enough)
     return _BUDGETS[place] if place < len(_BUDGETS) else None

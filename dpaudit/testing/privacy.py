@@ -13,6 +13,7 @@ from dpaudit import report
 from dpaudit.auditing import Aim, audit
 from dpaudit.claims import Claim, PrivacyProfile, claim_of
 from dpaudit.claims.claim import DETECTION_POWER
+from dpaudit.claims.reach import shows_gaussian
 from dpaudit.errors import AuditError
 from dpaudit.locating import with_leak_located
 from dpaudit.report.claim_words import as_keywords, quantity
@@ -121,9 +122,7 @@ def assert_no_violation(
             replace(record, outcome=AssertionOutcome.VIOLATED, error=error, memory=kept)
         )
         raise error
-    if must_detect is not None and (
-        result.blind or result.power(budget.value_to_detect(result, must_detect)) < DETECTION_POWER
-    ):
+    if must_detect is not None and not budget.would_show(result, must_detect):
         test.records.append(replace(record, outcome=AssertionOutcome.UNDERPOWERED))
         raise AssertionError(_underpowered_text(result, must_detect, test.replay))
     test.records.append(record)
@@ -248,9 +247,14 @@ def _underpowered_text(result: AuditResult, excess: float, replay: str | None) -
         if needed
         else "These counts cannot say how many samples that takes: try ten times as many."
     )
+    how = f"only {math.floor(100 * result.power(loss))}% of the time"
+    if not shows_gaussian(result.claim, excess, result.measurement.counts.runs, result.count_alpha):
+        how = "too seldom, if it came from too little Gaussian noise"
+        if not needed:
+            remedy = "No number of samples would: test a lower order, or use assert_within_budget."
     return (
         f"UNDERPOWERED  {result.samples:,} runs found no violation, but would show an excess of "
-        f"{excess:.0%} (a true {name} of {loss:.3g}) only {math.floor(100 * result.power(loss))}% "
-        f"of the time.\nmust_detect asks for {DETECTION_POWER:.0%}. {remedy}\n\n"
+        f"{excess:.0%} (a true {name} of {loss:.3g}) {how}.\n"
+        f"must_detect asks for {DETECTION_POWER:.0%}. {remedy}\n\n"
         + report.summary_text(result, replay=replay)
     )
