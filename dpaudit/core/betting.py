@@ -21,7 +21,7 @@ from dpaudit.outputs.parts import Column
 
 BETS = 0.9 / 1.5 ** np.arange(24)
 """As shares of the largest that cannot go broke. The stake is split among them, by `WEIGHTS`."""
-WEIGHTS = 1 / (1 + (np.arange(24) / 8) ** 4)
+WEIGHTS = 1 / (1 + (np.arange(24) / 7) ** 8) + 0.03
 _ZOOMS, _POINTS, _LEAST_LOGIT = 8, 65, -60.0
 
 

@@ -26,8 +26,8 @@ _LONG_COUNT, _CHUNKS_OF_SHORT_COUNT, _CHUNKS_OF_LONG_COUNT = 5_000, 32, 96
 """The guard on independence needs many calls on each input, however few the runs."""
 _MOST_RUNS_IN_FEW_CALLS = 20_000
 """Up to here, a long learner's calls cost more than its runs."""
-_CHUNKS_OF_FIRST_LOOK, _CHUNKS_OF_LOOK, _GROWTH = 16, 3, 8
-"""Each later look adds an eighth to the runs so far."""
+_CHUNKS_OF_FIRST_LOOK, _CHUNKS_OF_LOOK, _GROWTH = 16, 2, 16
+"""Each later look adds a sixteenth to the runs so far."""
 _OBSERVED_RUNS = 1 << 20
 """A report's tables gain little from more."""
 
@@ -75,7 +75,7 @@ class Tester:
             counts.append(counter.best(claim, share * alpha, at_any_time=True))
         elif few_calls:
             # The guard on independence gets its many calls only if the count may accuse.
-            self._run(counter, seeds, self._sizes(runs - runs // 4, _CHUNKS_OF_LOOK))
+            self._run(counter, seeds, self._sizes(runs - runs // 4, chunks=3))
             is_close = counter.may_refute(claim, math.sqrt(alpha) / 2)
             chunks = _CHUNKS_OF_SHORT_COUNT if is_close else 1
             self._run(counter, seeds, self._sizes(runs // 4, chunks))

@@ -22,7 +22,7 @@ _BY_BETTING = """
 # beforehand (Ville's inequality). The level above is low enough to claim no more than this.
 p0, q0, slope = {!r}, {!r}, {!r}
 scale, k = max(p0, slope * (1 - q0)), np.arange(24)
-bets, weights = 0.9 / 1.5 ** k / scale, 1 / (1 + (k / 8) ** 4)
+bets, weights = 0.9 / 1.5 ** k / scale, 1 / (1 + (k / 7) ** 8) + 0.03
 factors = np.outer(bets, [1 - p0, -p0, -slope * (1 - q0), slope * q0])
 stakes = np.log1p(factors) @ [first, n - first, second, m - second] + np.log(weights / sum(weights))
 won = lambda x: special.logsumexp(stakes - (n + m) * np.log1p(bets * x / 2)) + np.log({share!r})
