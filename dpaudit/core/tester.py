@@ -24,7 +24,7 @@ _FOR_STOPPING_EARLY, _FOR_THE_CLOCK = 0.2, 0.5
 """The share of the last count's alpha that holds at any time. The rest is for its planned end."""
 _LONG_COUNT, _CHUNKS_OF_SHORT_COUNT, _CHUNKS_OF_LONG_COUNT = 5_000, 32, 96
 """The guard on independence needs many calls on each input, however few the runs."""
-_MOST_RUNS_IN_FEW_CALLS = 20_000
+_MOST_RUNS_IN_FEW_CALLS, _FEW_CHUNKS, _GUARDING_CHUNKS = 20_000, 3, 8
 """Up to here, a long learner's calls cost more than its runs."""
 _CHUNKS_OF_FIRST_LOOK, _CHUNKS_OF_LOOK, _GROWTH = 16, 2, 16
 """Each later look adds a sixteenth to the runs so far."""
@@ -74,11 +74,10 @@ class Tester:
                     break
             counts.append(counter.best(claim, share * alpha, at_any_time=True))
         elif few_calls:
-            # The guard on independence gets its many calls only if the count may accuse.
-            self._run(counter, seeds, self._sizes(runs - runs // 4, chunks=3))
+            # The guard on independence gets more calls only if the count may accuse.
+            self._run(counter, seeds, self._sizes(runs - runs // 4, _FEW_CHUNKS))
             is_close = counter.may_refute(claim, math.sqrt(alpha) / 2)
-            chunks = _CHUNKS_OF_SHORT_COUNT if is_close else 1
-            self._run(counter, seeds, self._sizes(runs // 4, chunks))
+            self._run(counter, seeds, self._sizes(runs // 4, _GUARDING_CHUNKS if is_close else 1))
         else:
             chunks = _CHUNKS_OF_LONG_COUNT if runs > _LONG_COUNT else _CHUNKS_OF_SHORT_COUNT
             self._run(counter, seeds, self._sizes(runs, chunks))

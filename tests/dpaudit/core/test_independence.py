@@ -170,6 +170,6 @@ def long_count(learner):
 def test_a_long_learner_is_called_few_times_unless_it_may_be_accused():
     sound, broken = LongLearner(0.6), LongLearner(0.95)
     assert [long_count(learner).violated for learner in (sound, broken)] == [False, True]
-    assert sound.calls < 15 < 60 < broken.calls
+    assert sound.calls < 15 < 25 < broken.calls
     with pytest.raises(dpaudit.DependentRunsError):
         long_count(LongLearner(0.73, shares_noise=True))
