@@ -44,13 +44,14 @@ def with_leak_located(
     neighbours: Any,
     timeout: float | None = None,
     seconds: float | None = None,
+    also_a_pass: bool = False,
 ) -> AuditResult:
     """The result, with a ledger of its witness if it is a violation. The verdict stays as it is.
 
     Under a `timeout` the trace runs in a worker, as the audit's runs did. An audit that was
     given `seconds` is not made much longer.
     """
-    if not result.violated or (result.ledger and result.ledger.status == "over"):
+    if not (result.violated or also_a_pass) or (result.ledger and result.ledger.status == "over"):
         return result
     traced = subject, neighbours, result.witness.first, result.witness.second, result.claim
     allowed = min(_SECONDS, (seconds or math.inf) * _SHARE_OF_AN_AUDIT)

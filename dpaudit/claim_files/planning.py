@@ -48,7 +48,7 @@ class PlannedAudit:
     @property
     def keywords(self) -> dict[str, Any]:
         """The claim, and the other keywords of `audit` that its file sets."""
-        stated = self.claim.model_dump(include=AUDIT_KEYS)
+        stated = self.claim.model_dump(include=AUDIT_KEYS) | {"trace": self.claim.trace is True}
         return stated | {"claim": self.guarantee, "alpha": self.alpha, "rng": self.claim.seed}
 
 

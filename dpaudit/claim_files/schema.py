@@ -20,7 +20,7 @@ from dtol.spelling import suggestion
 FORMAT_VERSION = 2
 """Version 2 only added keys, so a file of version 1 is read as it is."""
 MOST_POINTS = 1000
-AUDIT_KEYS = {"samples", "seconds", "stop_early", "trace", "float_bits"}
+AUDIT_KEYS = {"samples", "seconds", "stop_early", "float_bits"}
 """The keys that go to `audit` under their own names."""
 _SUBTABLES = ("set", "neighbours")
 _NEW_RELATION_KEYS = ("rounds", "distance")
@@ -37,6 +37,14 @@ def _as_verdict(value: Any) -> Any:
     return " ".join(value.lower().replace("_", " ").replace("-", " ").split()).removesuffix(
         " found"
     )
+
+
+def _as_trace(value: Any) -> Any:
+    if isinstance(value, bool):
+        return value
+    if str(value).strip().lower() != "witness":
+        raise ValueError('should be true, false or "witness"')
+    return "witness"
 
 
 class ClaimFile(TomlTable):
@@ -58,7 +66,7 @@ class ClaimFile(TomlTable):
     seconds: Annotated[float, Field(gt=0)] | None = None
     seed: Annotated[Whole, Field(ge=0)] = 0
     stop_early: bool = False
-    trace: bool = False
+    trace: Annotated[bool | str, BeforeValidator(_as_trace)] = False
     float_bits: bool = False
     event: str | None = None
     expect: Annotated[Expectation, BeforeValidator(_as_verdict)] = "no violation"

@@ -51,4 +51,5 @@ class TomlTable(BaseModel):
                 choices = re.findall(r"'(.*?)'", problem["ctx"]["expected"])
                 hint = suggestion(str(problem["input"] or ""), choices)
                 return f"cannot be {reprlib.repr(problem['input'])}{hint}"
-        return f"{problem['msg'].removeprefix('Input ')}, not {reprlib.repr(problem['input'])}"
+        fault = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        return f"{fault}, not {reprlib.repr(problem['input'])}"

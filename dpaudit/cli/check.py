@@ -44,7 +44,11 @@ def check(
 
 
 def audit_source(
-    source: Source, title: str | None, where: WorkerOptions, **keywords: Any
+    source: Source,
+    title: str | None,
+    where: WorkerOptions,
+    traces_a_pass: bool = False,
+    **keywords: Any,
 ) -> tuple[AuditResult, dict[str, Any]]:
     """Audit what `source` names, and return with the result what its report records."""
     home = Path.cwd()
@@ -57,7 +61,9 @@ def audit_source(
     title = title or str(subject.name)
     with where.keywords(title, subject, neighbours, keywords) as placed:
         result = dpaudit.audit(subject, neighbours, event=event, **keywords, **placed)
-    result = with_leak_located(result, subject, neighbours, where.timeout, keywords["seconds"])
+    result = with_leak_located(
+        result, subject, neighbours, where.timeout, keywords["seconds"], traces_a_pass
+    )
     if ":" not in (source.neighbours or {}).get("kind", ""):
         source = dataclasses.replace(source, neighbours=relation_table(neighbours))
     return result, {"source": source, "provenance": provenance}

@@ -81,7 +81,9 @@ def _attempt(audit: PlannedAudit, folder: Path, where: WorkerOptions) -> Outcome
         if earlier and _claim_file(earlier, folder) != Path(audit.record.file).resolve():
             withdraw(folder, outcome.stem, keep=True)  # It only shares this claim's name.
         with running_user_code():
-            result, records = audit_source(audit.source, audit.name, where, **audit.keywords)
+            result, records = audit_source(
+                audit.source, audit.name, where, audit.claim.trace == "witness", **audit.keywords
+            )
         report = save_report(result, folder, audit.name, claim=audit.record, **records)
         outcome = replace(outcome, report=without_inputs(report))
     except KeyboardInterrupt:

@@ -1,4 +1,5 @@
 import json
+import re
 from unittest.mock import Mock
 
 import pytest
@@ -85,3 +86,15 @@ def test_ctrl_c_in_the_trace_of_a_witness_does_not_lose_the_violation(cli, monke
     monkeypatch.setattr("dpaudit.tracing.entry.trace_pair", Mock(side_effect=KeyboardInterrupt))
     done = cli(f"check mine.py:noisy --epsilon 1 --set share=0.25 --samples 1000 {ON_BITS}")
     assert (done.returncode, done.stdout.split()[0]) == (130, "VIOLATION")
+
+
+def test_a_claim_file_may_trace_only_the_witness_of_its_pass(cli, write_claim):
+    sizes = "[neighbours]\nn_actions = 4\nhorizon = 3"
+    write_claim("a.toml", sizes, subject='"rnm-ftnl"', trace='"Witness"')
+    assert re.search(
+        r"shown >= 0\.\d+ +exact 0\.\d+ +ledger 1 ", cli("run a.toml --out out").stdout
+    )
+    assert read_report("out/a.json").traced.pairs == 1
+    write_claim("a.toml", trace='"yes"')
+    message = "a.toml: trace: should be true, false or \"witness\", not 'yes'"
+    assert message in cli("run a.toml --out out").stderr
