@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from dpaudit.claims import Claim, PrivacyProfile
+from dpaudit.claims.profile import MOST_POINTS
 from dpaudit.storage.claims import claim_from_table, kind_of
 from dtol.references import load_reference, rebased
 
 _REFERENCE = re.compile(r".+:\s*[\w.]+\s*")
+_HEADER_ROWS = 20
 _COLUMNS = {"epsilon": 0, "eps": 0, "ε": 0, "delta": 1, "δ": 1}
 
 
@@ -52,7 +54,10 @@ def _read_points(path: str) -> list[tuple[float, float]]:
     if not os.path.exists(path) and path != "-":
         raise ValueError(f"{shown(path)} is neither a file, nor module:name or file.py:name")
     try:
-        cells = read_table(path).cells.map(str.strip)
+        cells = read_table(path).cells
+        if len(cells) > MOST_POINTS + _HEADER_ROWS:
+            raise ValueError(f"its {len(cells):,} rows pass the limit of {MOST_POINTS:,} points")
+        cells = cells.map(str.strip)
         cells = cells.loc[:, (cells != "").any()]
         names = cells.map(lambda cell: _COLUMNS.get(cell.lstrip("# ").casefold(), -1)).to_numpy()
         headers = [row for row, found in enumerate(names) if sorted(found[found >= 0]) == [0, 1]]

@@ -123,6 +123,7 @@ def _announce(outcome: Outcome, folder: Path, width: int, kept: bool) -> None:
         return
     claim = report.promised
     claimed, bound = claim_words.brief(claim), claim_words.shown(claim, report.bound)
+    claimed += ";" * (" " in claimed)
     line += f"  claims {claimed:<4} shown >= {bound:<6} "
     if report.exact_epsilon is not None:
         line += f"exact {rounded(report.exact_epsilon, 4):<8} "

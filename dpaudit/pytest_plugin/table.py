@@ -16,7 +16,7 @@ _HEADER = ("outcome", "claim", "at least", "would show", "runs", "test")
 
 
 def row_of(name: str, outcome: str, result: AuditResult) -> Row:
-    from dpaudit.report.claim_words import brief, shown
+    from dpaudit.report.claim_words import as_cell, brief, shown
     from dpaudit.report.wording import upper_bound
 
     would_show = ""
@@ -24,7 +24,8 @@ def row_of(name: str, outcome: str, result: AuditResult) -> Row:
         would_show = "blind"
     elif not result.violated:
         detectable = result.detectable_epsilon
-        would_show = upper_bound(detectable) if math.isfinite(detectable) else "nothing"
+        least = as_cell(result.claim, upper_bound(detectable))
+        would_show = least if math.isfinite(detectable) else "nothing"
     claim, lower = brief(result.claim), shown(result.claim, result.bound)
     return [str(outcome), claim, lower, would_show, f"{result.samples:,}", name]
 

@@ -36,8 +36,12 @@ def quantity(claim: Claim) -> str:
 
 
 def shown(claim: Claim, bound: float) -> str:
-    """The bound for a table's cell. That of a profile is an excess over it."""
-    figure = lower_bound(bound, above=claim.limit)
+    """The bound, for a table's cell."""
+    return as_cell(claim, lower_bound(bound, above=claim.limit))
+
+
+def as_cell(claim: Claim, figure: str) -> str:
+    """A value of what is bounded. That of a profile is an excess over it."""
     return f"delta +{figure}" if isinstance(claim, PrivacyProfile) else figure
 
 

@@ -117,7 +117,8 @@ def sweep_plot(reports: Sequence[Report]) -> str:
         ]:
             if chosen.any():
                 axes.plot(x[chosen], bounds[chosen], shape, color=colour, ms=5, label=label)
-        axes.set(ylabel=name, ylim=(0 if claimed.any() else None, 1.1 * axes.get_ylim()[1]))
+        top = 1.1 * max(axes.get_ylim()[1], claimed.max())
+        axes.set(ylabel=name, ylim=(0 if claimed.any() else None, top))
         return _image(figure)
 
 
