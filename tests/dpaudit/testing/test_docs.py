@@ -74,6 +74,6 @@ def test_the_reference():
         parametrised(*case.values)
     with pytest.raises(SkipTest):
         parametrised(*no_claim.values)
-    assert len(tests) == 9
+    assert len(tests) == 10
     for test in tests.values():
         test()
