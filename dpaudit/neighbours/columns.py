@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import reprlib
+import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any
@@ -36,7 +36,10 @@ def as_domain(name: str | int, given: Any) -> Domain:
             )
     if isinstance(given, Set):  # Its order differs between processes, and a seed's pairs must not.
         values.sort(key=repr)
-    return list(dict.fromkeys(cells(pd.Series(values))))
+    distinct = list(dict.fromkeys(cells(pd.Series(values))))
+    if distinct == [None]:
+        raise ValueError(f"column {name!r} must list a value that is not missing")
+    return distinct
 
 
 def cells(column: pd.Series[Any]) -> list[Any]:
@@ -106,6 +109,8 @@ def _as_range(name: str | int, given: tuple[Any, ...]) -> tuple[float, float]:
             f"column {name!r}: a tuple is a range of two numbers, got {reprlib.repr(given)}; "
             "put values in a list"
         )
-    if not -math.inf < ends[0] < ends[1] < math.inf:
-        raise ValueError(f"column {name!r}: a range must be finite and rise, got {given}")
+    if not -sys.float_info.max <= ends[0] < ends[1] <= sys.float_info.max:
+        raise ValueError(
+            f"column {name!r}: a range must be finite and rise, got {reprlib.repr(given)}"
+        )
     return ends[0], ends[1]

@@ -81,7 +81,7 @@ class Listed:
 
     def __init__(self, values: list[Any], dtype: Any) -> None:
         self.dtype, self.values = dtype, values
-        present = [value for value in values if value is not None] or values
+        present = [value for value in values if value is not None]
         self._are_numbers = all(type(value) in (int, float) for value in present)
         ordered = sorted(present) if self._are_numbers else present
         self.low, self.middle, self.high = ordered[0], ordered[len(ordered) // 2], ordered[-1]

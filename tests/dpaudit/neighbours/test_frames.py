@@ -172,6 +172,7 @@ def test_check_refuses_what_is_not_a_pair_in_either_order(relation, first, secon
         (lambda: DataFrames({"city": "ab"}, 3), "needs a range"),
         (lambda: DataFrames({"age": (5, 1)}, 3), "must be finite and rise"),
         (lambda: DataFrames({"age": (0, math.inf)}, 3), "must be finite and rise"),
+        (lambda: DataFrames({"age": [None]}, 3), "not missing"),
         (lambda: DataFrames({"age": [[1, 2]]}, 3), "no single value"),
         (lambda: DataFrames({"id": range(10**12)}, 3), "1 to 10,000 values"),
         (lambda: DataFrames(COLUMNS, 10**6), "above the limit"),
