@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -122,7 +123,8 @@ class AuditResult:
     @property
     def upper_bound(self) -> float:
         """The like from above, for this one pair and event. It says nothing of any other."""
-        return self._upper(self.claim)
+        # Bins bound the whole pair's divergence from below only.
+        return math.inf if self.measurement.bins else self._upper(self.claim)
 
     @property
     def epsilon_upper(self) -> float:

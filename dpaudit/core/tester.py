@@ -24,8 +24,8 @@ _FOR_STOPPING_EARLY, _FOR_THE_CLOCK = 0.2, 0.5
 """The share of the last count's alpha that holds at any time. The rest is for its planned end."""
 _LONG_COUNT, _CHUNKS_OF_SHORT_COUNT, _CHUNKS_OF_LONG_COUNT = 5_000, 32, 96
 """The guard on independence needs many calls on each input, however few the runs."""
-_MOST_RUNS_IN_FEW_CALLS, _FEW_CHUNKS, _GUARDING_CHUNKS = 20_000, 3, 8
-"""Up to here, a long learner's calls cost more than its runs."""
+_FEW_CHUNKS, _CHUNKS_OF_RECOUNT, _FOR_RECOUNT = 4, 14, 0.8
+"""A short count of a subject with costly calls, and the recount that has most of its alpha."""
 _CHUNKS_OF_FIRST_LOOK, _CHUNKS_OF_LOOK, _GROWTH = 16, 2, 16
 """Each later look adds a sixteenth to the runs so far."""
 _OBSERVED_RUNS = 1 << 20
@@ -62,28 +62,12 @@ class Tester:
     def test_last(self, proposal: Proposal, seeds: SeedStream, stop_early: bool) -> Count:
         """The count that takes all the runs and alpha that are left."""
         self._admit_pair(proposal)
-        claim, counter, runs = self._claim, Counter(proposal), self._runner.left
-        alpha, counts = self._account.take(Purpose.LAST), []
-        few_calls = self._runner.has_costly_calls and runs <= _MOST_RUNS_IN_FEW_CALLS
-        share = _FOR_STOPPING_EARLY * (stop_early and not few_calls)
-        share = _FOR_THE_CLOCK if self._runner.is_timed else share
-        if share:
-            # No size of a chunk may follow from a clock, as the runs that are left then do.
-            for _ in self._looks(counter, seeds, 0 if self._runner.is_timed else runs // 8, runs):
-                if stop_early and self._refutes(counter, share * alpha):
-                    break
-            counts.append(counter.best(claim, share * alpha, at_any_time=True))
-        elif few_calls:
-            # The guard on independence gets more calls only if the count may accuse.
-            self._run(counter, seeds, self._sizes(runs - runs // 4, _FEW_CHUNKS))
-            is_close = counter.may_refute(claim, math.sqrt(alpha) / 2)
-            self._run(counter, seeds, self._sizes(runs // 4, _GUARDING_CHUNKS if is_close else 1))
+        runner, alpha = self._runner, self._account.take(Purpose.LAST)
+        if runner.has_costly_calls and runner.left <= _LONG_COUNT and not runner.is_timed:
+            counter, count = self._in_few_calls(proposal, alpha, seeds)
         else:
-            chunks = _CHUNKS_OF_LONG_COUNT if runs > _LONG_COUNT else _CHUNKS_OF_SHORT_COUNT
-            self._run(counter, seeds, self._sizes(runs, chunks))
-        if counter.runs == runs:
-            counts.insert(0, counter.best(claim, (1 - share) * alpha, at_any_time=False))
-        count = self._noted(max(counts, key=lambda count: count.bound))
+            counter, count = self._to_the_end(proposal, alpha, seeds, stop_early)
+        self._noted(count)
         if not self._is_refuted:
             counter.outages.require_outputs()
         return count
@@ -124,6 +108,37 @@ class Tester:
         # Any other code could remember its calls, and so tell the inputs apart without a leak.
         if not all(h.event is self._given or is_defined(h.event) for h in hypotheses):
             raise ValueError("an event must be the user's own, or one of those in dpaudit.events")
+
+    def _to_the_end(
+        self, proposal: Proposal, alpha: float, seeds: SeedStream, stop_early: bool
+    ) -> tuple[Counter, Count]:
+        claim, counter, runs, counts = self._claim, Counter(proposal), self._runner.left, []
+        share = _FOR_THE_CLOCK if self._runner.is_timed else _FOR_STOPPING_EARLY * stop_early
+        if share:
+            # No size of a chunk may follow from a clock, as the runs that are left then do.
+            for _ in self._looks(counter, seeds, 0 if self._runner.is_timed else runs // 8, runs):
+                if stop_early and self._refutes(counter, share * alpha):
+                    break
+            counts.append(counter.best(claim, share * alpha, at_any_time=True))
+        else:
+            chunks = _CHUNKS_OF_LONG_COUNT if runs > _LONG_COUNT else _CHUNKS_OF_SHORT_COUNT
+            self._run(counter, seeds, self._sizes(runs, chunks))
+        if counter.runs == runs:
+            counts.insert(0, counter.best(claim, (1 - share) * alpha, at_any_time=False))
+        return counter, max(counts, key=lambda count: count.bound)
+
+    def _in_few_calls(
+        self, proposal: Proposal, alpha: float, seeds: SeedStream
+    ) -> tuple[Counter, Count]:
+        """Few calls cannot show shared noise, so a count that starts to accuse starts anew."""
+        counter, share = Counter(proposal), 1 - _FOR_RECOUNT
+        for size in self._sizes(self._runner.left, _FEW_CHUNKS):
+            if counter.may_refute(self._claim, 0.5):
+                counter, share = Counter(proposal), _FOR_RECOUNT
+                self._run(counter, seeds, self._sizes(self._runner.left, _CHUNKS_OF_RECOUNT))
+                break
+            self._run(counter, seeds, [size])
+        return counter, counter.best(self._claim, share * alpha, at_any_time=False)
 
     def _short_count(self, proposal: Proposal, most: int, alpha: float, seeds: SeedStream) -> Count:
         """It stops once it refutes the claim, or no longer can."""

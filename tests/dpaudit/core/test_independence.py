@@ -1,10 +1,12 @@
 """Dependent runs end in an error, never in a verdict; independent ones pass the guard."""
 
 import copy
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import dpaudit
 from dpaudit.auditing import retest
@@ -160,16 +162,22 @@ class LongLearner:
         return (truthful == (losses[:, 0] > 0.5)).astype(int)
 
 
-def long_count(learner):
+def long_count(learner, samples=1000, seed=0):
     losses = np.zeros((2, 300, 2))
     losses[0, 0, 0] = 1
     witness = dpaudit.Witness(*losses, Interval(Part((1,), "action"), 1, None))
-    return retest(learner, dpaudit.LossSequences(2, 300), witness, 1.0, samples=1000, rng=0)
+    return retest(learner, dpaudit.LossSequences(2, 300), witness, 1.0, samples=samples, rng=seed)
 
 
 def test_a_long_learner_is_called_few_times_unless_it_may_be_accused():
     sound, broken = LongLearner(0.6), LongLearner(0.95)
     assert [long_count(learner).violated for learner in (sound, broken)] == [False, True]
-    assert sound.calls < 15 < 25 < broken.calls
-    with pytest.raises(dpaudit.DependentRunsError):
-        long_count(LongLearner(0.73, shares_noise=True))
+    assert sound.calls < 20 < 30 < broken.calls
+
+
+def test_few_calls_do_not_accuse_a_long_learner_whose_replicas_share_noise():
+    accused = 0
+    for seed in range(40):
+        with suppress(dpaudit.DependentRunsError):
+            accused += long_count(LongLearner(0.73, shares_noise=True), 200, seed).violated
+    assert accused <= stats.binom.isf(0.01, 40, 0.05)
