@@ -80,6 +80,10 @@ def _edges(numbers: Column, runs: int) -> tuple[float, ...]:
         picked = np.quantile(
             numbers, special.ndtr(np.linspace(-reach, reach, count)), method="higher"
         )
+        if len(gaps := np.diff(np.unique(picked))):  # a reader may meet one as a threshold
+            picked = np.array(
+                [round(x, 1 - math.floor(math.log10(gaps.min()))) for x in picked.tolist()]
+            )
         return tuple(np.unique(picked[picked > values[0]]).tolist())
     return tuple(values[1:].tolist())
 
@@ -89,8 +93,10 @@ def _threshold(
 ) -> Hypothesis:
     """The side of the edge that is likelier on the first input."""
     above = np.mean(first >= edge) >= np.mean(second >= edge)
-    both = np.concatenate([first, second])
-    low, high = (edge, None) if above else (None, float(both[both < edge].max()))
+    below = (
+        math.ceil(edge) - 1.0 if np.all(first == first.round()) else math.nextafter(edge, -math.inf)
+    )
+    low, high = (edge, None) if above else (None, below)
     cut = (
         replace(event, low=low, high=high)
         if isinstance(event, Scored)
