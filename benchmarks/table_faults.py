@@ -10,6 +10,7 @@ import statistics
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,20 +51,12 @@ def histogram(table: pd.DataFrame, rng: Generator, weight: int = 1) -> Any:
     )
 
 
-def weighted_histogram(table: pd.DataFrame, rng: Generator) -> Any:
-    return histogram(table, rng, weight=5)
-
-
-def logistic_regression(table: pd.DataFrame, rng: Generator, public: tuple[int, ...] = ()) -> Any:
-    """`public` labels get a fixed row each."""
+def logistic_regression(table: pd.DataFrame, rng: Generator, public: tuple[int, ...]) -> Any:
+    """`public` labels get a fixed row each. Without two, it is refuted sooner, by raising."""
     from diffprivlib.models import LogisticRegression
 
     x, labels = np.append(table["x"], [0] * len(public)), [*table["label"], *public]
     return LogisticRegression(data_norm=1.0, **_private(rng)).fit(x[:, None], labels)
-
-
-def regression_on_public_labels(table: pd.DataFrame, rng: Generator) -> Any:
-    return logistic_regression(table, rng, public=(0, 1, 2))
 
 
 def binned_count(fill_nan: bool) -> Callable[[pd.DataFrame, Generator], Any]:
@@ -99,11 +92,11 @@ CASES = {
         nansum, filled_nansum, dpaudit.DataFrames({"x": (10, 11)}, 20, "replace", dirty=True)
     ),
     "diffprivlib histogram, with weights": TableCase(
-        weighted_histogram, histogram, dpaudit.DataFrames({"x": (0, 1)}, 20)
+        partial(histogram, weight=5), histogram, dpaudit.DataFrames({"x": (0, 1)}, 20)
     ),
-    "diffprivlib LogisticRegression": TableCase(
-        logistic_regression,
-        regression_on_public_labels,
+    "diffprivlib LogisticRegression, with a new label": TableCase(
+        partial(logistic_regression, public=(0, 1)),
+        partial(logistic_regression, public=(0, 1, 2)),
         dpaudit.DataFrames({"x": (0, 1), "label": [0, 1, 2]}, 20),
     ),
     "OpenDP count after cut, on polars": TableCase(
