@@ -14,6 +14,8 @@ from dpaudit.neighbours.columns import dtype_holding
 from dpaudit.search.proposals.columns import Column
 
 Row = tuple[Any, ...]
+Cycles = tuple[tuple[Any, ...], ...]
+"""For each column, values that repeat down the rows."""
 
 
 @dataclass(frozen=True)
@@ -77,3 +79,23 @@ class RowEdit:
             dtype = dtype_holding(column.dtype, [*fill[:filled], *own])
             shared = list(islice(cycle(fill), filled))
         return pd.Series([*shared, *own], dtype=dtype)
+
+
+def coming_in(cycles: Cycles, done: int) -> RowEdit:
+    """A step of the path on which the rows of the cycles are added to an empty frame."""
+    return RowEdit(None, _row_at(cycles, done), done, done, cycles)
+
+
+def joining(row: Row, cycles: Cycles, others: int, done: int) -> RowEdit:
+    """A step of the path on which copies of `row` are added below so many other rows."""
+    return RowEdit(None, row, others + done, others + done, cycles, copies=done)
+
+
+def taking_over(row: Row, cycles: Cycles, size: int, done: int) -> RowEdit:
+    """A step of the path on which copies of `row` replace the others, from the bottom up."""
+    position = size - 1 - done
+    return RowEdit(_row_at(cycles, position), row, position, size - 1, cycles, copies=done)
+
+
+def _row_at(cycles: Cycles, position: int) -> Row:
+    return tuple(values[position % len(values)] for values in cycles)

@@ -22,10 +22,16 @@ from dpaudit.neighbours.columns import cells
 from dpaudit.neighbours.frames import DataFrames
 from dpaudit.search import constants as const
 from dpaudit.search.proposals.columns import DIRT, Column, Dirt, Listed, Range, column_of
-from dpaudit.search.proposals.frame_edits import Assorted, Fill, Row, RowEdit
+from dpaudit.search.proposals.frame_edits import (
+    Assorted,
+    Fill,
+    Row,
+    RowEdit,
+    coming_in,
+    joining,
+    taking_over,
+)
 from dpaudit.search.proposals.proposer import InputPath, Proposer, left_out
-
-_Cycles = tuple[tuple[Any, ...], ...]
 
 
 class FrameProposer(Proposer[RowEdit]):
@@ -62,10 +68,7 @@ class FrameProposer(Proposer[RowEdit]):
         for _ in range(const.OPENING_TURNS):
             yield from (next(source) for source in (extremes, *others, labels))
         # The opening has tried the usual suspects. What is left is mostly labels and columns.
-        for source in cycle(
-            [labels, corners, singles, labels, corners, singles, extremes, *others]
-        ):
-            yield next(source)
+        yield from map(next, cycle([*[labels, corners, singles] * 2, extremes, *others]))
 
     def _edit(
         self, row: Row, other: Row, fills: Sequence[Fill], length: int, rng: Generator
@@ -205,12 +208,12 @@ class FrameProposer(Proposer[RowEdit]):
             mixed = tuple(_mixed(column, self.size, rng) for column in self.columns)
             if self.replacing:
                 for fills in (mixed, tuple((value,) for value in other)):
-                    yield InputPath(self.size, partial(_taking_over, row, fills, self.size))
+                    yield InputPath(self.size, partial(taking_over, row, fills, self.size))
                 continue
             if turn % 3 == 0:
-                yield InputPath(self.size, partial(_coming_in, mixed))
+                yield InputPath(self.size, partial(coming_in, mixed))
             others = self.size // 2 * (turn % 2)
-            yield InputPath(self.size - others, partial(_joining, row, mixed, others))
+            yield InputPath(self.size - others, partial(joining, row, mixed, others))
 
     def untouched(self, recipes: Collection[RowEdit]) -> str:
         rows = [row for recipe in recipes for row in (recipe.first, recipe.second) if row]
@@ -268,23 +271,6 @@ class FrameProposer(Proposer[RowEdit]):
     def penalty(self, recipe: RowEdit) -> float:
         is_assorted = any(isinstance(fill, Assorted) for fill in recipe.fills)
         return const.FILL_PENALTY * is_assorted + const.ROW_PENALTY * math.log2(1 + recipe.length)
-
-
-def _coming_in(fills: _Cycles, done: int) -> RowEdit:
-    return RowEdit(None, _row_at(fills, done), done, done, fills)
-
-
-def _joining(row: Row, fills: _Cycles, others: int, done: int) -> RowEdit:
-    return RowEdit(None, row, others + done, others + done, fills, copies=done)
-
-
-def _taking_over(row: Row, fills: _Cycles, size: int, done: int) -> RowEdit:
-    position = size - 1 - done
-    return RowEdit(_row_at(fills, position), row, position, size - 1, fills, copies=done)
-
-
-def _row_at(fills: _Cycles, position: int) -> Row:
-    return tuple(fill[position % len(fill)] for fill in fills)
 
 
 def _tied(row: Row) -> list[Fill]:
