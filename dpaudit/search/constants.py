@@ -26,16 +26,18 @@ LEADING_SHARE, LEADING_RUNS = 0.4, 200
 # A stage then walks paths. The first few are walked in every stage, ever deeper into the tail.
 WALKING_SHARE, PATHS_PER_ROOT, DEEP_PATHS, FEWEST_WALK_RUNS, MOST_WALK_RUNS = 0.3, 0.1, 2, 12, 4096
 # A walk has a few more splits than one descent takes, and of equal stretches splits the shorter.
-SPLITS_PER_BIT, STEPS_KEPT, WALK_CAUTION, LENGTH_PENALTY, WALKING_EFFORT = 2, 2, 1.5, 0.3, 10
+SPLITS_PER_BIT, STEPS_KEPT, WALK_CAUTION, LENGTH_PENALTY, WALKING_EFFORT = 2, 2, 1.5, 0.3, 20
 # It then screens new pairs on few runs. A call costs as much however few, so their work is capped.
 SCREENING_SHARE, SCREEN_RUNS, SCREENING_EFFORT = 0.15, 8, 40_000
 # It then explores, makes a pass of local variations for each size that it passes, and settles.
-EXPLORING_SHARE, SETTLING_SHARE, PASS_SIZES = 0.33, 0.25, (12_000, 100_000, 600_000)
+EXPLORING_SHARE, UNVARIED_SHARE, SETTLING_SHARE = 0.33, 0.5, 0.25
+PASS_SIZES = (12_000, 100_000, 600_000)
+LEAST_FIELD, USUAL_FIELD, MOST_TOUCHED = 10, 20, 4000
 MOST_PROPOSALS, MOST_VARIATIONS, FEWEST_VARIATIONS, LEADERS, FINALISTS = 500, 100, 8, 5, 3
-# The runs that a pair needs: to be touched, ranked, compared with its parent, or fully explored.
-TOUCH_RUNS, RANK_RUNS, VARIATION_RUNS, EXPLORED_RUNS = 120, 60, 2400, 4000
+# The runs that a pair needs: to be touched, ranked, or compared with its parent.
+TOUCH_RUNS, RANK_RUNS, VARIATION_RUNS = 120, 60, 2400
 # Past some point, measuring each pair better gains as much as trying more of them.
-RUNS_PER_PAIR, RUNS_PER_LOSS_PAIR, RUNS_PER_PAIR_PER_ROOT = 15_000, 4_000, 6.5
+RUNS_PER_PAIR, RUNS_PER_LOSS_PAIR, RUNS_PER_PAIR_PER_ROOT = 15_000, 4_000, 16
 # The first proposals get many runs, in case no leak shows in few.
 DEEP_PROPOSALS, DEEP_DIVISOR = 3, 8
 # A pair is varied further only if its forecast reaches this share of the best.

@@ -95,5 +95,6 @@ class SearchJob:
 
 def are_equal(one: Table, other: Table) -> bool:
     """Whether two tables hold the same runs, in the same order."""
-    first, second = join([one, other]).halves()
-    return np.array_equal(first.columns, second.columns, equal_nan=True)
+    if one.parts != other.parts or one.constants != other.constants:
+        one, other = join([one, other]).halves()
+    return np.array_equal(one.columns, other.columns, equal_nan=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dpaudit.core.counting import split_runs
 from dpaudit.core.seeds import SeedStream
-from dpaudit.events.event import Event
+from dpaudit.events.event import AllOf, Event
 from dpaudit.outputs.parts import MAX_PARTS, Part
 from dpaudit.outputs.table import Table
 from dpaudit.running.runner import Runner
@@ -18,7 +18,7 @@ from dpaudit.search import constants as const
 from dpaudit.search.candidates import Candidate, Estimate
 from dpaudit.search.choosing import adopt, choose
 from dpaudit.search.goal import Goal
-from dpaudit.search.jobs import SearchJob, Use
+from dpaudit.search.jobs import SearchJob, Use, are_equal
 from dpaudit.search.learning.events import learn_events
 from dpaudit.search.learning.evidence import Evidence, LearnedEvent
 from dpaudit.search.learning.selection import Contrast
@@ -93,6 +93,8 @@ class Racer:
         Learning costs far more a run than counting does, so events are learned from at most
         `learn` of a candidate's runs, and only counted on the rest.
         """
+        if self.runner.has_costly_calls:  # a few more runs would not repay two more calls
+            field = [candidate for candidate in field if 2 * each > 3 * candidate.each]
         learning = {}
         for candidate in field if not self.given else ():
             read = candidate.evidence.each if candidate.evidence else 0
@@ -126,6 +128,9 @@ class Racer:
             chunks.clear()
             self._is_wide |= contrast.is_wide
             self._keeps_reals = table.columns.dtype.kind == "f"
+            if not thorough and candidate not in streaming and are_equal(*table.halves()):
+                candidate.estimates = candidate.estimates or [Estimate(AllOf(()), False)]
+                continue
             suspect = self.proposer.suspect(candidate.recipe)
             candidate.evidence = Evidence(table, thorough, self._float_bits, suspect)
             if candidate in streaming:

@@ -1,4 +1,4 @@
-"""One stage of the search: explore widely, improve the best pairs locally, then settle on one."""
+"""One stage of the search: walk, screen and race pairs, improve the best, then settle on one."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
+import numpy as np
 from numpy.random import Generator
 
 from dpaudit.search import constants as const
@@ -14,7 +15,7 @@ from dpaudit.search.choosing import best_estimate, choose, contenders, look_alik
 from dpaudit.search.estimate_table import of_candidates
 from dpaudit.search.goal import Goal
 from dpaudit.search.racing import Racer, level
-from dpaudit.search.walking import Walk
+from dpaudit.search.walking import walk
 
 
 class Search:
@@ -52,61 +53,44 @@ class Search:
     def stage(self, budget: int, spare: int, goal: Goal) -> tuple[Candidate, Estimate]:
         """The best pair and event after `budget` more runs, and `spare` ones if it is close."""
         runner, difficulty = self._runner, self._difficulty
-        stop = runner.left - budget
-        self.spent += budget
+        stop, self.spent = runner.left - budget, self.spent + budget
         if leading := self._leading[: 1 + budget // const.LEADING_RUNS]:
             field = [self._racer.enter(recipe) for recipe in leading]
             self._race(field, int(budget * const.LEADING_SHARE), goal)
             budget = runner.left - stop
-        found = self._walk(int(budget * const.WALKING_SHARE), goal)
-        found += self._screen(int(budget * const.SCREENING_SHARE), goal)
-        budget = runner.left - stop
+        steps = self._walk(int(budget * const.WALKING_SHARE), goal)
+        screening, budget = int(budget * const.SCREENING_SHARE), runner.left - stop
+
         per_pair = max(self._proposer.runs_per_pair, const.RUNS_PER_PAIR_PER_ROOT * budget**0.5)
         per_pair /= runner.effort
         passes = sum(budget > least * difficulty**0.6 for least in const.PASS_SIZES)
         passes *= self._proposer.has_variations
-
-        exploring = int(budget * (const.EXPLORING_SHARE if passes else 0.5))
-        # A small space is soon explored, and the fresh count has more use for the runs.
-        enough = const.EXPLORED_RUNS * self._proposer.breadth * difficulty * runner.effort**2
-        if passes and (saved := int(min(exploring - enough, exploring / 2))) > 0:
-            exploring, stop = exploring - saved, stop + saved
-        self._explore(exploring, found, per_pair, goal)
-        # A subject may refuse the first few inputs, such as empty ones, and take others.
-        if len(self._racer.tried) >= const.REFUSED_PAIRS:
-            runner.require_some_output()
+        exploring = int(budget * (const.EXPLORING_SHARE if passes else const.UNVARIED_SHARE))
+        field = self._enter(self._field_size(exploring, per_pair))
+        field = list(dict.fromkeys([*field, *steps, *self._screen(screening, goal)]))
+        self._explore(field, min(exploring, (runner.left - stop) // 2), goal)
 
         varied: set[Hashable] = set()
+        runs_each = max(const.VARIATION_RUNS * difficulty**0.75, per_pair)
         for to_go in range(passes, 0, -1):
             allowance = int(runner.left - stop - budget * const.SETTLING_SHARE) // to_go
-            runs_each = max(const.VARIATION_RUNS * difficulty**0.75, per_pair)
-            count = min(
-                const.MOST_VARIATIONS, max(const.FEWEST_VARIATIONS, int(allowance / runs_each))
-            )
-            if field := list(islice(self._variations(goal, varied), count)):
+            count = np.clip(allowance / runs_each, const.FEWEST_VARIATIONS, const.MOST_VARIATIONS)
+            if field := list(islice(self._variations(goal, varied), int(count))):
                 self._race(field, allowance, goal)
         return self._settle(runner.left - stop, spare, goal)
 
     def _walk(self, budget: int, goal: Goal) -> list[Candidate]:
         """The first paths again, with more runs a point each stage; and new ones, with few."""
-        runner = self._runner
-        steps: list[Candidate] = []
-        stop, count = runner.left - budget, math.ceil(math.sqrt(budget) * self._paths_per_root)
+        stop, count = self._runner.left - budget, math.ceil(budget**0.5 * self._paths_per_root)
         paths = chain(self.first_paths, self._paths)
-        for to_go in range(count, 0, -1):
-            if (
-                runner.left - stop < 6 * const.FEWEST_WALK_RUNS
-                or (path := next(paths, None)) is None
-            ):
+        steps: list[Candidate] = []
+        for done in range(count):
+            left = self._runner.left - stop
+            if left < 6 * const.FEWEST_WALK_RUNS or (path := next(paths, None)) is None:
                 break
-            splits = min(path.length // 2, const.SPLITS_PER_BIT * path.length.bit_length())
-            is_deep = count - to_go < const.DEEP_PATHS
-            share = (runner.left - stop) / (min(to_go, 2 * const.DEEP_PATHS) if is_deep else to_go)
-            each = max(int(share) // (2 * splits + 2), const.FEWEST_WALK_RUNS)
-            each = min(each, runner.chunk // 2, const.MOST_WALK_RUNS)
-            splits = min(splits, (runner.left - stop) // (2 * each) - 1)
-            steps += Walk(self._racer, path, each, goal).steps(splits)
-        return list(dict.fromkeys(steps))
+            among = min(count - done, 2 * const.DEEP_PATHS if done < const.DEEP_PATHS else count)
+            steps += walk(self._racer, path, left // among, left, goal)
+        return steps
 
     def _screen(self, budget: int, goal: Goal) -> list[Candidate]:
         """A few runs of each of many new pairs, which is enough to show a gross leak."""
@@ -127,22 +111,25 @@ class Search:
                 break
         return [self._racer.enter(recipe) for recipe in islice(self._proposed, count)]
 
-    def _explore(self, budget: int, found: list[Candidate], per_pair: float, goal: Goal) -> None:
-        difficulty = self._difficulty
-        rung, breadth = budget // 3, self._proposer.breadth
-        wanted = min(math.isqrt(budget) / 2, 8 * breadth + 40, 20 + budget / per_pair)
-        wanted = min(wanted, const.MOST_PROPOSALS, rung / (const.RANK_RUNS * difficulty))
+    def _field_size(self, budget: int, per_pair: float) -> int:
+        """How many of the relation's first pairs to race in so many runs."""
+        rung, breadth = budget // const.RUNGS, self._proposer.breadth
+        ranked = rung / (const.RANK_RUNS * self._difficulty)
+        worth = const.USUAL_FIELD + min(budget / per_pair, 8 * breadth + const.USUAL_FIELD)
+        wanted = min(math.isqrt(budget) / 2, worth, ranked, const.MOST_PROPOSALS)
         # Touching every place once matters more than measuring each well.
-        covering = min(
-            2 * breadth, rung / (const.TOUCH_RUNS * difficulty), 8 * const.MOST_PROPOSALS
-        )
-        count = int(max(wanted, covering, min(8 if breadth > 12 else 12, rung // 8), 1))
-        field = list(dict.fromkeys([*self._enter(count), *found]))
+        touched = min(2 * breadth, rung / (const.TOUCH_RUNS * self._difficulty), const.MOST_TOUCHED)
+        return int(max(wanted, touched, min(const.LEAST_FIELD, rung // const.SCREEN_RUNS), 1))
+
+    def _explore(self, field: list[Candidate], budget: int, goal: Goal) -> None:
         stop = self._runner.left - budget
         if len(field) > 10 * const.DEEP_PROPOSALS:
             deep = field[: const.DEEP_PROPOSALS]
             self._racer.advance(deep, level(deep, budget // const.DEEP_DIVISOR), goal, self.learn)
         self._race(field, self._runner.left - stop, goal)
+        # A subject may refuse the first few inputs, such as empty ones, and take others.
+        if len(self._racer.tried) >= const.REFUSED_PAIRS:
+            self._runner.require_some_output()
 
     def _race(self, field: list[Candidate], budget: int, goal: Goal) -> None:
         finalists = self._racer.halve(field, budget, const.FINALISTS, goal, self.learn)

@@ -29,6 +29,14 @@ from dpaudit.search.proposals.proposer import InputPath
 from dpaudit.search.racing import Racer
 
 
+def walk(racer: Racer, path: InputPath, runs: int, most: int, goal: Goal) -> Iterator[Candidate]:
+    """The steps of a path that stand out, after about `runs` runs and at most `most`."""
+    splits = min(path.length // 2, const.SPLITS_PER_BIT * path.length.bit_length())
+    each = max(runs // (2 * splits + 2), const.FEWEST_WALK_RUNS)
+    each = min(each, racer.runner.chunk // 2, const.MOST_WALK_RUNS)
+    return _Walk(racer, path, each, goal).steps(min(splits, most // (2 * each) - 1))
+
+
 class _Stretch(NamedTuple):
     """Two points of a path, and the events that tell them apart. The least `rank` is the best."""
 
@@ -38,7 +46,7 @@ class _Stretch(NamedTuple):
     events: list[LearnedEvent]
 
 
-class Walk:
+class _Walk:
     """One path, with `each` runs at every point that is visited."""
 
     def __init__(self, racer: Racer, path: InputPath, each: int, goal: Goal) -> None:
