@@ -1,13 +1,13 @@
 """Runs to refute, search included: leaks at a threshold, and leaks that take few runs.
 
-python -m benchmarks.thresholds                        all three tables
-python -m benchmarks.thresholds --table learners       broken learners that need a particular past
-python -m benchmarks.thresholds --table hidden bandit  leaks at one place of a long input
-python -m benchmarks.thresholds --table quick          subjects that should fall in few runs
+python -m benchmarks.thresholds                          all three tables
+python -m benchmarks.thresholds --table learners         broken learners that need a particular past
+python -m benchmarks.thresholds --table learners --trace led by the tracer, in 50,000 runs
+python -m benchmarks.thresholds --table hidden bandit    leaks at one place of a long input
+python -m benchmarks.thresholds --table quick            subjects that should fall in few runs
 """
 
 import math
-from functools import partial
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from numpy.random import Generator
 import dpaudit
 import dtol
 from audits.gallery.bandit import CancellingNoise
-from benchmarks.gallery import EIGHT_ACTIONS, FIRST_SEED, printed_rnm_ftnl
+from benchmarks.gallery import EIGHT_ACTIONS, FIRST_SEED, TRACED
 from benchmarks.tables import chosen, parser_for, print_header, print_row
 from benchmarks.threshold_learners import LEARNERS
 from dpaudit import LossSequences, Pairs, Records, Vectors
@@ -28,6 +28,16 @@ class Case(NamedTuple):
     neighbours: Any
     samples: int
     epsilon: float = 1.0
+
+
+def printed_rnm_ftnl(losses: np.ndarray, rng: Generator) -> list[int]:
+    """RNM-FTNL at Laplace scale 1, one run a call, with nothing to tell the auditor its epochs."""
+    horizon, n_actions = losses.shape
+    actions = [int(rng.integers(n_actions))]
+    while (played := len(actions)) < horizon:
+        totals = losses[played // 2 : played].sum(axis=0)
+        actions += [int((rng.laplace(size=n_actions) - totals).argmax())] * (played + 1)
+    return actions[:horizon]
 
 
 def nan_when_large(records: list[int], rng: Generator) -> float:
@@ -75,8 +85,8 @@ TABLES = {"hidden": HIDDEN, "quick": QUICK, "learners": PARTICULAR_PAST}
 
 def runs_to_refute(case: Case, seed: int, **options: Any) -> float:
     """Infinite if the audit passes."""
-    audit = partial(dpaudit.audit, samples=case.samples, stop_early=True, rng=seed, **options)
-    result = audit(case.subject, case.neighbours, case.epsilon)
+    options = {"samples": case.samples, "stop_early": True, "rng": seed} | options
+    result = dpaudit.audit(case.subject, case.neighbours, case.epsilon, **options)
     return result.samples if result.violated else math.inf
 
 
@@ -92,10 +102,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=11, help="audits a row")
     parser.add_argument("--trace", action="store_true", help="let the tracer lead the search")
     args = parser.parse_args()
-    seeds, options = (
-        range(FIRST_SEED, FIRST_SEED + args.seeds),
-        {"trace": True} if args.trace else {},
-    )
+    seeds, options = range(FIRST_SEED, FIRST_SEED + args.seeds), TRACED if args.trace else {}
     tables = [TABLES[args.table]] if args.table else TABLES.values()
     names = chosen((name for table in tables for name in table), args.names)
     for table in tables:

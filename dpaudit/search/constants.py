@@ -10,7 +10,8 @@ ONE_PAIR_SHARE, ONE_PAIR_AND_EVENT_SHARE = 0.5, 0.1
 FIRST_STAGE, STAGE_GROWTH, COUNT_PER_STAGE = 32, 2, 16
 # A short count spends alpha, so it is made only if it should refute within a few times the search's
 # runs. It may then take far more, since a count that is cut off has wasted them all.
-EARLY_CAUTION, GATE_CAUTION, WORTH_PER_SEARCH, COUNT_PER_SEARCH = 0.5, 1.25, 5, 32
+EARLY_CAUTION, GATE_CAUTION, COUNT_PER_SEARCH = 0.5, 1.25, 64
+WORTH_PER_SEARCH, ONE_PAIR_WORTH = 5, 8
 # Among many pairs it first needs this share of its length in runs of the search, and is cut off
 # sooner. All such counts together take at most a share of the runs.
 CONFIRMING_SHARE, COUNT_OVERRUN, EARLY_SHARE, FIRST_LOOK_SHARE = 0.3, 4, 0.25, 0.5

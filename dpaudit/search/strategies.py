@@ -153,13 +153,15 @@ class FirstRefutation(_Strategy):
         """The candidate's quickest event, and the most runs that its count may take; 0 for none."""
         racer, runner, spent = self._racer, self._runner, self._search.spent
         allowed = (runner.spent + runner.affordable) * const.EARLY_SHARE - self._counted.total()
+        is_one_pair = racer.proposer.breadth == 1
+        worth = spent * (const.ONE_PAIR_WORTH if is_one_pair else const.WORTH_PER_SEARCH)
         while True:
             most = int(min(const.COUNT_PER_SEARCH * spent, allowed, runner.affordable // 3))
             goal = Goal(self._claim, self._alpha_left * Purpose.EARLY.value, most)
             estimate, runs = quickest(candidate.estimates, goal)
-            if runs > min(most, const.WORTH_PER_SEARCH * spent):
+            if runs > min(most, worth):
                 return estimate, 0
-            if racer.proposer.breadth == 1:
+            if is_one_pair:
                 return estimate, most
             if 2 * estimate.each >= const.CONFIRMING_SHARE * max(runs, self._counted[candidate]):
                 return estimate, min(most, const.COUNT_OVERRUN * int(max(runs, spent)))
