@@ -6,6 +6,7 @@ runs get other bits behind the same draws, so any noise that the tracer does not
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,8 @@ from dpaudit.tracing.stops import OutOfSight, Stop, Unpaid, Untraceable
 _FIRST_CHECKED = 4
 _CHECKED_EVERY = 16
 _RETRIES = 3
+# Noise that must move further than this may be lost in the rounding of the data.
+_LARGEST_CHECKED = 1e9
 # A hidden coin that falls one way in 20 runs is missed once in 27 times; one in 10, once in 850.
 _REPEATS = 32
 
@@ -40,7 +43,7 @@ class Checker:
         self._offered += 1
         sites = {draw.site for draw in leader.draws} | {step.site for step in leader.steps}
         is_due = self._offered <= _FIRST_CHECKED or self._offered % _CHECKED_EVERY == 0
-        is_odd = leader.is_suspect or leader.error or path.follower.error
+        is_odd = any(run.is_suspect or run.error for run in (leader, path.follower))
         if leader.stopped or not (is_record or is_due or is_odd or not sites <= self._seen):
             return
         self._seen |= sites
@@ -78,6 +81,8 @@ class Checker:
         pins = [abs(step.outcome) for step in leader.steps if step.kind == "pin"]
         slack = max(pins, default=0.0)
         run, release = self._replay(path, path.first, leader.values)
+        if _LARGEST_CHECKED < path.total < math.inf:
+            return None
         if difference(path.release, release, slack) is not None:
             return _mismatch(run, leader.error)
         if path.unpaid:
@@ -86,6 +91,9 @@ class Checker:
         values = leader.values
         for x, cost in zip((path.second, path.first), path.costs, strict=True):
             values = shifted(leader.draws, values, cost)
+            logarithms = ((leader.draws[i].law, values[i]) for i in leader.children.values())
+            if not all(law.low <= value <= law.high for law, value in logarithms):
+                break  # No float holds the draw that this is the logarithm of.
             run, release = self._replay(path, x, values)
             if difference(path.release, release, slack) is not None:
                 return _mismatch(run, None)

@@ -1,7 +1,7 @@
 """Finds draws at which an output is about to change, where the tracer cannot see the decision.
 
-Noise that became a plain number too early cannot be steered. If it is large, two neighbours then
-nearly always give one output, and the path would seem free. At an edge they do not.
+Noise that has become a plain number cannot be steered. If it is large, two neighbours then nearly
+always give one output, and the path would seem paid for. At an edge they do not.
 """
 
 from __future__ import annotations
@@ -10,51 +10,86 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from dpaudit.tracing.paths import TracedPath, Tracer
-from dpaudit.tracing.plans import Plan, replaying
-from dpaudit.tracing.releases import difference
+from dpaudit.tracing.plans import Plan, between, random_plan, replaying
+from dpaudit.tracing.releases import Release, difference
 from dpaudit.tracing.runs import Replay
 from dpaudit.tracing.stops import Stop
 
 _HALVINGS = 20
-_NEAR = 0.01
+_NEAR = 1e-4
 
 
-def plans_at_an_edge(tracer: Tracer, path: TracedPath, other_plan: Plan) -> list[Plan]:
-    """Bisect between the path's draws and another plan's, and give a plan for either side."""
+def plans_at_an_edge(tracer: Tracer, path: TracedPath, rng: Generator) -> list[Plan]:
+    """Bisect between the path's draws and another run's, and give a plan for either side."""
     leader = path.leader
-    bent = {index for constraint in leader.bends() for index in constraint.terms}
-    bent |= {i for i, draw in enumerate(leader.draws) if draw.law.parameters is not None}
-    if path.unpaid or not (bent := {i for i in bent if _is_real(leader.values[i])}):
+    if path.unpaid or not (unseen := _unseen(path)):
         return []
-    other = tracer.lead(path.first, other_plan)
-    shared = [
-        i for i in bent if i < len(other.values) and leader.draws[i].law == other.draws[i].law
-    ]
+    other = tracer.lead(path.first, random_plan(rng))
+    laws = [draw.law for draw in leader.draws]
+    shared = [i for i in unseen if i < len(other.values) and laws[i] == other.draws[i].law]
+    start = leader.values.copy()
+    # Kept coins matter where they fall differently on the two inputs, so those stay there.
+    for index, value in (between(path.follower, rng) or leader.plan).quantiles.items():
+        if index in shared:
+            start[index] = value
+            shared.remove(index)
 
-    def between(share: float) -> list[Any]:
-        values = leader.values.copy()
+    def values_at(share: float) -> list[Any]:
+        values = start.copy()
         for i in shared:
             values[i] = values[i] + share * (other.values[i] - values[i])
         return values
 
-    def is_same(share: float) -> bool:
+    def release_at(share: float) -> Release:
         try:
-            run = Replay(leader.seed, leader.draws, between(share))
-            return difference(path.release, tracer.caller.call(run, path.first), 0.0) is None
+            return tracer.caller.call(
+                Replay(leader.seed, leader.draws, values_at(share)), path.first
+            )
         except Stop:
-            return False
+            return []
 
-    # An output that changes at once has no edges: it is a real number.
-    low, high = _NEAR, 1.0
-    if is_same(high) or not is_same(low):
+    # A part that changes at once has no edges: it is a real number.
+    near = release_at(low := _NEAR)
+    steady = [i for i, same in enumerate(_agreement(release_at(0.0), near)) if same]
+
+    def is_same(share: float) -> bool:
+        agreement = _agreement(near, release := release_at(share))
+        return len(release) == len(near) and all(agreement[i] for i in steady)
+
+    if not steady or is_same(high := 1.0):
         return []
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         low, high = (middle, high) if is_same(middle) else (low, middle)
-    laws, plan = [draw.law for draw in leader.draws], replaying(leader)
-    return [replace(plan, values=list(zip(laws, between(s), strict=True))) for s in (low, high)]
+    plan = replaying(leader)
+    sides = [values_at(low), values_at(high)]
+    return [
+        replace(
+            plan,
+            values=list(zip(laws, values, strict=True)),
+            quantiles={i: values[i] for i in plan.quantiles},
+        )
+        for values in sides
+    ]
+
+
+def _unseen(path: TracedPath) -> list[int]:
+    """The real draws that were pinned within the subject, or were never symbols."""
+    leader = path.leader
+    pins = (pin for pin in leader.constraints if pin.relation == "==" and pin.site)
+    found = {index for pin in pins for index in pin.terms}
+    for index in sorted(found, reverse=True):
+        while (parent := leader.draws[index].parent) is not None:
+            found.add(index := parent)
+    found |= {i for i, draw in enumerate(leader.draws) if draw.kept or draw.law.parameters}
+    return [i for i in sorted(found) if _is_real(leader.values[i])]
+
+
+def _agreement(one: Release, other: Release) -> list[bool]:
+    return [difference([a], [b]) is None for a, b in zip(one, other, strict=False)]
 
 
 def _is_real(value: Any) -> bool:

@@ -24,6 +24,7 @@ from dpaudit.tracing.arrays import (
 from dpaudit.tracing.forms import Form
 from dpaudit.tracing.linear_maps import bilinear, linear
 from dpaudit.tracing.ordering import extremes, sorted_array
+from dpaudit.tracing.runs import active
 from dpaudit.tracing.ufuncs import clip_cell, store
 
 Rule = Callable[..., Any]
@@ -72,7 +73,9 @@ def _sort(indices: bool, a: Any, axis: Any = -1, kind: Any = None, *, stable: An
 
 
 def _partition(indices: bool, a: Any, kth: Any, axis: Any = -1) -> Any:
-    """Sorting is one way to partition."""
+    """Sorting is one way to partition, for a subject that does not rely on NumPy's."""
+    if (run := active()) is None or "shadows" not in run.aids:
+        return (np.argpartition if indices else np.partition)(plain(a), kth, axis)
     return sorted_array(cells_of(a), axis, indices=indices)
 
 
@@ -113,6 +116,12 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     values = cells_of(v)
     places = np.array([find(edges, cell) for cell in values.flat], dtype=np.intp)
     return places.reshape(values.shape)[()]
+
+
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    if is_traced(bins) or (np.diff(bins) < 0).any():
+        return np.digitize(plain(x), plain(bins), right)
+    return _searchsorted(bins, x, "left" if right else "right")
 
 
 def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
@@ -178,6 +187,7 @@ _COMPUTING: dict[Any, Any] = {
     np.clip: _clip,
     np.diff: _diff,
     np.searchsorted: _searchsorted,
+    np.digitize: _digitize,
     np.einsum: _einsum,
     np.nan_to_num: _nan_to_num,
     np.linalg.solve: lambda a, b: linear(partial(np.linalg.solve, plain(a)), cells_of(b)),

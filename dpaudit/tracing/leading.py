@@ -153,7 +153,7 @@ class Leader(Recording):
                 continue
             law = self.draws[index].law
             # Just past the edge, so that the run stays as likely as it can.
-            margin = self.steering.fraction() * min(high - low, 2.0)
+            margin = self.steering.fraction() * min(high - low, self.plan.margin)
             moved = low + margin if upward else high - margin
             if law.whole:
                 moved = math.ceil(moved) if upward else math.floor(moved)

@@ -120,7 +120,8 @@ class Ledger:
 
 _MEANINGS = {
     "within": "An upper bound for the paths tried, and no proof for others.",
-    "over": "A lead, not a verdict: a subtler proof may exist. Only an audit shows a violation.",
+    "over": "A lead, not a verdict: a subtler proof may exist, as for a maximum written as a loop. "
+    "Only an audit shows a violation.",
 }
 
 

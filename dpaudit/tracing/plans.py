@@ -30,6 +30,8 @@ class Plan:
     steered: bool = False
     spread: float = 1.0
     """The factor on the size of the draws."""
+    margin: float = 2.0
+    """How far past an edge, at most, a draw is steered."""
     steps: Mapping[int, Any] = field(default_factory=dict)
     """The outcomes wished for, by the index of the step;"""
     choices: Mapping[int, int] = field(default_factory=dict)

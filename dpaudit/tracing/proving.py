@@ -103,6 +103,8 @@ class Prover:
         if search.pure is None or search.gaussian is None:
             return
         self._known.append(search.pure if search.epsilon >= search.mu else search.gaussian)
+        if search.coupling.kept and not search.epsilon + search.mu:
+            return  # Kept coins that no noise covers are unpaid wherever they show.
         if self.best is None or search.epsilon + search.mu < search.ceiling * (1 - ROUNDING):
             self.best = search
 

@@ -237,7 +237,8 @@ class Recording(Run):
             self.wanted_aids.add("frames")
             return "frames" in self.aids
         if is_users(code.co_filename):
-            if dis.opname[code.co_code[frame.f_lasti]].startswith("STORE"):
+            stores = dis.opname[code.co_code[frame.f_lasti]].startswith("STORE")
+            if stores or "searchsorted" in code.co_names:
                 self.want_buffers()
             elif not {"float", "int"}.isdisjoint(code.co_names):
                 self.wanted_aids.add("casts")

@@ -16,7 +16,6 @@ from dpaudit.tracing import laws
 from dpaudit.tracing.arrays import TracedArray, buffered, is_traced, plain
 from dpaudit.tracing.laws import Law
 from dpaudit.tracing.runs import WIDE, Run, Weights
-from dpaudit.tracing.sites import caller
 
 # A binomial of more trials is not tabulated, so its parameters may not depend on the data.
 _MOST_TRIALS = 10_000
@@ -27,6 +26,8 @@ _SUM_TOLERANCE = 1.5e-8  # NumPy's own, on the sum of a choice's probabilities
 
 def _shape(size: Any, *parameters: Any) -> tuple[int, ...] | None:
     """None for a single number."""
+    if type(size) is int:
+        return (size,)
     if size is not None:
         return tuple(map(operator.index, size)) if np.iterable(size) else (operator.index(size),)
     shapes = [np.shape(p) for p in parameters if type(p) not in (float, int)]
@@ -161,7 +162,10 @@ class Samplers:
     ) -> Any:
         low, high = plain((0, low) if high is None else (low, high))
         shape = _shape(size, low, high)
-        if np.ndim(low) or np.ndim(high) or math.prod(shape or ()) > _MOST_STEERED:
+        if (
+            not all(isinstance(end, int | np.integer) for end in (low, high))
+            or math.prod(shape or ()) > _MOST_STEERED
+        ):
             high = high + 1 if endpoint else high
             return self.other("randint" if self._legacy else "integers", low, high, size, dtype)
         low, high, count = int(low), int(high) + endpoint, math.prod(shape or ())
@@ -175,12 +179,10 @@ class Samplers:
     randint = integers
 
     def whole_numbers(self, low: int, high: int, count: int) -> list[int]:
-        def sample(steering: Any) -> Any:
-            named = [value for value in caller().f_code.co_consts if type(value) is int]
-            return steering.integers(low, high, count, named)
-
-        law = Law("integers", (low, high, count))
-        drawn: list[int] = self._run.other(self._words(None)[0], law, sample)
+        law, word = Law("integers", (low, high, count)), self._words(None)[0]
+        drawn: list[int] = self._run.other(
+            word, law, lambda steer: steer.integers(low, high, count)
+        )
         if high - low >= WIDE:
             self._run.allow_seeds(drawn)
         return drawn

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,8 @@ _MOVES = (
 )
 _ALWAYS_BISECTING, _BISECTED_SHARE = 200, 0.3
 _EDGES_FIRST, _EDGES_EVERY = 20, 10
-_LAST_PATHS = 40
+_LED_SHARE, _NEAR_TIE = 0.4, 1e-5
+_FIRST_PATHS, _LAST_PATHS = 20, 40
 _MOST_SHRINKS = 60
 _MOST_WATCHED = 8
 
@@ -99,6 +100,8 @@ class PathSearch:
             for trial in known:
                 path = trial.path
                 self._follow_up(trial.pair, path.first, path.second, plans.replaying(path.leader))
+            for _ in range(_FIRST_PATHS if known else 0):
+                self._visit(known[0].pair)
             self._explore(n_pairs)
             for turn in range(_LAST_PATHS):
                 self._revisit(self.costliest[turn % min(len(self.costliest), 2)])
@@ -171,16 +174,17 @@ class PathSearch:
         """Either input leads in turn, since a path may be open to one of them only."""
         first, second = pair[1:] if self._rng.random() < 0.5 else pair[:0:-1]
         plan = plans.random_plan(self._rng) if self.costliest else plans.natural_plan(self._rng)
-        if self.coupling.released and self.costliest and self._rng.random() < 0.3:
+        if self.coupling.released and self.costliest and self._rng.random() < _LED_SHARE:
             # A released sum is plain, so only the default coupling can steer its comparisons.
-            plan = plans.replaying(self._tracer.lead(first, plan))
+            # One with the data shows only near a tie.
+            plan = plans.replaying(self._tracer.lead(first, replace(plan, margin=_NEAR_TIE)))
         self.tried[pair.recipe] = None
         path = self._follow_up(pair, first, second, plan)
         self._n_visits += 1
         if path is not None and (
             self._n_visits < _EDGES_FIRST or not self._n_visits % _EDGES_EVERY
         ):
-            for edge in plans_at_an_edge(self._tracer, path, plans.random_plan(self._rng)):
+            for edge in plans_at_an_edge(self._tracer, path, self._rng):
                 self._follow_up(pair, first, second, edge)
 
     def _revisit(self, trial: Trial) -> None:

@@ -58,7 +58,7 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
 
 
-def _first_few(reverse: bool, n: int, iterable: Any, key: Any = None) -> Any:
+def first_few(reverse: bool, n: int, iterable: Any, key: Any = None) -> Any:
     return _sorted(iterable, key=key, reverse=reverse)[: max(n, 0)]
 
 
@@ -126,8 +126,10 @@ def _on_lists(function: Any) -> Any:
     """NumPy looks for traced values among a function's arguments, but not in lists of them."""
 
     def lifted(value: Any) -> Any:
-        is_flat = type(value) in (list, tuple) and Form in map(type, value)
-        return TracedArray(cells_of(value)) if is_flat and not any(map(np.ndim, value)) else value
+        if type(value) not in (list, tuple) or not holds_traced(value):
+            return value
+        is_regular = len({np.shape(lifted(item)) for item in value}) == 1
+        return TracedArray(cells_of(value)) if is_regular else value
 
     @wraps(function)
     def shadow(*arguments: Any, **options: Any) -> Any:
@@ -139,6 +141,11 @@ def _on_lists(function: Any) -> Any:
     return shadow
 
 
+def _fsum(numbers: Any, /) -> Any:
+    items = list(numbers)
+    return sum(items, 0.0) if holds_traced(items) else math.fsum(items)
+
+
 def _unpinning(real: Any, rule: Callable[[Form], Any]) -> Any:
     return lambda x, *more: rule(x) if type(x) is Form and not more else real(x, *more)
 
@@ -147,8 +154,9 @@ _FUNCTIONS: dict[Any, Any] = {
     **{real: partial(_as_array, real) for real in (np.array, np.asarray, np.asanyarray)},
     np.ascontiguousarray: partial(_as_array, np.ascontiguousarray),
     np.full: _full,
-    heapq.nlargest: partial(_first_few, True),
-    heapq.nsmallest: partial(_first_few, False),
+    heapq.nlargest: partial(first_few, True),
+    heapq.nsmallest: partial(first_few, False),
+    math.fsum: _fsum,
     math.log: _unpinning(math.log, np.log),
     math.fabs: _unpinning(math.fabs, abs),
     math.isfinite: _unpinning(math.isfinite, lambda form: True),

@@ -82,6 +82,15 @@ def caller() -> FrameType:
     return frame
 
 
+def named_numbers() -> list[int]:
+    """The whole numbers that the nearest function of the user's has as constants, or by name."""
+    frame = caller()
+    while frame.f_back is not None and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    named = (frame.f_globals.get(name) for name in frame.f_code.co_names)
+    return [value for value in (*frame.f_code.co_consts, *named) if type(value) is int]
+
+
 def site_of(error: BaseException) -> Site:
     """Where an exception was raised."""
     places = []

@@ -15,10 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from dpaudit.tracing.arrays import TracedArray, has_forms, plain
+from dpaudit.tracing.arrays import TracedArray, has_forms, holds_traced, plain
 from dpaudit.tracing.forms import pinned
 from dpaudit.tracing.generators import NUMPY_GLOBAL, REAL_NUMPY_GLOBAL
+from dpaudit.tracing.linear_maps import linear
 from dpaudit.tracing.runs import active
+from dpaudit.tracing.shadows import first_few
 
 Replace = Callable[[Any, str, Any], None]
 
@@ -43,6 +45,33 @@ def _scipy(module: Any, replace: Replace) -> None:
     replace(module.rv_generic, "rvs", rvs)
 
 
+def _scipy_linalg(module: Any, replace: Replace) -> None:
+    """A matrix mechanism solves for its noise, which is linear in the right-hand side."""
+
+    def solver(original: Any) -> Any:
+        def solve(a: Any, b: Any, *arguments: Any, **options: Any) -> Any:
+            if type(b) is not TracedArray:
+                return original(a, b, *arguments, **options)
+            matrix = plain(a)
+            return linear(lambda side: original(matrix, side, *arguments, **options), b.cells)
+
+        return solve
+
+    for name in ("solve", "solve_triangular", "solve_toeplitz"):
+        replace(module, name, solver(getattr(module, name)))
+
+
+def _counter(module: Any, replace: Replace) -> None:
+    original = module.Counter.most_common
+
+    def most_common(self: Any, n: int | None = None) -> Any:
+        if n is None or not holds_traced(list(self.values())):
+            return original(self, n)
+        return first_few(True, n, self.items(), key=lambda item: item[1])
+
+    replace(module.Counter, "most_common", most_common)
+
+
 def _scikit_learn(module: Any, replace: Replace) -> None:
     """`check_random_state(None)` hands out NumPy's global generator itself."""
     replace(np.random.mtrand, "_rand", NUMPY_GLOBAL)
@@ -63,7 +92,7 @@ def _pandas(module: Any, replace: Replace) -> None:
 
         replace(module.Series, name, method)
 
-    def first_few(name: str, sign: int) -> None:
+    def largest(name: str, sign: int) -> None:
         original = getattr(module.Series, name)
 
         def method(self: Any, n: int = 5, **options: Any) -> Any:
@@ -97,8 +126,8 @@ def _pandas(module: Any, replace: Replace) -> None:
 
     for name in ("argmax", "argmin", "idxmax", "idxmin", "max", "min"):
         extreme(name)
-    first_few("nlargest", -1)
-    first_few("nsmallest", 1)
+    largest("nlargest", -1)
+    largest("nsmallest", 1)
     for owner in (module.Series, module.DataFrame):
         on_numbers(owner, "round")
         rebinding(owner, "__iadd__")
@@ -143,6 +172,8 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
 
 STAND_INS: dict[str, Callable[[Any, Replace], None]] = {
     "scipy.stats._distn_infrastructure": _scipy,
+    "scipy.linalg": _scipy_linalg,
+    "collections": _counter,
     "pandas": _pandas,
     "sklearn.utils": _scikit_learn,
     "diffprivlib.mechanisms": _diffprivlib,

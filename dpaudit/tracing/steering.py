@@ -10,8 +10,8 @@ from numpy.random import PCG64, Generator
 
 from dpaudit.tracing.laws import UNIFORM, Law
 from dpaudit.tracing.plans import LEAST_WEIGHT, Plan
-from dpaudit.tracing.runs import Weights, outcome_at
-from dpaudit.tracing.sites import Site
+from dpaudit.tracing.runs import WIDE, Weights, outcome_at
+from dpaudit.tracing.sites import Site, named_numbers
 
 # Long enough for a late stop, and finite, so that a loop that waits for a coin ends.
 _LONGEST_STREAK = 1024
@@ -29,7 +29,7 @@ class Steering:
         self._random = Random(plan.seed)
         self._favourite = self._random.random()
         self._habits: dict[Site, tuple[float, bool, int]] = {}
-        self._has_aimed = False
+        self._has_aimed, self._n_ends = False, 0
 
     @cached_property
     def rng(self) -> Generator:
@@ -87,13 +87,19 @@ class Steering:
             return outcome_at(weights, self._random.random())
         return int(possible[candidate])
 
-    def integers(self, low: int, high: int, size: int, named: list[int]) -> list[int]:
-        """From `low` to `high - 1`. Once a run, an end or a number that the code names."""
-        drawn = [self._random.randrange(low, high) for _ in range(size)]
-        if size and self.plan.steered and not self._has_aimed and self._random.random() < 0.3:
+    def integers(self, low: int, high: int, size: int) -> list[int]:
+        """From `low` to `high - 1`. A branch may hang on an end, or on a number that the code names."""
+        random, steered = self._random, self.plan.steered
+        # Seeds must stay apart, so only one wide draw of a run is steered.
+        if steered and abs(self._favourite - 0.5) > 0.45 and high - low < WIDE:
+            self._n_ends += 1
+            if self._n_ends < _LONGEST_STREAK:
+                return [low if self._favourite < 0.5 else high - 1] * size
+        drawn = [random.randrange(low, high) for _ in range(size)]
+        if size and steered and not self._has_aimed and random.random() < 0.3:
             self._has_aimed = True
-            notable = [low, high - 1, *(number for number in named if low <= number < high)]
-            drawn[self._random.randrange(size)] = self._random.choice(notable)
+            notable = [low, high - 1, *(n for n in named_numbers() if low <= n < high)]
+            drawn[random.randrange(size)] = random.choice(notable)
         return drawn
 
     def _candidate(self, size: int) -> int | None:
