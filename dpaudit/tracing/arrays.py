@@ -241,7 +241,7 @@ def plain(value: Any) -> Any:
 def buffered(value: Any) -> Any:
     """A real array of numbers as one that can hold forms, if the subject stores noise in such."""
     if type(value) is np.ndarray and value.size and (run := active()) is not None:
-        aid = "buffers" if value.dtype == _FLOAT else "counts" if value.dtype == _INT else None
+        aid = "buffers" if value.dtype.kind == "f" else "counts" if value.dtype == _INT else None
         if aid in run.aids:
             cells = value.astype(object)
             cells.flags.writeable = value.flags.writeable

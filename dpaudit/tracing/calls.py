@@ -62,19 +62,19 @@ class Caller:
 
     def _release(self, run: Run, x: Any, rng: Generator) -> Release:
         if self.is_learner:
-            return read(self._play(run, np.asarray(x, dtype=float), rng))
+            return self._play(run, np.asarray(x, dtype=float), rng)
         if isinstance(self.subject, Batched):
             return read(self.subject.function(buffered(x), rng, 1))
         return read(self.subject(buffered(x), rng))
 
-    def _play(self, run: Run, losses: Any, rng: Generator) -> Any:
+    def _play(self, run: Run, losses: Any, rng: Generator) -> Release:
         learner, (horizon, n_actions) = self.subject, losses.shape
         losses.flags.writeable = False
-        played = np.empty(horizon, dtype=np.intp)
+        played: Release = []
         state = learner.init(1, n_actions, horizon, rng)
         for t, row in enumerate(losses[:, None, :]):
             actions = as_actions(plain(learner.act(state, t, rng)), 1, n_actions, learner, t)
-            played[t] = actions[0]
+            played.append(Part(f"action in round {t}", actions.item()))
             if isinstance(run, Recording):
                 run.rounds.append((len(run.draws), len(run.constraints)))
             state = learner.update(state, t, actions, buffered(row), rng)

@@ -79,7 +79,7 @@ class Checker:
     def _fault(self, path: TracedPath) -> Untraceable | None:
         leader = path.leader
         pins = [abs(step.outcome) for step in leader.steps if step.kind == "pin"]
-        slack = max(pins, default=0.0)
+        slack = max((*pins, *(abs(c.constant) for c in leader.constraints if c.terms)), default=0.0)
         run, release = self._replay(path, path.first, leader.values)
         if _LARGEST_CHECKED < path.total < math.inf:
             return None

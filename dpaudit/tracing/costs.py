@@ -78,6 +78,9 @@ class Pricing:
                 outcome = self._leader.values[index]
                 if ratio := math.log(weights[outcome]) - math.log(runs[1].weights[index][outcome]):
                     cost.ratios[index] = ratio
+        for index, log_mass in runs[0].log_masses.items():
+            if ratio := runs[1].log_masses[index] - log_mass:
+                cost.ratios[index] = ratio
         cost.epsilon = max(cost.epsilon + math.fsum(cost.ratios.values()), 0.0)
         return cost
 
@@ -188,7 +191,10 @@ class Pricing:
             note = "cannot move, since it is also seen without the data"
             bent = [(site, "clips or looks at the noise itself") for site in alone if site]
         elif len(group) == 1 or all(law.whole for law in laws):
-            reason = "The noise moves only upward, or in whole steps, and the data moves otherwise."
+            reason = (
+                "The data moves as the noise cannot: one-sided noise moves only upward, even if a "
+                "coin gives it a sign, and geometric noise only in whole steps."
+            )
             note = "cannot move as the data does"
         else:
             reason = "No shift of the noise keeps all its uses: it is reused, or it cancels."

@@ -6,6 +6,7 @@ import linecache
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from dpaudit.tracing.costs import Cost
@@ -13,7 +14,7 @@ from dpaudit.tracing.laws import CHOICE, GAUSSIAN, UNIFORM
 from dpaudit.tracing.leading import Leader
 from dpaudit.tracing.ledger import Line, place_text
 from dpaudit.tracing.paths import TracedPath
-from dpaudit.tracing.sites import Site, is_subjects, shown
+from dpaudit.tracing.sites import Site, is_subjects, library_place, shown
 from dpaudit.tracing.stops import Note
 
 _MOST_CALLERS = 4
@@ -25,7 +26,7 @@ def faulty_lines(notes: Iterable[Note]) -> list[Line]:
     merged: dict[Site, dict[str, None]] = defaultdict(dict)
     for site, note in notes:
         if site:
-            merged[shown(site)][note] = None
+            merged[shown(site)][note + _within(site)] = None
     sites = sorted(merged, key=lambda site: not is_subjects(site[0][0]))
     return [_line(site, math.inf, "; ".join(merged[site])) for site in sites]
 
@@ -34,11 +35,19 @@ def drawing_lines(path: TracedPath) -> list[Line]:
     """One line for each place and law that drew. Where nothing pays, they spent nothing."""
     leader = path.leader
     cost = max(path.costs, key=lambda cost: cost.epsilon) if not path.unpaid else Cost()
-    groups: dict[tuple[Site, str], list[int]] = defaultdict(list)
+    groups: dict[tuple[Site, str, str], list[int]] = defaultdict(list)
     for index, draw in enumerate(leader.draws[: len(leader.values)]):
         if index not in leader.children and draw.site:
-            groups[shown(draw.site), draw.law.name].append(index)
-    return [_drawing_line(site, indices, path, cost) for (site, _), indices in groups.items()]
+            groups[shown(draw.site), draw.law.name, _within(draw.site)].append(index)
+    lines = [
+        (_drawing_line(key[0], indices, path, cost), key[2]) for key, indices in groups.items()
+    ]
+    return [replace(line, note=line.note + within) for line, within in lines]
+
+
+def _within(site: Site) -> str:
+    place = library_place(site)
+    return f", in {place_text(*place)} `{linecache.getline(*place).strip()}`" if place else ""
 
 
 def _drawing_line(site: Site, indices: list[int], path: TracedPath, cost: Cost) -> Line:
@@ -64,6 +73,7 @@ def _drawing_line(site: Site, indices: list[int], path: TracedPath, cost: Cost) 
         spent, moved, measure = math.hypot(*shifts.values()), math.hypot(*distances), " in 2-norm"
     else:
         spent, moved = math.fsum(shifts.values()) * (law.rate or 0), math.fsum(distances)
+        spent += math.fsum(cost.ratios.get(i, 0.0) for i in indices)  # for a truncated law
         measure = " in all"
     if shifts:
         note += f"the data moved {len(shifts):,} of {draws} by {moved:.6g}"

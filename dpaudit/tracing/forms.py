@@ -121,7 +121,7 @@ def _reaches(one: Cell, other: Cell) -> bool:
 def _equals(one: Form, other: Cell) -> bool:
     if type(other) is not Form and not math.isfinite(other):
         return False
-    return one.run.sign(subtract(one, other)) == 0
+    return one.run.is_zero(subtract(one, other))
 
 
 def _pinning(function: Callable[[Any, Any], Any]) -> Callable[[Cell, Cell], Any]:
@@ -177,7 +177,7 @@ class Form:
         return self if self.run.is_positive(self, False) else -self
 
     def __bool__(self) -> bool:
-        return self.sign() != 0
+        return not self.run.is_zero(self)
 
     def __floor__(self) -> int:
         return self.run.floor(self)

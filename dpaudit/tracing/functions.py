@@ -33,7 +33,7 @@ Rule = Callable[..., Any]
 _ON_CELLS = """
     array_split atleast_1d atleast_2d broadcast_to copy cumsum delete diag diagonal expand_dims flip
     fliplr flipud moveaxis ravel repeat reshape roll split squeeze sum swapaxes take take_along_axis
-    tile trace transpose tril triu
+    diagflat hsplit pad resize rot90 vsplit tile trace transpose tril triu
 """
 _JOINING = "column_stack concatenate dstack hstack stack vstack"
 _BILINEAR = "convolve correlate dot inner kron outer tensordot vdot"
@@ -91,6 +91,12 @@ def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
 def _where(condition: Any, x: Any, y: Any) -> Any:
     mask = condition != 0 if is_traced(condition) else condition
     return wrapped(np.where(mask, *promoted(x, y)))
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = np.where(condition, choice, default)
+    return default
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -183,6 +189,7 @@ _COMPUTING: dict[Any, Any] = {
     np.argpartition: partial(_partition, True),
     np.mean: _mean,
     np.average: _average,
+    np.select: _select,
     np.where: _where,
     np.clip: _clip,
     np.diff: _diff,
@@ -214,7 +221,9 @@ def apply_function(function: Any, arguments: tuple[Any, ...], options: dict[str,
 
 
 def _has_noise(value: Any) -> bool:
-    return holds_traced(value) and has_forms(cells_of(value))
+    if type(value) in (list, tuple):
+        return holds_traced(value) and any(map(_has_noise, value))
+    return is_traced(value) and has_forms(cells_of(value))
 
 
 @cache

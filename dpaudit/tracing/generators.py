@@ -101,6 +101,16 @@ def traced_default_rng(seed: Any = None) -> Generator:
     return default_rng(plain(seed)) if bits is None else noise_generator(bits)
 
 
+def truncated_laplace(generator: Any, scale: float, low: float, high: float) -> Any:
+    """For a stand-in: a Laplace draw, given that it lies in a range that holds 0."""
+    run, source = active(), getattr(generator, "_source", None)
+    if run is not None and isinstance(source, BitGenerator):
+        return scale * run.truncated_laplace(source.random_raw(), scale, low / scale, high / scale)
+    while not low <= (draw := generator.laplace(scale=scale)) <= high:
+        pass
+    return draw
+
+
 class _Saved(tuple[Any, ...]):
     """The state of a traced generator: its source, as it was."""
 

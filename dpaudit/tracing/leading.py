@@ -49,6 +49,8 @@ class Leader(Recording):
     def _admit(self, word: int, sample: Callable[[Any], Any] | None = None) -> None:
         index, draw = len(self.values), self.draws[-1]
         law = draw.law
+        if index == self.plan.most_steered:
+            self.steering.plan = Plan(self.plan.seed)
         if draw.parent is not None:
             source = self.values[draw.parent]
             value = -math.log(max(1 - source if draw.mirrored else source, 1e-300))
@@ -72,6 +74,11 @@ class Leader(Recording):
         else:
             value = self.steering.noise(law)
         self.values.append(value)
+
+    def _fit(self, index: int, low: float, high: float) -> None:
+        value = self.values[index]
+        if not low < value < high:
+            self.values[index] = (low if value < 0 else high) * self.steering.fraction()
 
     def _added(self, constraint: Constraint) -> None:
         for index in constraint.terms:

@@ -94,7 +94,8 @@ class Ledger:
         if self.factor == math.inf:
             return "No amount of this noise would meet the claim."
         if self.status == "over":
-            return f"The noise falls short by a factor of {self.factor:.6g}."
+            digits = 6 if self.factor > 1.001 else 10
+            return f"The noise falls short by a factor of {self.factor:.{digits}g}."
         if self.factor > 1 - 1e-6:
             return "The noise is just enough for the paths tried."
         return f"For the paths tried, the noise could shrink by a factor of {1 / self.factor:.6g}."

@@ -90,10 +90,14 @@ class PairSource:
         return Pair(recipe, *inputs) if self.relation.is_full_size(*inputs) else None
 
 
+def size_of(x: Any) -> int:
+    size = len(x) if isinstance(x, list | tuple | dict) else getattr(x, "size", 1)
+    return size if isinstance(size, int) else 1
+
+
 def _check_size(*inputs: Any) -> None:
     for x in inputs:
-        size = len(x) if isinstance(x, list | tuple | dict) else getattr(x, "size", 1)
-        if isinstance(size, int) and size > MAX_INPUT:
+        if (size := size_of(x)) > MAX_INPUT:
             raise ValueError(
                 f"an input holds {size:,} values, above the limit of {MAX_INPUT:,} for a trace; "
                 "trace a smaller size"

@@ -76,7 +76,7 @@ class Patches:
         for name, value in list(namespace.items()):
             new = self._replacements.get(id(value))
             if new is None and "shadows" in aids:
-                new = shadows.of(value)
+                new = shadows.of(value, aids)
             if new is not None:
                 self._bind(namespace, name, new)
         for name, shadow in shadows.builtins_for(aids).items():

@@ -126,6 +126,6 @@ class Tracer:
 def _refuse_released_seeds(leader: Leader, release: Release) -> None:
     for seed in leader.used_seeds:
         for name, value in release if seed >= _LEAST_SEED else ():
-            if seed in value if hasattr(value, "flat") else seed == value:
+            if seed == value:
                 notes = [(draw.site, "draws the seed, or from it") for draw in leader.draws[:2]]
                 raise Unpaid(f"The {name} is the seed of the noise, which it gives away.", *notes)

@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from dpaudit.tracing.laws import Law
 from dpaudit.tracing.runs import outcome_at
+from dpaudit.tracing.stops import MAX_DRAWS
 
 if TYPE_CHECKING:
     from dpaudit.tracing.following import Follower
@@ -32,6 +33,8 @@ class Plan:
     """The factor on the size of the draws."""
     margin: float = 2.0
     """How far past an edge, at most, a draw is steered."""
+    most_steered: int = MAX_DRAWS
+    """From this many draws on, the run is left to chance, so that a loop that redraws ends."""
     steps: Mapping[int, Any] = field(default_factory=dict)
     """The outcomes wished for, by the index of the step;"""
     choices: Mapping[int, int] = field(default_factory=dict)

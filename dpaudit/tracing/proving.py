@@ -105,7 +105,8 @@ class Prover:
         self._known.append(search.pure if search.epsilon >= search.mu else search.gaussian)
         if search.coupling.kept and not search.epsilon + search.mu:
             return  # Kept coins that no noise covers are unpaid wherever they show.
-        if self.best is None or search.epsilon + search.mu < search.ceiling * (1 - ROUNDING):
+        is_cheaper = search.epsilon + search.mu < search.ceiling * (1 - ROUNDING)
+        if self.best is None or is_cheaper or _goes_further(search, self.best):
             self.best = search
 
     def _survey(self) -> None:
@@ -116,3 +117,11 @@ class Prover:
             self._meetings |= leader.meetings
             tossed = (draw.site for draw in leader.draws if draw.law in (UNIFORM, CHOICE))
             self._coins |= dict.fromkeys(tossed)
+
+
+def _goes_further(search: PathSearch, best: PathSearch) -> bool:
+    """Of two unpaid paths, the one that got further is the likelier to show the real fault."""
+    if search.coupling.kept or not search.pure or not best.pure or not best.pure.path.unpaid:
+        return False
+    new, old = search.pure.path.follower, best.pure.path.follower
+    return old.stopped is not None and (new.stopped is None or len(new.draws) > len(old.draws))

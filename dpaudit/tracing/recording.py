@@ -60,10 +60,13 @@ class Recording(Run):
         self.weights: dict[int, Weights] = {}
         self.cuts: dict[int, list[float]] = {}
         """The thresholds that each kept draw met."""
+        self.log_masses: dict[int, float] = {}
+        """For each truncated draw, the log of the chance of its range."""
         self.children: dict[int, int] = {}
         self.rounds: list[tuple[int, int]] = []
         """For a learner: how many draws and constraints there were when each round was played."""
         self._looked_at: set[int] = set()
+        self._pinned: set[int] = set()
         self._n_terms = 0
 
     @abstractmethod
@@ -73,6 +76,9 @@ class Recording(Run):
     @abstractmethod
     def _decide(self, kind: Hashable, site: Site, *about: Any) -> Any:
         """The outcome of the next step."""
+
+    def _fit(self, index: int, low: float, high: float) -> None:
+        """Bring the newest draw's value into a range."""
 
     @abstractmethod
     def _added(self, constraint: Constraint) -> None: ...
@@ -98,6 +104,14 @@ class Recording(Run):
                 self._admit(word)
             forms.append(Form(self, zero, {index: one}))
         return forms
+
+    def truncated_laplace(self, word: int, scale: float, low: float, high: float) -> Any:
+        index, draw = len(self.draws), super().truncated_laplace(word, scale, low, high)
+        self._fit(index, low, high)
+        for room in (subtract(draw, low), subtract(high, draw)):
+            self._constrain(room, ">=", here())
+        self.log_masses[index] = math.log(-(math.expm1(low) + math.expm1(-high)) / 2)
+        return draw
 
     def choice(self, word: int, weights: Weights) -> int:
         site = here()
@@ -170,6 +184,15 @@ class Recording(Run):
         self._constrain(-cell if outcome < 0 else cell, ">" if outcome else "==", site)
         return outcome
 
+    def is_zero(self, cell: Cell) -> bool:
+        """A sum with a real draw that no pin holds is never 0, so the answer tells nothing."""
+        for index in cell.terms if type(cell) is Form and self.is_open else ():
+            draw = self.draws[index]
+            is_derived = draw.parent is not None or index in self.children
+            if not (draw.law.whole or is_derived or index in self._pinned):
+                return False
+        return self.sign(cell) == 0
+
     def pin(self, form: Form) -> Any:
         if self._is_over():
             return self.value(form)
@@ -240,7 +263,7 @@ class Recording(Run):
             stores = dis.opname[code.co_code[frame.f_lasti]].startswith("STORE")
             if stores or "searchsorted" in code.co_names:
                 self.want_buffers()
-            elif not {"float", "int"}.isdisjoint(code.co_names):
+            elif not {"float", "int", "float32", "float64"}.isdisjoint(code.co_names):
                 self.wanted_aids.add("casts")
         return False
 
@@ -271,6 +294,8 @@ class Recording(Run):
         else:
             constraint = Constraint(cell, _NO_TERMS, relation, site)
         self._looked_at.update(constraint.terms)
+        if relation == "==":
+            self._pinned.update(constraint.terms)
         self._n_terms += len(constraint.terms) + 1
         if self._n_terms > MAX_TERMS:
             self.stop(TooLarge(f"The values that a run looks at hold over {MAX_TERMS:,} draws."))

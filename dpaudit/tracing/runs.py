@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from dpaudit.tracing.laws import CHOICE, Law
+from dpaudit.tracing.laws import CHOICE, LAPLACE, Law
 from dpaudit.tracing.sites import Site, here
 from dpaudit.tracing.stops import MAX_DRAWS, OutOfBudget, Stop, TooLarge, Unpaid, Untraceable
 
@@ -150,6 +150,10 @@ class Run(ABC):
     @abstractmethod
     def noise(self, law: Law, words: list[int], scale: float) -> list[Any]:
         """Draws at scale 1, one for each word. `scale` is only noted."""
+
+    def truncated_laplace(self, word: int, scale: float, low: float, high: float) -> Any:
+        """A Laplace draw at scale 1, given that it lies in a range that holds 0."""
+        return self.noise(LAPLACE, [word], scale)[0]
 
     @abstractmethod
     def choice(self, word: int, weights: Weights) -> int:

@@ -8,14 +8,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 from numpy.random import Generator
 
 from dpaudit.tracing import plans
 from dpaudit.tracing.checking import Checker
 from dpaudit.tracing.couplings import Coupling
 from dpaudit.tracing.edges import plans_at_an_edge
-from dpaudit.tracing.pairs import Chain, Pair, PairSource
+from dpaudit.tracing.pairs import Chain, Pair, PairSource, size_of
 from dpaudit.tracing.paths import TracedPath, Tracer
 from dpaudit.tracing.plans import Plan
 from dpaudit.tracing.stops import TooLarge
@@ -35,6 +34,7 @@ _ALWAYS_BISECTING, _BISECTED_SHARE = 200, 0.3
 _EDGES_FIRST, _EDGES_EVERY = 20, 10
 _LED_SHARE, _NEAR_TIE = 0.4, 1e-5
 _FIRST_PATHS, _LAST_PATHS = 20, 40
+_STEERED_DRAWS = 500
 _MOST_SHRINKS = 60
 _MOST_WATCHED = 8
 
@@ -63,7 +63,8 @@ class Trial:
         if len(follower.rounds) < len(rounds):
             found.add(len(follower.rounds))
         elif path.unpaid and path.other_release:
-            found = set(np.flatnonzero(path.release[0][1] != path.other_release[0][1]).tolist())
+            both = zip(path.release, path.other_release, strict=False)
+            found = {t for t, (mine, theirs) in enumerate(both) if mine != theirs}
         return tuple(sorted(t for t in found if t < len(rounds))[:_MOST_WATCHED])
 
 
@@ -84,7 +85,7 @@ class PathSearch:
         """Whether any run ended without an exception."""
         self.ceiling = math.inf
         self._new_chains, self._chains = source.chains(rng), list[Chain]()
-        self._n_visits = self._n_vain = 0
+        self._n_visits = self._n_vain = self._usual_draws = 0
 
     @property
     def epsilon(self) -> float:
@@ -215,13 +216,18 @@ class PathSearch:
         return path.total / (stop - start) if path else 0.0
 
     def _trace(self, first: Any, second: Any, plan: Plan) -> TracedPath | None:
+        most_steered = _STEERED_DRAWS + 4 * (self._usual_draws + size_of(first))
         try:
-            return self._tracer.trace(first, second, plan, self.coupling)
+            path = self._tracer.trace(
+                first, second, replace(plan, most_steered=most_steered), self.coupling
+            )
         except TooLarge:
             # Steering can keep a loop going for far longer than chance would.
             if plan.is_natural:
                 raise
             return None
+        self._usual_draws = len(path.leader.draws) if plan.is_natural else self._usual_draws
+        return path
 
     def _follow_up(self, pair: Pair, first: Any, second: Any, plan: Plan) -> TracedPath | None:
         """Trace a path, then those that it suggests, while they cost more or go further."""

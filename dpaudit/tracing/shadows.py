@@ -141,6 +141,16 @@ def _on_lists(function: Any) -> Any:
     return shadow
 
 
+class _Joiner:
+    """Stands for `np.r_`."""
+
+    def __getitem__(self, parts: Any) -> Any:
+        is_noisy = (
+            type(parts) is tuple and holds_traced(parts) and not {str, slice} & {*map(type, parts)}
+        )
+        return np.concatenate([*map(np.atleast_1d, parts)]) if is_noisy else buffered(np.r_[parts])
+
+
 def _fsum(numbers: Any, /) -> Any:
     items = list(numbers)
     return sum(items, 0.0) if holds_traced(items) else math.fsum(items)
@@ -163,26 +173,28 @@ _FUNCTIONS: dict[Any, Any] = {
     math.isinf: _unpinning(math.isinf, lambda form: False),
     math.isnan: _unpinning(math.isnan, lambda form: False),
 }
-_BY_ID = {id(real): shadow for real, shadow in _FUNCTIONS.items()}
+_BY_ID = {id(real): shadow for real, shadow in _FUNCTIONS.items()} | {id(np.r_): _Joiner()}
 _NUMPY_FUNCTIONS = (type(np.zeros), type(np.sum), type(_full))
 
 
 class _ShadowModule(ModuleType):
-    def __init__(self, real: ModuleType) -> None:
+    def __init__(self, real: ModuleType, aids: frozenset[str]) -> None:
         super().__init__(real.__name__)
-        self._real = real
+        self._real, self._aids = real, aids
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._real, name)
-        if type(value) is not ModuleType and (shadow := of(value)) is not None:
+        if type(value) is not ModuleType and (shadow := of(value, self._aids)) is not None:
             setattr(self, name, value := shadow)
         return value
 
 
-def of(value: Any) -> Any:
+def of(value: Any, aids: frozenset[str]) -> Any:
     """The shadow of a module or function, or None."""
     if value is np or value is math or value is heapq:
-        return _ShadowModule(value)
+        return _ShadowModule(value, aids)
+    if (value is np.float64 or value is np.float32) and "casts" in aids:
+        return _cast(value)
     if id(value) in _BY_ID:
         return _BY_ID[id(value)]
     if type(value) in _NUMPY_FUNCTIONS and vars(np).get(value.__name__) is value:

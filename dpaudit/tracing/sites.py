@@ -1,11 +1,13 @@
 """Where in the subject's code something happened."""
 
+import os
 import site
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -26,6 +28,7 @@ _LIBRARIES = (
     str(_PACKAGE.with_name("dtol") / "_")[:-1],
     "<frozen ",
 )
+_TOOLKITS = ("numpy", "scipy", "pandas", "sklearn", "joblib", "dtol")
 _OWNED: list[str] = []
 
 
@@ -104,4 +107,17 @@ def site_of(error: BaseException) -> Site:
 
 def shown(where: Site) -> Site:
     """The user's own lines of a site, or all its lines if none is theirs."""
-    return tuple(place for place in where if is_users(place[0])) or where
+    own = [place for place in where if is_users(place[0])]
+    # Such a file is most often a method that `dataclass` wrote.
+    return tuple([place for place in own if place[0] != "<string>"] or own or where)
+
+
+def library_place(where: Site) -> Place | None:
+    """The line of a library that the user called: the first outside the folder of its sampler."""
+    below = takewhile(lambda place: not is_users(place[0]), where if shown(where) != where else ())
+    packages = ((place, place[0].partition(f"site-packages{os.sep}")[2]) for place in below)
+    places = [place for place, path in packages if path and not path.startswith(_TOOLKITS)]
+    outer = (
+        place for place in places if os.path.dirname(place[0]) != os.path.dirname(places[0][0])
+    )
+    return next(outer, places[0] if places else None)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from random import SystemRandom
 from typing import Any
 
@@ -17,7 +18,7 @@ import numpy as np
 
 from dpaudit.tracing.arrays import TracedArray, has_forms, holds_traced, plain
 from dpaudit.tracing.forms import pinned
-from dpaudit.tracing.generators import NUMPY_GLOBAL, REAL_NUMPY_GLOBAL
+from dpaudit.tracing.generators import NUMPY_GLOBAL, REAL_NUMPY_GLOBAL, truncated_laplace
 from dpaudit.tracing.linear_maps import linear
 from dpaudit.tracing.runs import active
 from dpaudit.tracing.shadows import first_few
@@ -142,32 +143,52 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
     """The truncated and folded mechanisms call these, and are traced as they are written."""
 
     def generator(mechanism: Any) -> Any:
+        """Without a seed, a mechanism draws from the operating system."""
         own = vars(mechanism)["_rng"]
-        is_global = isinstance(own, SystemRandom) or own is REAL_NUMPY_GLOBAL
-        return NUMPY_GLOBAL if is_global and active() is not None else own
+        is_unseeded = isinstance(own, SystemRandom) or own is REAL_NUMPY_GLOBAL
+        return np.random.RandomState() if is_unseeded and active() is not None else own
 
     def keep_generator(mechanism: Any, own: Any) -> None:
         vars(mechanism)["_rng"] = own
 
-    laplace_sampler, geometric = module.Laplace._laplace_sampler, module.Geometric.randomise
+    def within_a_run(owner: Any, name: str, sampler: Callable[..., Any]) -> None:
+        original = vars(owner)[name]
+
+        def method(self: Any, *arguments: Any, **options: Any) -> Any:
+            chosen = original.__get__(self) if active() is None else partial(sampler, self)
+            return chosen(*arguments, **options)
+
+        replace(owner, name, method)
 
     def standard_laplace(self: Any, *uniforms: Any) -> Any:
-        if active() is None:
-            return laplace_sampler(*uniforms)
         return self._rng.laplace(size=np.shape(uniforms[0]) or None)
 
     def two_sided_geometric(self: Any, value: int) -> Any:
-        if active() is None:
-            return geometric(self, value)
         self._check_all(value)
-        p = -math.expm1(self._scale)
-        return value + self._rng.geometric(p) - self._rng.geometric(p)
+        rng, p = self._rng, -math.expm1(self._scale)
+        return value + (rng.geometric(p) - rng.geometric(p))
 
-    # Without a seed the mechanisms draw from the operating system. With this, the Gaussian ones
-    # need nothing more, since they call `standard_normal`.
+    def laplace_within_bounds(self: Any, value: Any) -> Any:
+        """The library redraws until the sum lies within them."""
+        self._check_all(value)
+        scale = self._scale = self._find_scale() if self._scale is None else self._scale
+        value = max(min(pinned(value), self.upper), self.lower)
+        if math.isnan(value) or not scale:
+            return value
+        return value + truncated_laplace(self._rng, scale, self.lower - value, self.upper - value)
+
+    def permute_and_flip(self: Any, value: None = None) -> Any:
+        """It has the law of report noisy max with exponential noise (Ding et al., 2021)."""
+        self._check_all(value)
+        index = int(np.argmax(self._probabilities + self._rng.exponential(size=len(self.utility))))
+        return self.candidates[index] if self.candidates else index
+
+    # With this, the Gaussian mechanisms need nothing more, since they call `standard_normal`.
     replace(module.DPMechanism, "_rng", property(generator, keep_generator))
-    replace(module.Laplace, "_laplace_sampler", standard_laplace)
-    replace(module.Geometric, "randomise", two_sided_geometric)
+    within_a_run(module.Laplace, "_laplace_sampler", standard_laplace)
+    within_a_run(module.Geometric, "randomise", two_sided_geometric)
+    within_a_run(module.LaplaceBoundedDomain, "randomise", laplace_within_bounds)
+    within_a_run(module.PermuteAndFlip, "randomise", permute_and_flip)
 
 
 STAND_INS: dict[str, Callable[[Any, Replace], None]] = {

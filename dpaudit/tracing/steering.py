@@ -88,7 +88,7 @@ class Steering:
         return int(possible[candidate])
 
     def integers(self, low: int, high: int, size: int) -> list[int]:
-        """From `low` to `high - 1`. A branch may hang on an end, or on a number that the code names."""
+        """From `low` to `high - 1`. A branch may hang on an end, or on a number in the code."""
         random, steered = self._random, self.plan.steered
         # Seeds must stay apart, so only one wide draw of a run is steered.
         if steered and abs(self._favourite - 0.5) > 0.45 and high - low < WIDE:
@@ -98,7 +98,8 @@ class Steering:
         drawn = [random.randrange(low, high) for _ in range(size)]
         if size and steered and not self._has_aimed and random.random() < 0.3:
             self._has_aimed = True
-            notable = [low, high - 1, *(n for n in named_numbers() if low <= n < high)]
+            named = (n - below for n in named_numbers() for below in (0, 1))  # `randint` adds 1
+            notable = [low, high - 1, *(n for n in named if low <= n < high)]
             drawn[random.randrange(size)] = random.choice(notable)
         return drawn
 

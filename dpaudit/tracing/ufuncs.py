@@ -84,6 +84,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, An
     if method == "at":
         target, index, *operands = inputs
         if not is_traced(target):
+            if (run := active()) is not None:
+                run.want_buffers()
             return ufunc.at(*plain(inputs))
         return _BY_CELL.get(ufunc, ufunc).at(target.cells, plain(index), *map(cells_of, operands))
     labelled = next((value for value in inputs if hasattr(type(value), "iloc")), None)
