@@ -2,10 +2,13 @@
 
 import importlib
 import re
+import runpy
 from functools import reduce
 from pathlib import Path
 
 import pytest
+
+from dpaudit.tracing.standins import STAND_INS
 
 ROOT = Path(__file__).parents[1]
 
@@ -19,6 +22,17 @@ def test_examples_run(page):
     names = {"__name__": "manual"}
     exec("\n".join(examples), names)
     assert names["result"].samples > 0
+
+
+def test_the_tracing_page_prints_what_it_shows(tmp_path, monkeypatch, capsys):
+    text = (ROOT / "docs/tracing.md").read_text(encoding="utf-8")
+    code, shown, stand_in = re.findall(r"^```\w+\n(.*?)^```$", text, flags=re.MULTILINE | re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(STAND_INS, "my_library.sampling", None)
+    (tmp_path / "example.py").write_text(code + stand_in)
+    runpy.run_path("example.py")
+    assert capsys.readouterr().out.split()[:50] == shown.split()[:50]
+    assert callable(STAND_INS["my_library.sampling"])
 
 
 def test_links_lead_to_files():

@@ -101,8 +101,10 @@ class Ledger:
         return f"For the paths tried, the noise could shrink by a factor of {1 / self.factor:.6g}."
 
     def __str__(self) -> str:
-        shown = [str(line) for line in self.lines[:_MOST_LINES]]
-        if (hidden := len(self.lines) - _MOST_LINES) > 0:
+        # A shuffle or a public coin matters only where it may have been meant to hide the data.
+        lines = [line for line in self.lines if line.spent or line.scale or self.reason]
+        shown = [str(line) for line in lines[:_MOST_LINES]]
+        if (hidden := len(lines) - _MOST_LINES) > 0:
             shown.append(_row("", f"and {hidden:,} more in ledger.lines"))
         counts = f"{_counted(self.paths, 'path')} on {_counted(self.pairs, 'pair')}"
         rows = [_row(*row) for row in self.words]

@@ -82,6 +82,6 @@ def _is_close(one: Any, other: Any, slack: float | None) -> bool:
         return NUMBER_IN_TEXT.split(one) == NUMBER_IN_TEXT.split(other) and all(
             _is_close(a, b, slack) for a, b in zip(mine, theirs, strict=True)
         )
-    if not isinstance(one, Real) or not isinstance(other, Real) or type(one) is type(other) is int:
+    if {type(one), type(other)} == {int} or not (isinstance(one, Real) and isinstance(other, Real)):
         return False
     return math.isclose(one, other, rel_tol=_ROUNDING, abs_tol=_ROUNDING * slack)

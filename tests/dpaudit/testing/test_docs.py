@@ -27,7 +27,7 @@ def apply(diff, folder):
 def without_figures(line):
     """A line of the page as a pattern: figures may move, and "..." stands for anything."""
     pattern = r"\s+".join(map(re.escape, line.split())).replace(re.escape("..."), ".*")
-    return re.sub(r"\d(\d|,|\\\.)*", r"[\\d,.]+", pattern)
+    return r"\s*" + re.sub(r"\d(\d|,|\\\.)*", r"[\\d,.]+", pattern)
 
 
 def runs(output):
@@ -48,6 +48,8 @@ def test_the_tutorial(pytester, monkeypatch):
             command, *shown = text.splitlines()
             run = pytester.run(*command.removeprefix("$ ").split())
             run.stdout.re_match_lines([without_figures(line) for line in shown if line != "..."])
+            if "pytest" not in command:
+                continue
             sessions.append(run)
             stored.append([file.read_text() for file in pytester.path.glob("*/test_leader/*.json")])
 

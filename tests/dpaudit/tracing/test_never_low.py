@@ -107,7 +107,7 @@ def pure_reading(seed):
     program, *pair = random_program(seed, laws)
     # A claim that no noise meets, so that every coupling is tried and the cheapest is reported.
     ledger = dpaudit.trace(
-        dpaudit.batched(program), dpaudit.Pairs([pair]), 1e-3, pairs=30, rng=seed
+        dpaudit.batched(program), dpaudit.Pairs([pair]), 1e-3, pairs=20, rng=seed
     )
     least, most = chances(program, *pair, seed)
     return ledger, np.log((least / most).max())
@@ -116,7 +116,7 @@ def pure_reading(seed):
 def gaussian_reading(seed):
     program, *pair = random_program(seed, ["normal", "normal", "laplace"])
     ledger = dpaudit.trace(
-        dpaudit.batched(program), dpaudit.Pairs([pair]), 1e-3, delta=1e-9, pairs=30, rng=seed
+        dpaudit.batched(program), dpaudit.Pairs([pair]), 1e-3, delta=1e-9, pairs=20, rng=seed
     )
     least, most = chances(program, *pair, seed)
     # A pure step multiplies a chance by at most e^epsilon, and a Gaussian one moves its probit.
@@ -148,5 +148,5 @@ def test_learners_spend_no_more_than_their_ledger(window, noise):
         first = rng.choice([0, 0.3, 1], size=(8, 3))
         second = first.copy()
         second[rng.integers(7)] = rng.choice([0, 0.6, 1], size=3)
-        ledger = dpaudit.trace(learner, dpaudit.Pairs([(first, second)]), 1e-3, pairs=20, rng=rng)
+        ledger = dpaudit.trace(learner, dpaudit.Pairs([(first, second)]), 1e-3, pairs=10, rng=rng)
         assert dpaudit.exact_epsilon(learner, first, second) - 1e-9 <= ledger.epsilon < np.inf

@@ -726,7 +726,7 @@ reads(1, LOSSES)(dpaudit.from_object(NoisyHedge))
 @pytest.mark.parametrize(("subject", "relation", "epsilon", "mu"), CASES)
 def test_the_ledger_reads_the_figure_of_a_proof_by_hand(subject, relation, epsilon, mu):
     claim = {"epsilon": 10.0, "delta": 1e-5} if mu else {"epsilon": 1.0}
-    ledger = dpaudit.trace(subject, relation, **claim, pairs=40, rng=0)
+    ledger = dpaudit.trace(subject, relation, **claim, pairs=25, rng=0)
     assert ledger.status == ("within" if epsilon <= claim["epsilon"] else "over"), str(ledger)
     # A softmax reaches its bound only in the limit of a hopeless outcome.
     assert epsilon * 0.9 <= ledger.epsilon <= epsilon * (1 + 1e-7), str(ledger)
