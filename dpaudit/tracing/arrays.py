@@ -233,7 +233,7 @@ def plain(value: Any) -> Any:
         return np.array([pinned(cell) for cell in cells.flat]).reshape(cells.shape)
     if kind in (list, tuple):
         return kind(map(plain, value)) if holds_traced(value) else value
-    if kind is dict:
+    if kind is dict and value:
         return {key: plain(item) for key, item in value.items()}
     return value
 

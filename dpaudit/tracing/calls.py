@@ -15,12 +15,13 @@ from dpaudit.neighbours.copying import copier
 from dpaudit.subjects.forms import Batched
 from dpaudit.tracing.arrays import buffered, plain
 from dpaudit.tracing.generators import noise_generator
-from dpaudit.tracing.recording import Recording
 from dpaudit.tracing.releases import Part, Release, read
 from dpaudit.tracing.runs import Run
 from dpaudit.tracing.sites import enter
 from dpaudit.tracing.stops import OutOfBudget, Stop
 from dtol.protocols import as_actions, is_learner
+
+_GRACE = 5.0
 
 
 class Caller:
@@ -30,6 +31,8 @@ class Caller:
         self.subject, self.is_learner = subject, is_learner(subject)
         self.runs, self.most_runs = 0, runs
         self.deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self.grace = _GRACE
+        """The seconds by which a run may pass the deadline, for as long as there is no ledger."""
 
     @contextmanager
     def reserving(self, share: float) -> Iterator[None]:
@@ -44,10 +47,12 @@ class Caller:
 
     def call(self, run: Run, x: Any) -> Release:
         """What the subject releases. As in an audit, the type of an exception is an output."""
-        if self.runs + 1 > self.most_runs or time.monotonic() > self.deadline:
+        if self.is_learner and np.ndim(x) != 2:
+            raise ValueError("a learner's neighbours are loss matrices, as those of LossSequences")
+        run.deadline = self.deadline + self.grace
+        if self.runs + 1 > self.most_runs or time.monotonic() > run.deadline:
             raise OutOfBudget
         self.runs += 1
-        run.deadline = self.deadline
         x, rng = copier(x)(), noise_generator(PCG64(run.seed))
         with run.running():
             try:
@@ -70,12 +75,14 @@ class Caller:
     def _play(self, run: Run, losses: Any, rng: Generator) -> Release:
         learner, (horizon, n_actions) = self.subject, losses.shape
         losses.flags.writeable = False
-        played: Release = []
+        played: list[int] = []
         state = learner.init(1, n_actions, horizon, rng)
-        for t, row in enumerate(losses[:, None, :]):
-            actions = as_actions(plain(learner.act(state, t, rng)), 1, n_actions, learner, t)
-            played.append(Part(f"action in round {t}", actions.item()))
-            if isinstance(run, Recording):
-                run.rounds.append((len(run.draws), len(run.constraints)))
-            state = learner.update(state, t, actions, buffered(row), rng)
-        return played
+        for t, row in enumerate(buffered(losses[:, None, :])):
+            actions = learner.act(state, t, rng)
+            is_usual = type(actions) is np.ndarray and actions.shape == (1,)
+            if not (is_usual and actions.dtype.kind == "i" and 0 <= actions.item() < n_actions):
+                actions = as_actions(plain(actions), 1, n_actions, learner, t)
+            played.append(actions.item())
+            run.rounds.append((len(run.draws), len(run.constraints)))
+            state = learner.update(state, t, actions, row, rng)
+        return [Part(f"action in round {t}", action) for t, action in enumerate(played)]

@@ -14,6 +14,8 @@ from dpaudit.tracing.paths import TracedPath
 from dpaudit.tracing.runs import Replay
 from dpaudit.tracing.stops import Bypassed, Note, OutOfBudget, OutOfSight, Unpaid
 
+_FIXED = "seeds a generator with a constant, or with data: it gives no noise"
+_LOST = "adds the noise to NaN or an infinity on one input only, where it hides nothing"
 _BENT = "makes the noise a plain number before it meets the data, so that it can no longer move"
 
 
@@ -22,20 +24,16 @@ def unpaid_notes(caller: Caller, path: TracedPath, unpaid: Unpaid) -> list[Note]
     leader = path.leader
     if not isinstance(unpaid, Bypassed):
         return list(unpaid.notes)
-    notes = [
-        (site, "seeds a generator with a constant, or with data: it gives no noise")
-        for site in leader.fixed_seeds
-    ]
-    notes += [(pin.site, _BENT) for pin in leader.bends()]
-    decisions: list[Note] = []
-    numbers: list[Note] = []
+    notes = [(site, _FIXED) for site in leader.fixed_seeds]
     with suppress(OutOfBudget):
-        again = Leader(leader.plan, leader.coupling, leader.aids)
-        one = logged(partial(caller.call, again, path.first))
-        decisions, numbers = partings(
-            one, logged(partial(caller.call, Follower(again), path.second))
-        )
-    notes += decisions + (_dropped_noise(path) if not notes + decisions else []) + numbers
+        first = Leader(leader.plan, leader.coupling, leader.aids)
+        second = Follower(first)
+        first.watches_sums = second.watches_sums = True
+        one = logged(partial(caller.call, first, path.first))
+        decisions, numbers = partings(one, logged(partial(caller.call, second, path.second)))
+        notes += [(site, _LOST) for site in sorted(set(first.lost) ^ set(second.lost))]
+        notes += [(site, _BENT) for site in first.bends()] + decisions
+        notes = (notes or _dropped_noise(path)) + numbers
     has_raised = leader.error or path.follower.error
     return [*unpaid.notes, *notes] if has_raised else [*notes, *unpaid.notes]
 

@@ -9,7 +9,7 @@ from dpaudit.tracing.forms import Form
 from dpaudit.tracing.leading import Leader
 from dpaudit.tracing.recording import Constraint, Recording
 from dpaudit.tracing.sites import Site
-from dpaudit.tracing.stops import Bypassed, Unpaid
+from dpaudit.tracing.stops import Bypassed, Uncovered, Unpaid
 
 # Relative. Sums that are taken in another order differ by about this much.
 _ROUNDING = 1e-13
@@ -101,7 +101,7 @@ class Follower(Recording):
     def _compare_scales(self, mine: Constraint, theirs: Constraint) -> None:
         for index, a in theirs.terms.items():
             if abs(a - (b := mine.terms[index])) > _ROUNDING * abs(a):
-                scales = f"{abs(a):.6g} on one input and {abs(b):.6g} on the other"
+                scales = f"{abs(a):.10g} on one input and {abs(b):.10g} on the other"
                 self.stop(
                     Unpaid(
                         "The scale of the noise depends on the data.",
@@ -113,7 +113,7 @@ class Follower(Recording):
     def _refuse_noiseless(self, site: Site) -> NoReturn:
         noises = [draw.site for draw in self.draws if draw.law.parameters is None]
         self.stop(
-            Unpaid(
+            Uncovered(
                 "The data decides a comparison in which the noise cancels, or is missing.",
                 *((last, "the last noise drawn before that comparison") for last in noises[-1:]),
                 (site, "compares values that have the same noise, or none"),

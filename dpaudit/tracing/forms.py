@@ -78,10 +78,8 @@ def subtract(one: Cell, other: Cell) -> Cell:
 
 def _sum(sign: int, one: Cell, other: Cell) -> Cell:
     """An addition that the subject makes, which may be where its noise meets the data."""
-    total = add(one, other, sign)
-    if type(total) is Form and total.run.watches_sums:
-        return total.run.summed(total, one, other)
-    return total
+    total, run = add(one, other, sign), (one if type(one) is Form else other).run
+    return run.summed(total, one, other) if run.watches_sums else total
 
 
 def multiply(one: Cell, other: Cell) -> Cell:

@@ -184,14 +184,10 @@ class Leader(Recording):
             low, high = (max(low, edge), high) if terms[index] > 0 else (low, min(high, edge))
         return low, high
 
-    def bends(self) -> list[Constraint]:
-        """The pins of noise that had not met any data."""
-        return [
-            pin
-            for pin in self.constraints
-            if pin.relation == "==" and pin.terms and pin.site
-            if not pin.constant or all(self.draws[i].law is UNIFORM for i in pin.terms)
-        ]
+    def bends(self) -> list[Site]:
+        """Where noise was pinned before it had met any data. Sums must have been watched."""
+        pins = (pin for pin in self.constraints if pin.relation == "==")
+        return [pin.site for pin in pins if pin.terms and self.met.isdisjoint(pin.terms)]
 
     def is_tied(self, index: int) -> bool:
         """Whether the subject looked at a draw of which this one is a logarithm."""

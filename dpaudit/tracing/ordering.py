@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections import UserList
 from collections.abc import Callable, Sequence
@@ -42,10 +43,10 @@ def winner(cells: Sequence[Cell], *, largest: bool) -> int:
 
 def extremes(cells: Cells, axis: Any, keepdims: bool, *, largest: bool, indices: bool) -> Any:
     """`max`, `min`, `argmax` or `argmin`."""
-    axes = [a % max(cells.ndim, 1) for a in (range(cells.ndim) if axis is None else np.ravel(axis))]
+    given = range(cells.ndim) if axis is None else axis if type(axis) is tuple else (axis,)
+    axes = [a % max(cells.ndim, 1) for a in given]
     others = [a for a in range(cells.ndim) if a not in axes]
-    shape = [cells.shape[a] for a in others]
-    size = int(np.prod([cells.shape[a] for a in axes])) if len(axes) != 1 else cells.shape[axes[0]]
+    shape, size = [cells.shape[a] for a in others], math.prod(cells.shape[a] for a in axes)
     rows = cells.transpose(others + axes).reshape(-1, size).tolist()
     found = [winner(row, largest=largest) for row in rows]
     result: NDArray[Any] = (

@@ -28,7 +28,9 @@ class Demand(NamedTuple):
     exact: bool
 
 
-Rows = tuple[tuple[tuple[tuple[int, float], ...], float, bool], ...]
+Row = tuple[tuple[int, float], ...]
+"""Columns and their coefficients."""
+Rows = tuple[tuple[Row, float, bool], ...]
 Columns = tuple[tuple[Any, bool, bool], ...]
 
 
@@ -53,13 +55,16 @@ def shortest_shift(demands: Sequence[Demand]) -> Terms | None:
         length = sum(a * a for a in terms.values())
         return {i: a * gap / length for i, a in terms.items()}
     places, rows = _normalised(demands)
-    matrix, gaps = _matrix(rows, len(places)), np.array([row[1] for row in rows])
+    terms, gaps = tuple(row[0] for row in rows), np.array([row[1] for row in rows])
     if len(rows) * len(places) <= _DENSE_ENTRIES:
-        shift = np.linalg.lstsq(matrix.toarray(), gaps)[0]
+        matrix, inverse = _with_inverse(terms, len(places))
+        shift = inverse @ gaps
+        shift += inverse @ (gaps - matrix @ shift)  # takes up the rounding
     else:
         from scipy.sparse.linalg import lsqr
 
-        shift = lsqr(matrix, gaps, atol=1e-14, btol=1e-14, conlim=1e14)[0]
+        matrix = _matrix(terms, len(places))
+        shift = lsqr(matrix, gaps, atol=1e-14, btol=1e-14, conlim=1e14, iter_lim=100 * len(rows))[0]
     if np.abs(matrix @ shift - gaps).max() > _RESIDUAL * np.abs(gaps).max():
         return None
     return dict(zip(places, shift.tolist(), strict=True))
@@ -76,11 +81,18 @@ def _normalised(demands: Sequence[Demand]) -> tuple[dict[int, int], Rows]:
     return places, tuple(rows)
 
 
-def _matrix(rows: Rows, width: int) -> Any:
+@lru_cache(maxsize=2)
+def _with_inverse(terms: tuple[Row, ...], width: int) -> tuple[Any, NDArray[Any]]:
+    """From pair to pair, as a rule only the gaps change."""
+    matrix = _matrix(terms, width)
+    return matrix, np.linalg.pinv(matrix.toarray(), rtol=1e-13)
+
+
+def _matrix(rows: tuple[Row, ...], width: int) -> Any:
     from scipy.sparse import csr_array
 
-    columns, entries = zip(*(term for row in rows for term in row[0]), strict=True)
-    starts = np.cumsum([0, *(len(row[0]) for row in rows)], dtype=np.int32)
+    columns, entries = zip(*(term for row in rows for term in row), strict=True)
+    starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
     return csr_array((entries, np.array(columns, np.int32), starts), shape=(len(rows), width))
 
 
@@ -90,7 +102,7 @@ def _linear_program(rows: Rows, columns: Columns) -> list[float] | None:
 
     rates, upward, whole = (np.array(part) for part in zip(*columns, strict=True))
     width = len(columns)
-    both = tuple((row + tuple((i + width, -a) for i, a in row), 0.0, False) for row, _, _ in rows)
+    both = tuple(row + tuple((i + width, -a) for i, a in row) for row, _, _ in rows)
     matrix = _matrix(both, 2 * width)
     gaps, exact = np.array([row[1] for row in rows]), np.array([row[2] for row in rows])
     # The solver's tolerances are absolute, and would take a faint gap for none.

@@ -14,7 +14,7 @@ from dpaudit.tracing.pairs import PairSource
 from dpaudit.tracing.paths import AIDS, Tracer
 from dpaudit.tracing.search import PathSearch, Trial
 from dpaudit.tracing.sites import Site
-from dpaudit.tracing.stops import OutOfBudget, TooLarge, Untraceable
+from dpaudit.tracing.stops import OutOfBudget, TooLarge, Uncovered, Untraceable
 
 ROUNDING = 1e-7
 """A cost may pass the claim by this share, which is about the precision of a linear program."""
@@ -124,4 +124,6 @@ def _goes_further(search: PathSearch, best: PathSearch) -> bool:
     if search.coupling.kept or not search.pure or not best.pure or not best.pure.path.unpaid:
         return False
     new, old = search.pure.path.follower, best.pure.path.follower
-    return old.stopped is not None and (new.stopped is None or len(new.draws) > len(old.draws))
+    if old.stopped is None or isinstance(old.stopped, Uncovered):
+        return False
+    return new.stopped is None or len(new.draws) > len(old.draws)

@@ -53,7 +53,11 @@ class Recording(Run):
         self.coupling, self.aids = coupling, aids
         self.watches_sums = bool(coupling.released)
         self.meetings: dict[Meeting, None] = {}
-        """While sums are watched: those at which bare noise met a number that was not 0."""
+        """While sums are watched: those at which bare noise met a number that was not 0;"""
+        self.met: set[int] = set()
+        """the draws that were added to any number;"""
+        self.lost: list[Site] = []
+        """and where noise was added to NaN or an infinity."""
         self.values: list[Any] = []
         self.steps: list[Step] = []
         self.constraints: list[Constraint] = []
@@ -63,8 +67,6 @@ class Recording(Run):
         self.log_masses: dict[int, float] = {}
         """For each truncated draw, the log of the chance of its range."""
         self.children: dict[int, int] = {}
-        self.rounds: list[tuple[int, int]] = []
-        """For a learner: how many draws and constraints there were when each round was played."""
         self._looked_at: set[int] = set()
         self._pinned: set[int] = set()
         self._n_terms = 0
@@ -132,14 +134,21 @@ class Recording(Run):
             self._admit(word, sample)
         return copy(self.values[index])
 
-    def summed(self, total: Form, *parts: Cell) -> Cell:
+    def summed(self, total: Cell, *parts: Cell) -> Cell:
         """The sum, or its value if the coupling takes it as released."""
-        if not self.is_open or self._is_one_sided(total):
+        forms = [part for part in parts if type(part) is Form]
+        if not self.is_open:
+            return total
+        if type(total) is not Form:
+            self.lost += [] if math.isfinite(total) else [here()]
+            return total
+        if len(forms) == 1 or total.constant:
+            self.met.update(i for i in total.terms if self.draws[i].law is not UNIFORM)
+        if self._is_one_sided(total):
             return total
         meeting = here(), caller().f_lasti
         if meeting in self.coupling.released:
             return self.pin(total)
-        forms = [part for part in parts if type(part) is Form]
         if total.constant and any(not f.constant or self._is_one_sided(f) for f in forms):
             self.meetings[meeting] = None
         return total

@@ -63,6 +63,7 @@ class Run(ABC):
     is_symbolic = False
     aids: frozenset[str] = frozenset()
     """The optional shadows that are in use."""
+    constraints: Sequence[Any] = ()
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
@@ -74,6 +75,8 @@ class Run(ABC):
         self.error: BaseException | None = None
         """What the subject raised."""
         self.wanted_aids: set[str] = set()
+        self.rounds: list[tuple[int, int]] = []
+        """For a learner: how many draws and constraints there were when each round was played."""
         self.is_suspect = False
         """Whether only a run on plain numbers can tell that this one did what the subject does."""
         self.used_seeds: list[int] = []

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from numpy.random import Generator
@@ -34,6 +35,8 @@ _ALWAYS_BISECTING, _BISECTED_SHARE = 200, 0.3
 _EDGES_FIRST, _EDGES_EVERY = 20, 10
 _LED_SHARE, _NEAR_TIE = 0.4, 1e-5
 _FIRST_PATHS, _LAST_PATHS = 20, 40
+_VARIED_AT_ONCE, _MOST_REPEATS = 8, 4
+_MOST_FAILURES = 200
 _STEERED_DRAWS = 500
 _MOST_SHRINKS = 60
 _MOST_WATCHED = 8
@@ -49,7 +52,6 @@ class Trial:
 
     pair: Pair
     path: TracedPath
-    variations: Iterator[Pair] | None = field(default=None, repr=False)
 
     @property
     def watched(self) -> tuple[int, ...]:
@@ -85,6 +87,7 @@ class PathSearch:
         """Whether any run ended without an exception."""
         self.ceiling = math.inf
         self._new_chains, self._chains = source.chains(rng), list[Chain]()
+        self._varied: list[Pair] = []
         self._n_visits = self._n_vain = self._usual_draws = 0
 
     @property
@@ -133,12 +136,12 @@ class PathSearch:
         source, rng = self._source, self._rng
         fresh, listed = source.fresh(rng), list[Pair]()
         for turn in range(2 * n_pairs):
-            if len(self.tried) >= n_pairs:
+            if len(self.tried) >= n_pairs or (turn > _MOST_FAILURES and not self.has_output):
                 return
             move = _MOVES[turn % len(_MOVES)] if source.can_vary else "fresh"
             if move == "revisit":
                 self._revisit(self._pick())
-            elif pair := self._made_by(move, turn) or next(fresh, None):
+            elif pair := self._made_by(move, turn) or self._untried(fresh):
                 listed += [] if source.can_vary else [pair]
                 self._visit(pair)
             elif not self.costliest:
@@ -159,17 +162,32 @@ class PathSearch:
             return self._bisect(chain)
         if move in ("bisect", "link") and self._chains:
             chain = self._chains[self._rng.integers(len(self._chains))]
-            return chain.link(int(self._rng.integers(chain.length)))
+            links = (
+                chain.link(int(self._rng.integers(chain.length))) for _ in range(_MOST_REPEATS)
+            )
+            return next((p for p in links if p is not None and p.recipe not in self.tried), None)
         return None
 
     def _pick(self) -> Trial:
         return self.costliest[int(len(self.costliest) * self._rng.random() ** 2)]
 
     def _variation(self) -> Pair | None:
-        trial = self._pick()
-        if trial.variations is None:
-            trial.variations = self._source.variations(trial.pair, trial.watched, self._rng)
-        return next((pair for pair in trial.variations if pair.recipe not in self.tried), None)
+        """Several are taken of one pair at a time, since listing them costs as much as a path."""
+        if not self._varied:
+            trial = self._pick()
+            pairs = self._source.variations(trial.pair, trial.watched, self._rng)
+            self._varied += islice(
+                (p for p in pairs if p.recipe not in self.tried), _VARIED_AT_ONCE
+            )
+        return self._varied.pop() if self._varied else None
+
+    def _untried(self, pairs: Iterator[Pair]) -> Pair | None:
+        """The next pair that is new; or an old one, where few are."""
+        pair = None
+        for pair in islice(pairs, _MOST_REPEATS):
+            if pair.recipe not in self.tried:
+                break
+        return pair
 
     def _visit(self, pair: Pair) -> None:
         """Either input leads in turn, since a path may be open to one of them only."""
@@ -255,6 +273,7 @@ class PathSearch:
         is_record = path.epsilon > self.epsilon * (1 + _TIE) or path.mu > self.mu * (1 + _TIE)
         self.checker.check(path, is_record=is_record)
         self.has_output |= path.leader.error is None or path.unpaid is not None
+        self._tracer.caller.grace = 0.0
         trial = Trial(pair, path)
         if self.pure is None or path.epsilon > self.epsilon * (1 + _TIE):
             self.pure = trial
@@ -271,7 +290,7 @@ class PathSearch:
         for place, other in enumerate(ranked):
             if other.pair.recipe == trial.pair.recipe:
                 if _costs_as_much(trial.path, other.path):
-                    trial.variations = ranked.pop(place).variations
+                    del ranked[place]
                     break
                 return
         place = sum(not _costs_as_much(trial.path, other.path) for other in ranked)

@@ -54,7 +54,7 @@ def owning(folder: str | None) -> Iterator[None]:
 
 def is_subjects(filename: str) -> bool:
     """Whether a file is the user's, or holds the built-in learners."""
-    return is_users(filename) or filename.startswith(_LEARNERS)
+    return (is_users(filename) and filename != "<string>") or filename.startswith(_LEARNERS)
 
 
 def is_auditors(filename: str) -> bool:

@@ -35,6 +35,10 @@ class Bypassed(Unpaid):
     """The data changed the run without passing through noise, at a line that is not yet known."""
 
 
+class Uncovered(Unpaid):
+    """The data decides a comparison that holds no noise. No other coupling would mend that."""
+
+
 class Untraceable(Stop):
     """What the tracer saw is not all that the subject does."""
 

@@ -60,7 +60,7 @@ def test_the_tutorial(pytester, monkeypatch):
     ]
     assert stored[0] == stored[1] == stored[2]
     (file,) = pytester.path.glob("dpaudit-witnesses/test_leader/*.json")
-    assert len(json.loads(file.read_text())["witness"]["first"]) <= 4
+    assert sum(map(any, json.loads(file.read_text())["witness"]["first"])) <= 2
     assert "this is a stored witness" in sessions[2].stdout.str()
     assert runs(sessions[2].stdout.str()) < min(10_000, runs(sessions[0].stdout.str()))
 

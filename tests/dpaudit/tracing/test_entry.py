@@ -101,6 +101,11 @@ def seeding(x, rng):
     return x + own.laplace()
 
 
+def dividing(x, rng):
+    mean = np.float64(0) / x
+    return mean + rng.laplace()
+
+
 def raising(x, rng):
     share = 1 / x
     return noisy(share, 1, rng)
@@ -114,6 +119,7 @@ def raising(x, rng):
         (scaling, "noise = rng.laplace(scale=1 + x)", "scale of the noise depends on the data"),
         (clipping, "noise = np.clip(noise, -3, 3)", "noise"),
         (seeding, "own = np.random.default_rng(1)", "went round the noise"),
+        (dividing, "return mean + rng.laplace()", "has no noise"),
         (raising, "share = 1 / x", "One input raises"),
     ],
 )
@@ -226,6 +232,23 @@ def test_diffprivlibs_mechanisms_read_their_epsilon(name, form, seeded):
         return mechanism(epsilon=0.5, sensitivity=1, random_state=seed, **bounds).randomise(x)
 
     assert traced(subject, pairs=1).epsilon == pytest.approx(0.5)
+
+
+def test_a_laplace_draw_within_bounds_pays_for_its_normaliser():
+    mechanisms = pytest.importorskip("diffprivlib.mechanisms")
+    bounded = mechanisms.LaplaceBoundedDomain(epsilon=1, sensitivity=1, lower=0, upper=5)
+    ledger = traced(lambda x, rng: bounded.randomise(x))
+    # The library solves for the scale at which a value on the bound has exactly this loss.
+    assert ledger.epsilon == pytest.approx(1)
+    assert 1 / ledger.lines[0].scale < 0.7
+
+
+def test_a_note_names_the_line_of_the_library():
+    tools = pytest.importorskip("diffprivlib.tools")
+    ledger = traced(lambda x, rng: tools.sum(np.array([x, 0.5]), bounds=(0, 1)), pairs=1)
+    assert ledger.lines[0].file == __file__
+    assert "tools" in ledger.lines[0].note
+    assert "randomise(" in ledger.lines[0].note
 
 
 @pytest.mark.parametrize("name", ["Gaussian", "GaussianAnalytic"])

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.random import default_rng, laplace
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import dpaudit
 
@@ -490,6 +490,41 @@ def exact_on_a_rare_choice(x, rng):
     return x if rng.choice(2, p=[1 - 1e-12, 1e-12]) else x + rng.laplace()
 
 
+@reads(inf, NUMBER)
+def exact_on_thirty_bits(x, rng):
+    return x if all(rng.integers(2, size=30)) else x + rng.laplace()
+
+
+@reads(inf, NUMBER)
+def sign_of_a_large_error(x, rng):
+    noisy = x + rng.laplace(scale=1e4)
+    return noisy, noisy > x
+
+
+@reads(3.5, dpaudit.Pairs([([0] * 40, [1] + [0] * 39)]))
+def responses_that_seldom_show(x, rng):
+    chances = special.expit(np.where(x, 3, -3))
+    return (rng.random(40) < chances).sum() > 12, sum(x) + rng.laplace(scale=2)
+
+
+@reads(100, dpaudit.Pairs([(1e15, 1e15 + 1)]))
+def data_far_larger_than_the_noise(x, rng):
+    return x + rng.laplace(scale=0.01)
+
+
+@reads(2e18, COUNTS)
+def noise_lost_in_rounding(x, rng):
+    return np.argmax(x + rng.laplace(scale=1e-18, size=4))
+
+
+@reads(1, HISTOGRAM)
+def noise_checked_and_rearranged(x, rng):
+    noise = np.r_[np.float64(rng.laplace()), rng.laplace(size=3)]
+    assert np.isfinite(noise).all()
+    assert (noise != 0).all()
+    return str((np.pad(x, 1) + np.pad(noise, 1)).tolist())
+
+
 @reads(inf, LABELS)
 def raises_on_no_records(x, rng):
     return max(x) + rng.laplace(scale=2)
@@ -624,6 +659,12 @@ def gaussian_running_sums(x, rng):
 @reads(0, HISTOGRAM, mu=2)
 def gaussian_on_each_running_sum(x, rng):
     return np.cumsum(x) + rng.standard_normal(4)
+
+
+@reads(0, HISTOGRAM, mu=math.hypot(1, 1 / 2, 3 / 8, 5 / 16))
+def gaussian_matrix_mechanism(x, rng):
+    root = np.tril(linalg.toeplitz([1, 1 / 2, 3 / 8, 5 / 16]))
+    return np.cumsum(x + linalg.solve_triangular(root, rng.normal(size=4), lower=True))
 
 
 @reads(0, HISTOGRAM, mu=math.sqrt(3))
