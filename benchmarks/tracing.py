@@ -24,6 +24,8 @@ from dpaudit.subjects.loading import load_subject
 from dpaudit.tracing.ledger import Ledger
 
 AUDITS = Path(__file__).parents[1] / "audits"
+LONG_HORIZON = 100
+"""Past it a row gets 100 pairs, since 2,000 would take minutes."""
 Case = tuple[Any, Any, float, str]
 """A subject, its relation, its epsilon, and the status that it should get."""
 
@@ -90,9 +92,10 @@ def status_table(cases: dict[str, Case], filters: list[str], seeds: range, pairs
     )
     for name in chosen(cases, filters):
         subject, relation, epsilon, status = cases[name]
+        budget = pairs if getattr(relation, "horizon", 0) <= LONG_HORIZON else min(pairs, 100)
         ledgers, seconds = zip(
             *(
-                timed(dpaudit.trace, subject, relation, epsilon, pairs=pairs, rng=seed)
+                timed(dpaudit.trace, subject, relation, epsilon, pairs=budget, rng=seed)
                 for seed in seeds
             ),
             strict=True,
@@ -122,8 +125,8 @@ def speed_table(seeds: range) -> None:
     print_header("Audit of 4,000,000 runs, CPU s", "Trace of 1,000 pairs, CPU s", "Ratio")
     print_row(f"{audit:.2f}", f"{trace:.2f}", f"{trace / audit:.2f}")
     print_header("Horizon", "CPU ms a pair", "CPU µs a pair and round")
-    for horizon in (15, 63, 255, 1023, 4095):
-        each = seconds(horizon, dpaudit.trace, pairs=200) / 200
+    for horizon in (15, 63, 255, 1023):
+        each = seconds(horizon, dpaudit.trace, pairs=100) / 100
         print_row(f"{horizon:,}", f"{each * 1e3:.1f}", f"{each / horizon * 1e6:.0f}")
 
 

@@ -77,7 +77,7 @@ def _drawing_line(site: Site, indices: list[int], path: TracedPath, cost: Cost) 
         measure = " in all"
     if shifts:
         note += f"the data moved {len(shifts):,} of {draws} by {moved:.6g}"
-        note += measure * (len(shifts) > 1) + _uses(site, shifts, path)
+        note += measure * (len(shifts) > 1) + _rescaling(leader, shifts) + _uses(site, shifts, path)
     else:
         note += draws if path.unpaid else f"the data moved none of {draws}"
     unit = "mu" if law is GAUSSIAN and path.mu else "epsilon"
@@ -93,6 +93,17 @@ def _scale(leader: Leader, index: int) -> float:
     if draw.scale != 1 or not held:
         return draw.scale
     return abs(leader.constraints[held[0]].terms[index])
+
+
+def _rescaling(leader: Leader, indices: Iterable[int]) -> str:
+    """Noise that is scaled down after it is drawn hides that much less."""
+    factors = [
+        abs(leader.constraints[leader.constraints_on[i][0]].terms[i]) / _scale(leader, i)
+        for i in indices
+        if not leader.draws[i].law.whole
+    ]
+    least = min(factors, default=1.0)
+    return "" if least > 1 - 1e-9 else f", before it is multiplied by {least:.6g}"
 
 
 def _uses(site: Site, indices: Iterable[int], path: TracedPath) -> str:

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from dpaudit.tracing.sites import is_users
+from dpaudit.tracing.stops import MAX_SUMMED, TooLarge
 
 if TYPE_CHECKING:
     from dpaudit.tracing.recording import Recording
@@ -64,6 +65,9 @@ def add(one: Cell, other: Cell, sign: int = 1) -> Cell:
         run, constant, terms = one.run, one.constant + sign * other.constant, one.terms.copy()
         if other.run is not run:
             return add(one.pinned(), other.pinned(), sign)
+        run.n_summed += len(terms)
+        if run.n_summed > MAX_SUMMED and run.is_open:
+            run.stop(TooLarge(f"The sums that a run makes hold over {MAX_SUMMED:,} draws."))
         for i, a in other.terms.items():
             if total := terms.get(i, 0) + sign * a:
                 terms[i] = total

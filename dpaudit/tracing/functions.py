@@ -13,6 +13,7 @@ import numpy as np
 from dpaudit.tracing.arrays import (
     TracedArray,
     buffered,
+    cast,
     cells_of,
     has_forms,
     holds_traced,
@@ -33,7 +34,7 @@ Rule = Callable[..., Any]
 _ON_CELLS = """
     array_split atleast_1d atleast_2d broadcast_to copy cumsum delete diag diagonal expand_dims flip
     fliplr flipud moveaxis ravel repeat reshape roll split squeeze sum swapaxes take take_along_axis
-    diagflat hsplit pad resize rot90 vsplit tile trace transpose tril triu
+    diagflat hsplit resize rot90 vsplit tile trace transpose tril triu
 """
 _JOINING = "column_stack concatenate dstack hstack stack vstack"
 _BILINEAR = "convolve correlate dot inner kron outer tensordot vdot"
@@ -113,6 +114,12 @@ def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     return wrapped(np.append(head, tail, axis))
 
 
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
+        return np.pad(plain(array), pad_width, mode, **options)
+    return wrapped(cast(np.pad(array.cells, pad_width, mode, **options), array.dtype))
+
+
 def _diff(a: Any, n: int = 1, axis: int = -1, **ends: Any) -> Any:
     return wrapped(np.diff(cells_of(a), n, axis, **{k: cells_of(end) for k, end in ends.items()}))
 
@@ -166,6 +173,7 @@ def _named(names: str, rule: Rule) -> dict[Any, Rule]:
 _MOVING = _named(_ON_CELLS, _on_cells) | _named(_JOINING, _joining) | _named(_OF_LAYOUT, _of_layout)
 _MOVING |= {
     np.append: _append,
+    np.pad: _pad,
     np.insert: lambda arr, obj, values, axis=None: wrapped(
         np.insert(cells_of(arr), plain(obj), cells_of(values), axis)
     ),

@@ -69,7 +69,7 @@ class Recording(Run):
         self.children: dict[int, int] = {}
         self._looked_at: set[int] = set()
         self._pinned: set[int] = set()
-        self._n_terms = 0
+        self._n_terms = self.n_summed = 0
 
     @abstractmethod
     def _admit(self, word: int, sample: Callable[[Any], Any] | None = None) -> None:

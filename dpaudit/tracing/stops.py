@@ -16,6 +16,8 @@ MAX_DRAWS = 100_000
 """Random numbers in one run."""
 MAX_TERMS = 2_000_000
 """Draws in the values that one run looks at, a draw counting once for each value it is in."""
+MAX_SUMMED = 10_000_000
+"""The like in the sums that it makes on the way."""
 
 
 class Stop(BaseException):
