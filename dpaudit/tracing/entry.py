@@ -25,8 +25,8 @@ from dpaudit.tracing.pairs import Pair, PairSource
 from dpaudit.tracing.patches import patched
 from dpaudit.tracing.paths import Tracer
 from dpaudit.tracing.proving import Prover, is_covered
-from dpaudit.tracing.search import PathSearch
 from dpaudit.tracing.stops import OutOfSight, TooLarge, Untraceable
+from dpaudit.tracing.trials import PathSearch
 from dtol.protocols import as_count, check_positive, is_learner
 from dtol.tracebacks import user_traceback
 
@@ -175,8 +175,7 @@ def _traced(
 
 
 def _filled(blank: Ledger, search: PathSearch, claim: Claim, caller: Caller) -> Ledger:
-    assert search.pure is not None
-    assert search.gaussian is not None
+    assert search.pure and search.gaussian and search.chief  # noqa: PT018
     path, epsilon, mu = search.pure.path, search.epsilon, search.mu
     if not search.has_output and path.leader.error is not None:
         raise SubjectError(f"The subject failed on every run:\n{user_traceback(path.leader.error)}")
@@ -187,7 +186,7 @@ def _filled(blank: Ledger, search: PathSearch, claim: Claim, caller: Caller) -> 
     elif mu:
         gaussian = [line for line in drawing_lines(search.gaussian.path) if line.unit == "mu"]
         lines = gaussian + [line for line in lines if line.law != "Gaussian"]
-    pair = (search.pure if epsilon >= mu else search.gaussian).pair
+    pair = search.chief.pair
     return replace(
         blank,
         status="within" if is_covered(claim, epsilon, mu) else "over",

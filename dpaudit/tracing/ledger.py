@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from dtol.escaping import printable
@@ -72,7 +72,7 @@ class Ledger:
     """All noise times this would just meet the claim."""
     paths: int = 0
     seed: int = 0
-    holds_user_data: bool = field(default=False)
+    holds_user_data: bool = False
 
     def headline(self) -> str:
         """What was claimed and what was spent, to follow the status."""

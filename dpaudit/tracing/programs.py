@@ -55,15 +55,15 @@ def shortest_shift(demands: Sequence[Demand]) -> Terms | None:
         length = sum(a * a for a in terms.values())
         return {i: a * gap / length for i, a in terms.items()}
     places, rows = _normalised(demands)
-    terms, gaps = tuple(row[0] for row in rows), np.array([row[1] for row in rows])
+    lefts, gaps = tuple(row[0] for row in rows), np.array([row[1] for row in rows])
     if len(rows) * len(places) <= _DENSE_ENTRIES:
-        matrix, inverse = _with_inverse(terms, len(places))
+        matrix, inverse = _with_inverse(lefts, len(places))
         shift = inverse @ gaps
         shift += inverse @ (gaps - matrix @ shift)  # takes up the rounding
     else:
         from scipy.sparse.linalg import lsqr
 
-        matrix = _matrix(terms, len(places))
+        matrix = _matrix(lefts, len(places))
         shift = lsqr(matrix, gaps, atol=1e-14, btol=1e-14, conlim=1e14, iter_lim=100 * len(rows))[0]
     if np.abs(matrix @ shift - gaps).max() > _RESIDUAL * np.abs(gaps).max():
         return None

@@ -12,9 +12,10 @@ from dpaudit.tracing.couplings import Coupling, Meeting, couplings
 from dpaudit.tracing.laws import CHOICE, UNIFORM
 from dpaudit.tracing.pairs import PairSource
 from dpaudit.tracing.paths import AIDS, Tracer
-from dpaudit.tracing.search import PathSearch, Trial
+from dpaudit.tracing.search import PairSearch, shrink
 from dpaudit.tracing.sites import Site
 from dpaudit.tracing.stops import OutOfBudget, TooLarge, Uncovered, Untraceable
+from dpaudit.tracing.trials import PathSearch, Trial
 
 ROUNDING = 1e-7
 """A cost may pass the claim by this share, which is about the precision of a linear program."""
@@ -49,7 +50,7 @@ class Prover:
                 if self.best.pure is not None and self.best.pure.path.unpaid:
                     self.best.checker.require_repeatable(self.best.pure.path)
                 with self._tracer.caller.reserving(0.5):
-                    self.best.shrink()
+                    shrink(self.best, self._source)
 
     def _try_couplings(self, n_pairs: int) -> None:
         tried, refusal = set[Coupling](), None
@@ -85,14 +86,11 @@ class Prover:
                     raise
 
     def _search_once(self, coupling: Coupling, n_pairs: int) -> None:
-        search, paths = (
-            PathSearch(self._tracer, self._source, coupling, self._rng),
-            self._tracer.paths,
-        )
-        if self.best is not None:
-            search.ceiling = self.best.epsilon + self.best.mu
+        ceiling, paths = self.best.total if self.best else math.inf, self._tracer.paths
+        search = PathSearch(self._tracer, coupling, ceiling, self._rng)
+        known = self._known[::-1][:_MOST_KNOWN] + self._known[:1]
         try:
-            search.run(n_pairs, self._known[: -_MOST_KNOWN - 1 : -1] + self._known[:1])
+            PairSearch(search, self._source, self._rng).run(n_pairs, known)
         except OutOfBudget:
             if self.best is None or self._tracer.paths - paths >= _LEAST_PATHS:
                 self._consider(search)
@@ -100,12 +98,12 @@ class Prover:
         self._consider(search)
 
     def _consider(self, search: PathSearch) -> None:
-        if search.pure is None or search.gaussian is None:
+        if search.chief is None:
             return
-        self._known.append(search.pure if search.epsilon >= search.mu else search.gaussian)
-        if search.coupling.kept and not search.epsilon + search.mu:
+        self._known.append(search.chief)
+        if search.coupling.kept and not search.total:
             return  # Kept coins that no noise covers are unpaid wherever they show.
-        is_cheaper = search.epsilon + search.mu < search.ceiling * (1 - ROUNDING)
+        is_cheaper = search.total < search.ceiling * (1 - ROUNDING)
         if self.best is None or is_cheaper or _goes_further(search, self.best):
             self.best = search
 

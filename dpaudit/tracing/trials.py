@@ -1,0 +1,197 @@
+"""Tries paths on the pairs that it is given, under one coupling, and keeps the costliest."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.random import Generator
+
+from dpaudit.tracing import plans
+from dpaudit.tracing.checking import Checker
+from dpaudit.tracing.couplings import Coupling
+from dpaudit.tracing.edges import plans_at_an_edge
+from dpaudit.tracing.pairs import Pair, size_of
+from dpaudit.tracing.paths import TracedPath, Tracer
+from dpaudit.tracing.plans import Plan
+from dpaudit.tracing.stops import TooLarge
+
+TIE = 1e-9
+"""Costs that differ by less than this share are taken as equal."""
+_COSTLIEST_KEPT = 8
+_MOST_WATCHED = 8
+_GREEDY_STEPS = 8
+# After so many suggested paths in a row that cost no more, most suggestions are passed over.
+_PATIENCE = 50
+# An edge takes some 25 runs to find, so it is sought on the first visits and then on a few.
+_EDGES_FIRST, _EDGES_EVERY = 20, 10
+# Where sums are released: the share of paths that the default coupling leads, and how near a tie.
+_LED_SHARE, _NEAR_TIE = 0.4, 1e-5
+# Steering ends after these draws and a few times the usual ones, or it could keep a loop going.
+_STEERED_DRAWS = 500
+
+
+class Finished(Exception):
+    """Nothing that the search could still find would change the ledger."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A pair, and the costliest path seen on it."""
+
+    pair: Pair
+    path: TracedPath
+
+    @property
+    def watched(self) -> tuple[int, ...]:
+        """For a learner, the first rounds whose actions the change bears on."""
+        path, rounds = self.path, self.path.leader.rounds
+        if not rounds:
+            return ()
+        follower, drawn, held = path.follower, *zip(*rounds, strict=True)
+        found = {bisect_right(held, index) for index in follower.gaps}
+        found |= {bisect_right(drawn, index) for cost in path.costs for index in cost.ratios}
+        if len(follower.rounds) < len(rounds):
+            found.add(len(follower.rounds))
+        elif path.unpaid and path.other_release:
+            both = zip(path.release, path.other_release, strict=False)
+            found = {t for t, (mine, theirs) in enumerate(both) if mine != theirs}
+        return tuple(sorted(t for t in found if t < len(rounds))[:_MOST_WATCHED])
+
+
+class PathSearch:
+    """The two maxima are in `pure` and `gaussian`. Raises `Finished` once they reach `ceiling`."""
+
+    def __init__(self, tracer: Tracer, coupling: Coupling, ceiling: float, rng: Generator) -> None:
+        self._tracer, self.coupling, self.ceiling, self._rng = tracer, coupling, ceiling, rng
+        self.checker = Checker(tracer, rng)
+        self.costliest: list[Trial] = []
+        self.pure: Trial | None = None
+        self.gaussian: Trial | None = None
+        self.tried: set[Hashable] = set()
+        self.has_output = False
+        """Whether any run ended without an exception."""
+        self._n_visits = self._n_vain = self._usual_draws = 0
+
+    @property
+    def epsilon(self) -> float:
+        return self.pure.path.epsilon if self.pure else 0.0
+
+    @property
+    def mu(self) -> float:
+        return self.gaussian.path.mu if self.gaussian else 0.0
+
+    @property
+    def total(self) -> float:
+        return self.epsilon + self.mu
+
+    @property
+    def chief(self) -> Trial | None:
+        """The trial of the larger maximum, whose pair a ledger shows."""
+        return self.pure if self.epsilon >= self.mu else self.gaussian
+
+    def visit(self, pair: Pair) -> None:
+        """Either input leads in turn, since a path may be open to one of them only."""
+        first, second = pair[1:] if self._rng.random() < 0.5 else pair[:0:-1]
+        plan = plans.random_plan(self._rng) if self.costliest else plans.natural_plan(self._rng)
+        if self.coupling.released and self.costliest and self._rng.random() < _LED_SHARE:
+            # A released sum is plain, so only the default coupling can steer its comparisons.
+            # One with the data shows only near a tie.
+            plan = plans.replaying(self._tracer.lead(first, replace(plan, margin=_NEAR_TIE)))
+        self.tried.add(pair.recipe)
+        path = self.follow_up(pair, first, second, plan)
+        self._n_visits += 1
+        is_due = self._n_visits < _EDGES_FIRST or not self._n_visits % _EDGES_EVERY
+        if path is not None and is_due:
+            for edge in plans_at_an_edge(self._tracer, path, self._rng):
+                self.follow_up(pair, first, second, edge)
+
+    def revisit(self, trial: Trial) -> None:
+        """Try a new path on the pair, or one close to its costliest."""
+        path = trial.path
+        if self._rng.random() < 0.5:
+            self.visit(trial.pair)
+        else:
+            plan = plans.mutated(plans.repeating(path.leader), self._rng)
+            self.follow_up(trial.pair, path.first, path.second, plan)
+
+    def trace(self, first: Any, second: Any, plan: Plan) -> TracedPath | None:
+        """One path, which is not recorded. None if steering made the run too long."""
+        most_steered = _STEERED_DRAWS + 4 * (self._usual_draws + size_of(first))
+        try:
+            path = self._tracer.trace(
+                first, second, replace(plan, most_steered=most_steered), self.coupling
+            )
+        except TooLarge:
+            if plan.is_natural:
+                raise
+            return None
+        if plan.is_natural:
+            self._usual_draws = len(path.leader.draws)
+        elif RecursionError in (type(path.leader.error), type(path.follower.error)):
+            return None
+        return path
+
+    def follow_up(self, pair: Pair, first: Any, second: Any, plan: Plan) -> TracedPath | None:
+        """Trace a path, then those that it suggests, while they cost more or go further."""
+        best, n_steps = None, 0
+        for _ in range(1 + _GREEDY_STEPS):
+            if (path := self.trace(first, second, plan)) is None:
+                break
+            self._record(pair, path)
+            if best is None or not costs_as_much(best, path):
+                self._n_vain = self._n_vain if best is None else 0
+                best = path
+            elif len(path.leader.steps) == n_steps:
+                self._n_vain += 1
+                break
+            n_steps = len(path.leader.steps)
+            if path.unpaid or (self._n_vain > _PATIENCE and self._rng.random() < 0.8):
+                break
+            following = plans.between(path.follower, self._rng) if not plan.quantiles else None
+            if (following := following or plans.greedy(path.follower)) is None:
+                break
+            plan = following
+        return best
+
+    def prefer(self, trial: Trial) -> None:
+        """Report this trial in place of those that cost no more."""
+        if trial.path.epsilon >= self.epsilon * (1 - TIE):
+            self.pure = trial
+        if trial.path.mu >= self.mu * (1 - TIE):
+            self.gaussian = trial
+        self.costliest.insert(0, trial)
+
+    def _record(self, pair: Pair, path: TracedPath) -> None:
+        is_record = path.epsilon > self.epsilon * (1 + TIE) or path.mu > self.mu * (1 + TIE)
+        self.checker.check(path, is_record=is_record)
+        self.has_output |= path.leader.error is None or path.unpaid is not None
+        self._tracer.caller.grace = 0.0
+        trial = Trial(pair, path)
+        if self.pure is None or path.epsilon > self.epsilon * (1 + TIE):
+            self.pure = trial
+        if self.gaussian is None or path.mu > self.mu * (1 + TIE):
+            self.gaussian = trial
+        self._rank(trial)
+        if self.total >= self.ceiling * (1 - TIE):
+            self.tried.add(pair.recipe)
+            raise Finished
+
+    def _rank(self, trial: Trial) -> None:
+        """Among equals the newer goes first, so that the climb wanders over a level stretch."""
+        ranked = self.costliest
+        for place, other in enumerate(ranked):
+            if other.pair.recipe == trial.pair.recipe:
+                if costs_as_much(trial.path, other.path):
+                    del ranked[place]
+                    break
+                return
+        place = sum(not costs_as_much(trial.path, other.path) for other in ranked)
+        ranked.insert(place, trial)
+        del ranked[_COSTLIEST_KEPT:]
+
+
+def costs_as_much(path: TracedPath, other: TracedPath) -> bool:
+    return path.total >= other.total * (1 - TIE)
