@@ -45,7 +45,8 @@ class Refutable(Protocol):
 class Neighbours(Protocol):
     """A neighbour relation.
 
-    It may also have `refine(first, second, rng)`, which yields pairs close to a promising one.
+    It may also have `refine(first, second, rng)`, which yields pairs close to a promising one;
+    and `paths(rng)`, which yields lists of inputs, each a neighbour of the one before.
     """
 
     def propose(self, rng: np.random.Generator) -> Iterable[tuple[Any, Any]]:

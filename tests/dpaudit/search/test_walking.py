@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dpaudit
-from dpaudit.neighbours.listed import same
+from dpaudit.neighbours.equality import same
 
 OPTIONS = {"alpha": 1e-4, "samples": 30_000, "stop_early": True, "rng": 0}
 
