@@ -37,6 +37,8 @@ class Findings:
     clean: str = ""
     dirty: str = ""
     traced: str = ""
+    error: str = ""
+    """Why the cells that are empty got no verdict."""
     details: list[str] = field(default_factory=list)
     audits: int = 0
     runs: int = 0
@@ -73,7 +75,7 @@ class Examination:
             result, prefix = self.audit(dirty), "raises; "
         if result.violated:
             return prefix + ("still raises" if _raises(result) else "falls")
-        return prefix + ("blind" if result.blind else "holds")
+        return prefix + ("blind" if result.blind else "passes")
 
     def trace(self) -> str:
         tables = self.tables(dirty=False)
@@ -91,9 +93,13 @@ def examine(name: str, change: str, share: float, seed: int) -> Findings:
     with warnings.catch_warnings(action="ignore"):
         examination = Examination(name, change, share, seed)
         found = examination.found
-        found.clean, found.traced = examination.verdict(dirty=False), examination.trace()
-        if found.clean.endswith(("holds", "blind")):
-            found.dirty = examination.verdict(dirty=True)
+        try:
+            found.clean = examination.verdict(dirty=False)
+            found.traced = examination.trace()
+            if found.clean.endswith(("passes", "blind")):
+                found.dirty = examination.verdict(dirty=True)
+        except dpaudit.AuditError as error:
+            found.error = f"{name}, {change}: {error}"
     found.seconds = time.process_time() - started
     return found
 
@@ -130,6 +136,8 @@ def main() -> None:
         for total in ("audits", "runs", "seconds")
     )
     print(f"\n{audits} audits, {runs:,} runs, {seconds:.0f} s of CPU time")
+    if errors := [found.error for found in everything if found.error]:
+        sys.exit("\n\n".join(errors))
 
 
 if __name__ == "__main__":

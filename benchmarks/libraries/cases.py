@@ -26,13 +26,13 @@ class Case:
 
 
 def padded(subject: Subject, columns: Columns) -> Subject:
-    """The subject on a table with fixed rows added, so that it is never too small or of one class.
+    """The subject on a table with two fixed rows added, so that it is never empty or of one class.
 
-    They hold every label, and the low end of each range. Neighbours stay neighbours.
+    They hold the first two labels and the low end of each range: more would hide the leaks of a
+    rare label or an empty group. Neighbours stay neighbours.
     """
-    n_rows = max(map(len, columns.values()))
     fixed = {
-        name: np.resize(values if isinstance(values, list) else values[0], n_rows)
+        name: values[:2] if isinstance(values, list) else [values[0]] * 2
         for name, values in columns.items()
     }
     return _by_column(subject, lambda name, cells: np.concatenate([fixed[name], cells]))

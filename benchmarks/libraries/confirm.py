@@ -132,7 +132,7 @@ def differs_from_refit(labels):
 def thresholded_counts():
     dp.enable_features("contrib")
     space = dp.vector_domain(dp.atom_domain(T=str)), dp.symmetric_distance()
-    return space >> dp.t.then_count_by() >> dp.m.then_laplace_threshold(scale=1.0, threshold=4)
+    return space >> dp.t.then_count_by() >> dp.m.then_laplace_threshold(scale=1.0, threshold=3)
 
 
 THRESHOLDED = thresholded_counts()
@@ -218,7 +218,7 @@ FINDINGS = {
     ),
     "RandomForestClassifier, replace, its seeds": Finding(differs_from_refit, [0, 0], [0, 1], 500),
     "OpenDP laplace_threshold, add-remove": Finding(
-        lambda labels: "a" in THRESHOLDED(labels), ["a"], [], 20_000, *THRESHOLDED.map(1)
+        lambda labels: "a" in THRESHOLDED(labels), ["a"], [], 5_000, *THRESHOLDED.map(1)
     ),
 }
 

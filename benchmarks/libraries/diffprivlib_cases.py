@@ -110,7 +110,7 @@ CASES = {
     ),
     "LogisticRegression": _model("LogisticRegression", LABELLED, "label", data_norm=1.0),
     "GaussianNB": _model("GaussianNB", LABELLED, "label", bounds=Y),
-    "DecisionTreeClassifier": _model("DecisionTreeClassifier", LABELLED, "label", 5_000, **_TREE),
+    "DecisionTreeClassifier": _model("DecisionTreeClassifier", LABELLED, "label", 8_000, **_TREE),
     "RandomForestClassifier": _model(
         "RandomForestClassifier", LABELLED, "label", 3_000, n_estimators=2, **_TREE
     ),

@@ -22,8 +22,8 @@ CATEGORIES = [str(label) for label in LABELS]
 CANDIDATES = [50.0, 60.0, 75.0, 90.0, 100.0]
 PURE, CONCENTRATED = dp.max_divergence(), dp.zero_concentrated_divergence()
 RHO = 0.5
-THRESHOLD = 4
-"""So low that delta is about 0.01. A delta as small as is usual would take millions of runs."""
+THRESHOLD = 3
+"""So low that delta is about 0.04. A delta as small as is usual would take millions of runs."""
 
 
 def _case(columns: Columns, chain: Chain, samples: int = 6_000, loss: Any = 1.0) -> Case:
@@ -146,7 +146,7 @@ CASES = {
     "gaussian, sum": _case(NUMBERS, _gaussian_sum, loss=RHO),
     "gaussian, histogram": _case(NAMES, _gaussian_histogram, loss=RHO),
     "canonical_noise, sum": Case(NUMBERS, _canonical_noise, 6_000),
-    "laplace_threshold": _case(NAMES, _laplace_threshold, 20_000),
+    "laplace_threshold": _case(NAMES, _laplace_threshold, 10_000),
     "private_quantile": _case(NUMBERS, _quantile),
     "noisy_max": _case(NUMBERS, _noisy_max),
     "noisy_max, zCDP": _case(NUMBERS, partial(_noisy_max, measure=CONCENTRATED), loss=RHO),

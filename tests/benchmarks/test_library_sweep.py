@@ -30,7 +30,7 @@ def test_padding_and_repair_keep_each_row_to_itself():
     assert seen.to_dict("list") == {"x": [50, 50, 50, 50, 5e4, 60], "label": [0, 1, 1, 0, 0, 1]}
 
 
-@pytest.mark.parametrize(("scale", "verdict"), [(0.1, "raises; falls"), (2.0, "raises; holds")])
+@pytest.mark.parametrize(("scale", "verdict"), [(0.1, "raises; falls"), (2.0, "raises; passes")])
 def test_the_sweep_looks_past_an_exception(monkeypatch, scale, verdict):
     def count(table, rng):
         if table.empty:
