@@ -17,7 +17,7 @@ from dpaudit.tracing.following import Follower
 from dpaudit.tracing.forms import Terms
 from dpaudit.tracing.laws import GAUSSIAN
 from dpaudit.tracing.leading import derive_parents
-from dpaudit.tracing.programs import Demand, cheapest_shift, shortest_shift
+from dpaudit.tracing.programs import Demand, cheapest_shift, price, shortest_shift
 from dpaudit.tracing.recording import Recording
 from dpaudit.tracing.runs import Draw
 from dpaudit.tracing.sites import Site
@@ -129,7 +129,7 @@ class Pricing:
             if shifts is None:
                 raise self._explained(list(group))
             cost.shifts.update(shifts)
-            cost.epsilon += sum(abs(d) * (laws[i].rate or 0) for i, d in shifts.items())
+            cost.epsilon += price(shifts, laws)
 
     def _shift_gaussian(self, cost: Cost, gaps: Terms) -> None:
         left = {held: gap for held, gap in gaps.items() if held in self._gaussian}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from dpaudit.tracing.laws import Law
 
 # Relative to the largest gap. A solution that misses a constraint by more is none.
 _RESIDUAL = 1e-9
+_ROUNDING = 1e-14
+_MOST_WITHOUT_SOLVER = 40
 # Programs up to this many coefficients recur from pair to pair, so their solutions are kept.
 _CACHED_TERMS = 400
 # Up to this many entries, a dense factorisation beats an iterative one.
@@ -36,16 +39,54 @@ Columns = tuple[tuple[Any, bool, bool], ...]
 
 def cheapest_shift(demands: Sequence[Demand], laws: dict[int, Law]) -> Terms | None:
     """The shift with the least sum of rate times size, or None if there is no shift."""
-    if len(demands) == 1 and not any(law.whole for law in laws.values()):
-        terms, gap, _ = demands[0]
-        able = [i for i, a in terms.items() if a * gap > 0 or not laws[i].upward]
-        best = max(able, key=lambda i: abs(terms[i]) / (laws[i].rate or 1), default=None)
-        return None if best is None else {best: gap / terms[best]}
+    if not any(law.whole for law in laws.values()):
+        if len(demands) == 1:
+            return _alone(demands[0].terms, demands[0].gap, laws)
+        uses = Counter(i for demand in demands for i in demand.terms)
+        shared = [i for i, count in uses.items() if count > 1]
+        if (
+            len(shared) == 1
+            and len(demands) <= _MOST_WITHOUT_SOLVER
+            and not any(d.exact for d in demands)
+        ):
+            return _around(shared[0], demands, laws)
     places, rows = _normalised(demands)
     columns = tuple((laws[i].rate, laws[i].upward, laws[i].whole) for i in places)
     is_small = sum(len(demand.terms) for demand in demands) <= _CACHED_TERMS
     shift = (_cached_linear_program if is_small else _linear_program)(rows, columns)
     return None if shift is None else {i: d for i, d in zip(places, shift, strict=True) if d}
+
+
+def price(shift: Terms, laws: dict[int, Law]) -> float:
+    return sum(abs(d) * (laws[i].rate or 0) for i, d in shift.items())
+
+
+def _alone(terms: Terms, gap: float, laws: dict[int, Law]) -> Terms | None:
+    """One demand is met most cheaply by one draw."""
+    able = [i for i, a in terms.items() if a * gap > 0 or not laws[i].upward]
+    best = max(able, key=lambda i: abs(terms[i]) / (laws[i].rate or 1), default=None)
+    return None if best is None else {best: gap / terms[best]}
+
+
+def _around(centre: int, demands: Sequence[Demand], laws: dict[int, Law]) -> Terms | None:
+    """Inequalities that share one draw, as a winner's or a threshold's do, need no solver.
+
+    The price is convex in that draw's shift, and bends only where it alone just meets a demand.
+    """
+
+    def completed(shift: float) -> Terms | None:
+        shifts = {centre: shift} if shift else {}
+        for terms, gap, _ in demands:
+            if (left := gap - terms.get(centre, 0) * shift) > _ROUNDING * abs(gap):
+                own = _alone({i: a for i, a in terms.items() if i != centre}, left, laws)
+                if own is None:
+                    return None
+                shifts |= own
+        return shifts
+
+    bends = {0.0, *(gap / terms[centre] for terms, gap, _ in demands if centre in terms)}
+    found = (completed(d) for d in sorted(bends) if d >= 0 or not laws[centre].upward)
+    return min((s for s in found if s is not None), key=lambda s: price(s, laws), default=None)
 
 
 def shortest_shift(demands: Sequence[Demand]) -> Terms | None:

@@ -20,7 +20,7 @@ _MOVES = (
     *("fresh", "fresh", "vary", "fresh", "link", "fresh", "vary", "fresh", "vary", "revisit"),
 )
 # A bisection takes many paths, so after the first turns most give way to a link at random.
-_ALWAYS_BISECTING, _BISECTED_SHARE = 200, 0.3
+_ALWAYS_BISECTING, _BISECTED_SHARE = 200, 0.2
 # Further paths: on the pair that another coupling failed on, and at the end on the costliest two.
 _FIRST_PATHS, _LAST_PATHS = 20, 40
 _VARIED_AT_ONCE = 8

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 
 from dpaudit.tracing import plans
@@ -23,8 +25,8 @@ TIE = 1e-9
 _COSTLIEST_KEPT = 8
 _MOST_WATCHED = 8
 _GREEDY_STEPS = 8
-# After so many suggested paths in a row that cost no more, most suggestions are passed over.
-_PATIENCE = 50
+# Suggested paths in a row that cost no more; and paths on which the data moved noise alike.
+_PATIENCE, _FAMILIAR, _PASSED_OVER = 50, 3, 0.85
 # An edge takes some 25 runs to find, so it is sought on the first visits and then on a few.
 _EDGES_FIRST, _EDGES_EVERY = 20, 10
 # Where sums are released: the share of paths that the default coupling leads, and how near a tie.
@@ -73,6 +75,7 @@ class PathSearch:
         self.tried: set[Hashable] = set()
         self.has_output = False
         """Whether any run ended without an exception."""
+        self._changes: Counter[int] = Counter()
         self._n_visits = self._n_vain = self._usual_draws = 0
 
     @property
@@ -137,7 +140,7 @@ class PathSearch:
     def follow_up(self, pair: Pair, first: Any, second: Any, plan: Plan) -> TracedPath | None:
         """Trace a path, then those that it suggests, while they cost more or go further."""
         best, n_steps = None, 0
-        for _ in range(1 + _GREEDY_STEPS):
+        for turn in range(1 + _GREEDY_STEPS):
             if (path := self.trace(first, second, plan)) is None:
                 break
             self._record(pair, path)
@@ -148,13 +151,27 @@ class PathSearch:
                 self._n_vain += 1
                 break
             n_steps = len(path.leader.steps)
-            if path.unpaid or (self._n_vain > _PATIENCE and self._rng.random() < 0.8):
+            if path.unpaid or (turn == 0 and self._is_passed_over(path)):
                 break
             following = plans.between(path.follower, self._rng) if not plan.quantiles else None
             if (following := following or plans.greedy(path.follower)) is None:
                 break
             plan = following
         return best
+
+    def _is_passed_over(self, path: TracedPath) -> bool:
+        """Most suggestions are, once they have long gained nothing, or for a familiar change."""
+        leader, follower = path.leader, path.follower
+        both = zip(leader.steps, follower.steps, strict=True)
+        moved = [
+            (a.site, *np.ravel(np.subtract(a.seen, b.seen)).round(9))
+            for a, b in both
+            if a.seen != b.seen
+        ]
+        scales = {abs(a) for i in follower.gaps for a in leader.constraints[i].terms.values()}
+        self._changes[change := hash((*moved, *sorted(scales)))] += 1
+        is_familiar = self._changes[change] > _FAMILIAR and not leader.cuts and not leader.weights
+        return (is_familiar or self._n_vain > _PATIENCE) and self._rng.random() < _PASSED_OVER
 
     def prefer(self, trial: Trial) -> None:
         """Report this trial in place of those that cost no more."""
