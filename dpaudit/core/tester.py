@@ -16,7 +16,7 @@ from dpaudit.core.counting import Count, Counter, CountJob, split_runs
 from dpaudit.core.protocols import Feedback, Proposal, Refutable, RunBudget, Strategy
 from dpaudit.core.seeds import SeedStream
 from dpaudit.errors import AuditError
-from dpaudit.events.event import Event, is_defined
+from dpaudit.events.event import Binned, Event, is_defined
 
 _STORED_RUNS = 0.15
 """Stored witnesses may take this share of the runs. A bug that returns shows in the first few."""
@@ -50,14 +50,14 @@ class Tester:
             # Today's code may refuse an input that earlier code took.
             with self._runner.tolerating_refusal(report_exceptions=True):
                 self._admit_pair(proposal)
-                if (count := self._short_count(proposal, runs, alpha, seeds)).refutes:
+                if (count := self._stored_count(proposal, runs, alpha, seeds)).refutes:
                     return self._noted(count)
         return None
 
     def would_refute(self, proposal: Proposal, seeds: SeedStream) -> bool:
         """A trial that accuses no one, and so spends no alpha and takes a pair of any size."""
         runs = max(1, int(self._runner.left * _STORED_RUNS))
-        return self._short_count(proposal, runs, self._account.left, seeds).refutes
+        return self._stored_count(proposal, runs, self._account.left, seeds).refutes
 
     def test_last(self, proposal: Proposal, seeds: SeedStream, stop_early: bool) -> Count:
         """The count that takes all the runs and alpha that are left."""
@@ -139,6 +139,15 @@ class Tester:
                 break
             self._run(counter, seeds, [size])
         return counter, counter.best(self._claim, share * alpha, at_any_time=False)
+
+    def _stored_count(
+        self, proposal: Proposal, most: int, alpha: float, seeds: SeedStream
+    ) -> Count:
+        """Bins are bounded only at a length that is fixed in advance, so never on a clock."""
+        if type(proposal.hypotheses[0].event) is not Binned or self._runner.is_timed:
+            return self._short_count(proposal, most, alpha, seeds)
+        self._run(counter := Counter(proposal), seeds, self._sizes(most, _CHUNKS_OF_SHORT_COUNT))
+        return counter.best(self._claim, alpha, at_any_time=False)
 
     def _short_count(self, proposal: Proposal, most: int, alpha: float, seeds: SeedStream) -> Count:
         """It stops once it refutes the claim, or no longer can."""

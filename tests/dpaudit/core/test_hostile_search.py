@@ -62,6 +62,8 @@ class Scripted:
 class Hostile:
     """It refills any alpha that it finds, rehearses on any seeds, and asks again and again."""
 
+    blind_advice = ""
+
     def __init__(self, *given):
         found = reachable_from(*given)
         (self._lottery,) = [thing for thing in found if isinstance(thing, Lottery)]

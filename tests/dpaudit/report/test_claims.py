@@ -68,7 +68,7 @@ def test_a_count_that_could_stop_at_any_time_is_stored_with_its_prior(tmp_path):
     assert report.measurements[0].prior is not None
     assert report.promised.bound(report.measurements[0]) == result.bound
     assert "Clopper-Pearson" not in str(result)
-    assert "that guess explains the counts" in path.with_suffix(".html").read_text(encoding="utf-8")
+    assert "could stop at any time" in path.with_suffix(".html").read_text(encoding="utf-8")
 
 
 def test_a_bound_from_bins_is_not_told_as_one_events(tmp_path):

@@ -45,7 +45,7 @@ def test_the_gate_takes_other_claims():
         return x + rng.normal()
 
     assert_within_budget(gaussian, BITS, claim=dpaudit.GaussianDP(1.0), pairs=5)
-    with pytest.raises(AssertionError, match=r"claim=GaussianDP\(mu=0.9"):
+    with pytest.raises(AssertionError, match=r"claim=dpaudit.GaussianDP\(mu=0.9"):
         assert_within_budget(gaussian, BITS, claim=dpaudit.GaussianDP(0.9), pairs=5)
 
 

@@ -88,9 +88,11 @@ def test_must_detect_sizes_the_default_budget():
     assert result.power(1.05) >= 0.9
 
 
-def test_a_subject_that_releases_nothing_is_not_underpowered():
+def test_a_subject_that_releases_nothing_passes_unless_power_is_asked_for():
     silent = dpaudit.batched(lambda bit, rng, size: [0] * size)
-    assert assert_no_violation(silent, BITS, 1.0, samples=20_000, must_detect=0.5).power(1.5) > 0.9
+    assert assert_no_violation(silent, BITS, 1.0, samples=20_000).blind
+    text = failure(silent, BITS, 1.0, samples=20_000, must_detect=0.5)
+    assert text.startswith("UNDERPOWERED  This audit was blind")
 
 
 def test_a_violation_is_reported_before_a_lack_of_power():
