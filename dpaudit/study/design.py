@@ -14,7 +14,7 @@ from dtol.protocols import Floats, Learner
 from dtol.registry import build_learner
 
 TaskT = TypeVar("TaskT")
-Measurement = dict[str, Any]
+StudyRow = dict[str, Any]
 
 PRINTED_SCALE = "rnm-ftnl, scale 1/ε"
 EPOCH_LEARNERS = (

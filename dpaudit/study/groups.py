@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.random import Generator
 
 import dtol
-from dpaudit.study.design import Measurement, StudyDesign, TaskMapper, learner_for, levelled_horizon
+from dpaudit.study.design import StudyDesign, StudyRow, TaskMapper, learner_for, levelled_horizon
 from dpaudit.study.sections import (
     Z_95,
     CaptionedFigure,
@@ -82,7 +82,7 @@ def _cells(design: StudyDesign) -> list[GroupsCase]:
     ]
 
 
-def measure(design: StudyDesign, case: GroupsCase, rng: Generator) -> Measurement:
+def measure(design: StudyDesign, case: GroupsCase, rng: Generator) -> StudyRow:
     means = dtol.doubling_gaps(case.n_groups, case.gap, group_size=case.group_size)
     epsilon = case.gap * case.epsilon_over_gap
     learner, horizon = learner_for(case.learner, epsilon), levelled_horizon(means, epsilon)

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 import dpaudit
 import dtol
-from dpaudit.study.design import PRINTED_SCALE, Measurement, StudyDesign, TaskMapper, learner_for
+from dpaudit.study.design import PRINTED_SCALE, StudyDesign, StudyRow, TaskMapper, learner_for
 from dpaudit.study.sections import Z_95, CaptionedFigure, CaptionedTable, Section, listing
 from dtol.learners.epochs import has_epoch_path
 from dtol.plots import add_legend, panels, series_style
@@ -80,7 +80,7 @@ def _randhie() -> Losses:
     return dtol.randhie_losses()
 
 
-def measure(design: StudyDesign, case: PriceCase, rng: Generator) -> list[Measurement]:
+def measure(design: StudyDesign, case: PriceCase, rng: Generator) -> list[StudyRow]:
     """One learner's regret and audit at each claimed epsilon."""
     environment: dtol.Bernoulli | dtol.Replay
     if case.losses == _RANDHIE:

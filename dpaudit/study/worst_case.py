@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.random import Generator
 
 import dtol
-from dpaudit.study.design import Measurement, StudyDesign, TaskMapper, learner_for, levelled_horizon
+from dpaudit.study.design import StudyDesign, StudyRow, TaskMapper, learner_for, levelled_horizon
 from dpaudit.study.profiles import (
     BEST_MEAN,
     GAP_EXPONENT,
@@ -77,7 +77,7 @@ def run(mapper: TaskMapper) -> Section:
 
 def measure(
     design: StudyDesign, task: tuple[ProfileSpace, str], rng: Generator
-) -> tuple[Measurement, list[Measurement]]:
+) -> tuple[StudyRow, list[StudyRow]]:
     """The winner of one search, and all that it tried."""
     space, label = task
 
