@@ -91,6 +91,10 @@ class RunBudget(Protocol):
     def is_timed(self) -> bool:
         """Whether the audit has a limit in seconds."""
 
+    @property
+    def seconds_left(self) -> float:
+        """Infinite, unless the audit is timed."""
+
     def is_full_size(self, recipe: Hashable) -> bool:
         """Whether the pair is as large as the claim's inputs; ValueError if it is illegal."""
 

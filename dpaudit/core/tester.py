@@ -20,6 +20,8 @@ from dpaudit.events.event import Binned, Event, is_defined
 
 _STORED_RUNS = 0.15
 """Stored witnesses may take this share of the runs. A bug that returns shows in the first few."""
+_STORED_TIME = 0.5
+"""Their share of `seconds`. A mended subject is often exactly at its claim, and would take all."""
 _FOR_STOPPING_EARLY, _FOR_THE_CLOCK = 0.2, 0.5
 """The share of the last count's alpha that holds at any time. The rest is for its planned end."""
 _LONG_COUNT, _CHUNKS_OF_SHORT_COUNT, _CHUNKS_OF_LONG_COUNT = 5_000, 32, 96
@@ -50,7 +52,8 @@ class Tester:
             # Today's code may refuse an input that earlier code took.
             with self._runner.tolerating_refusal(report_exceptions=True):
                 self._admit_pair(proposal)
-                if (count := self._stored_count(proposal, runs, alpha, seeds)).refutes:
+                count = self._stored_count(proposal, runs, alpha, seeds, among=len(stored))
+                if count.refutes:
                     return self._noted(count)
         return None
 
@@ -141,20 +144,30 @@ class Tester:
         return counter, counter.best(self._claim, share * alpha, at_any_time=False)
 
     def _stored_count(
-        self, proposal: Proposal, most: int, alpha: float, seeds: SeedStream
+        self, proposal: Proposal, most: int, alpha: float, seeds: SeedStream, among: int = 1
     ) -> Count:
         """Bins are bounded only at a length that is fixed in advance, so never on a clock."""
         if type(proposal.hypotheses[0].event) is not Binned or self._runner.is_timed:
-            return self._short_count(proposal, most, alpha, seeds)
+            seconds_kept = self._runner.seconds_left * (1 - _STORED_TIME / among)
+            return self._short_count(proposal, most, alpha, seeds, seconds_kept)
         self._run(counter := Counter(proposal), seeds, self._sizes(most, _CHUNKS_OF_SHORT_COUNT))
         return counter.best(self._claim, alpha, at_any_time=False)
 
-    def _short_count(self, proposal: Proposal, most: int, alpha: float, seeds: SeedStream) -> Count:
-        """It stops once it refutes the claim, or no longer can."""
+    def _short_count(
+        self,
+        proposal: Proposal,
+        most: int,
+        alpha: float,
+        seeds: SeedStream,
+        seconds_kept: float = -math.inf,
+    ) -> Count:
+        """It stops once it refutes the claim, or no longer can, or only `seconds_kept` are left."""
         counter = Counter(proposal, self._claim.tangent_near(proposal.hypotheses[0].expected))
         for _ in self._looks(counter, seeds, min(proposal.first_look, most), most):
-            if self._refutes(counter, alpha) or self._claim.is_out_of_reach(
-                counter.counts(0), alpha, most
+            if (
+                self._refutes(counter, alpha)
+                or self._claim.is_out_of_reach(counter.counts(0), alpha, most)
+                or self._runner.seconds_left < seconds_kept
             ):
                 break
         return counter.best(self._claim, alpha, at_any_time=True)

@@ -89,6 +89,10 @@ class Runner:
         return self._limits.seconds is not None
 
     @property
+    def seconds_left(self) -> float:
+        return self._limits.seconds_left
+
+    @property
     def affordable(self) -> int:
         """The runs that are left, or as many as the time that is left allows at the pace so far."""
         if not self.is_timed:

@@ -1,5 +1,7 @@
 """A stored witness accuses only under the size and the options of today's claim."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import dpaudit
 from dpaudit.auditing import retest
 from dpaudit.events.event import Interval
 from dpaudit.outputs.parts import Part
+from dpaudit.running import plan, runner
 
 BITS, LOSSES = dpaudit.Pairs([(0.0, 1.0)]), dpaudit.LossSequences(2, 15)
 SHORT = dpaudit.Witness(np.array([[1.0, 0.0]]), np.zeros((1, 2)), Interval(Part(), 0.5, None))
@@ -55,3 +58,22 @@ def test_a_witness_on_float_bits_needs_that_option():
         subject, BITS, 1.0, stored=found.witness, float_bits=True, **OPTIONS
     ).from_stored
     assert dpaudit.audit(subject, BITS, 1.0, event=found.witness.event, **OPTIONS).float_bits
+
+
+@pytest.mark.parametrize("witnesses", [1, 3])
+def test_witnesses_of_a_mended_leak_leave_time_to_find_a_new_one(monkeypatch, witnesses):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    for module in (plan, runner):
+        monkeypatch.setattr(module, "time", clock)
+
+    def subject(x, rng):
+        clock.now += 0.01
+        return x + rng.laplace(scale=1.0 if x < 5 else 0.1)
+
+    pairs = dpaudit.Pairs([(0, 1), (5, 6)])
+    old = [dpaudit.Witness(1, 0, Interval(Part(), 1 + i / 10, None)) for i in range(witnesses)]
+    options = {**OPTIONS, "samples": 10**9, "seconds": 20}
+    result = dpaudit.audit(subject, pairs, 1.0, stored=old, **options)
+    assert result.violated
+    assert not result.from_stored
+    assert result.counts.runs > result.samples / 8
