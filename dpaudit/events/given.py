@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from dtol.tracebacks import user_traceback
 class UserEvent(Event):
     """The outputs for which `predicate` is true. A run that raised is never among them."""
 
-    predicate: Callable[[Any], object]
+    predicate: Callable[[Any], object] = field(hash=False)  # it may have no hash
     name: str
     is_predicate = True
 

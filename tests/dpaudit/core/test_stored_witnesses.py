@@ -77,3 +77,11 @@ def test_witnesses_of_a_mended_leak_leave_time_to_find_a_new_one(monkeypatch, wi
     assert result.violated
     assert not result.from_stored
     assert result.counts.runs > result.samples / 8
+
+
+def test_a_given_event_that_has_no_hash_can_be_stored():
+    def subject(x, rng):
+        return {"count": x}
+
+    found = dpaudit.audit(subject, BITS, 1.0, event=[{"count": 1.0}], samples=1000, rng=0)
+    assert dpaudit.audit(subject, BITS, 1.0, stored=found.witness, samples=1000, rng=0).from_stored
