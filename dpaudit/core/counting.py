@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,8 @@ import numpy as np
 
 from dpaudit.core import independence
 from dpaudit.core.betting import Tangent
-from dpaudit.core.bounds import Counts, last_where
+from dpaudit.core.bounds import Counts
+from dpaudit.core.levels import fixed_level
 from dpaudit.core.measurement import Bins, Measurement
 from dpaudit.core.outages import OutageGuard
 from dpaudit.core.protocols import Hypothesis, Mechanism, Proposal, Refutable
@@ -150,7 +150,7 @@ class Counter:
             self.recipe,
             hypotheses[top],
             self.counts(top),
-            _level(claim, own, bound),
+            fixed_level(claim, own, bound),
             spreads[top],
             bound,
             bound > claim.limit,
@@ -170,15 +170,6 @@ class Counter:
 
 def _order(hypothesis: Hypothesis) -> tuple[int, int]:
     return (1, 0) if hypothesis.swapped else (0, 1)
-
-
-def _level(claim: Refutable, measurement: Measurement, bound: float) -> float:
-    counts, alpha = measurement.counts, measurement.alpha
-    if measurement.prior is None or claim.lower_bound(counts, alpha) <= bound:
-        return alpha
-    return math.exp(
-        last_where(lambda x: claim.lower_bound(counts, math.exp(x)) <= bound, -700, math.log(alpha))
-    )
 
 
 def split_runs(runs: int, chunk: int) -> Iterator[int]:

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from dpaudit import ZCDP, GaussianDP
+from dpaudit import ZCDP, GaussianDP, PrivacyProfile
 from dpaudit.claims import claim_of
 from dpaudit.core.betting import Tangent
 from dpaudit.core.bounds import Counts
+from dpaudit.core.levels import fixed_level
 from dpaudit.core.measurement import Measurement
 
 ALPHA = 0.1
@@ -75,3 +76,23 @@ def test_a_claim_falls_just_when_the_rates_lie_above_its_tangent(claim, expected
     below, on, above = (line.least_above(excess, claim.loss) for excess in (-1e-4, 0, 1e-4))
     assert below < claim.limit < above
     assert on == pytest.approx(claim.limit, abs=1e-6)
+
+
+@pytest.mark.parametrize("claim", [claim_of(1.0), GaussianDP(1.0), PrivacyProfile([(1.0, 0.1)])])
+def test_a_bound_of_zero_at_any_time_does_not_overstate_what_would_show(claim):
+    rng, each, searched, mean = np.random.default_rng(0), 100_000, 200, 0.3
+    seen = Counts(30_000, each, 30_000, each)
+    level = fixed_level(claim, Measurement(seen, 0.02, Counts(60, searched, 60, searched)), 0.0)
+    gap = claim._gap(mean, claim.detectable(seen, level))
+
+    def drawn(runs):
+        first, second = rng.binomial(runs, [mean + gap, mean - gap]).tolist()
+        return Counts(first, runs, second, runs)
+
+    bounds = [claim.bound(Measurement(drawn(each), 0.02, drawn(searched))) for _ in range(100)]
+    assert 0.7 < np.mean(np.array(bounds) > claim.limit) < 0.99
+
+
+@pytest.mark.parametrize("counts", [Counts(), Counts(1, 1, 0, 0), Counts(0, 9, 9, 9)])
+def test_a_count_too_short_to_refute_still_has_a_level(counts):
+    assert 0 < fixed_level(GaussianDP(3.0), Measurement(counts, ALPHA, Counts()), 0.0) <= ALPHA
