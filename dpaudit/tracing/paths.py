@@ -17,7 +17,7 @@ from dpaudit.tracing.plans import Plan
 from dpaudit.tracing.releases import Release, difference
 from dpaudit.tracing.runs import Run
 from dpaudit.tracing.sites import site_of
-from dpaudit.tracing.stops import Bypassed, Stop, Unpaid
+from dpaudit.tracing.stops import Bypassed, Stop, Unpaid, Untraceable
 
 AIDS = ("frames", "counts", "buffers", "casts", "rebinding", "shadows")
 """Ways to follow noise further, such as `np.zeros` giving an array that can hold it.
@@ -103,8 +103,13 @@ class Tracer:
 
     def _learns_from(self, run: Run) -> bool:
         """Whether the run imported something to patch, or wanted an aid. It must then be redone."""
-        self.aids_used |= run.wanted_aids
-        return self._patches.refresh(self.aids)
+        self.aids_used |= run.wanted_aids | ({"buffers"} if run.stale else set())
+        if self._patches.refresh(self.aids):
+            return True
+        if run.stale:  # The search then starts again without rebinding.
+            notes = [(site, "adds noise in place") for site, _ in run.stale.values()]
+            raise Untraceable("An array that has two names cannot hold noise.", *notes)
+        return False
 
     def _follow(self, path: TracedPath) -> None:
         leader, follower = path.leader, path.follower

@@ -79,6 +79,8 @@ class Run(ABC):
         """For a learner: how many draws and constraints there were when each round was played."""
         self.is_suspect = False
         """Whether only a run on plain numbers can tell that this one did what the subject does."""
+        self.stale: dict[int, tuple[Site, object]] = {}
+        """Where `+=` left a real array without its noise, which another name still held."""
         self.used_seeds: list[int] = []
         """The drawn numbers that seeded generators."""
         self.fixed_seeds: list[Site] = []

@@ -107,7 +107,8 @@ def _as_array(real: Any, value: Any, dtype: Any = None, **options: Any) -> Any:
     value = value.data if type(value) is SortedList else value
     if not holds_traced(value) or (dtype is not None and np.dtype(dtype).kind not in "fi"):
         result = real(value, dtype, **options)
-        return result if result is value else buffered(result)
+        is_shared = result is value or type(result.base) is memoryview
+        return result if is_shared else buffered(result)
     array = value if isinstance(value, TracedArray) else TracedArray(cells_of(value))
     if dtype is not None and np.dtype(dtype).kind != array.dtype.kind:
         array = array.astype(dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -24,8 +25,8 @@ from dpaudit.tracing.arrays import (
 from dpaudit.tracing.forms import Cell, Form
 from dpaudit.tracing.linear_maps import bilinear
 from dpaudit.tracing.ordering import extremes, winner
-from dpaudit.tracing.runs import active
-from dpaudit.tracing.sites import caller
+from dpaudit.tracing.runs import Run, active
+from dpaudit.tracing.sites import caller, here
 
 # NumPy applies these to objects through their operators.
 _BY_OPERATOR = frozenset(
@@ -156,11 +157,27 @@ def store(out: Any, result: Any) -> Any:
         is_operator = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_OP"
         if is_operator and out.dtype.kind == "f" and "rebinding" in run.aids:
             # A real array cannot hold forms, but `+=` binds its name to whatever is returned. Any
-            # other name for it now reads NaN, which the check on plain numbers would show.
+            # other name for it would miss the noise, so the run counts only if there is none.
             run.is_suspect = True
+            _expect_freed(out, run)
             traced = TracedArray(np.broadcast_to(cells_of(result), out.shape).copy())
             out[...] = np.nan
             return traced
         run.want_buffers()
     np.copyto(out, plain(result))
     return out
+
+
+def _expect_freed(array: Any, run: Run) -> None:
+    """List the array's memory as stale, until the subject's current line lets go of it."""
+    frame, site = caller(), here()
+    line = frame.f_code, frame.f_lineno
+
+    def on_freed(reference: Any) -> None:
+        if ((now := caller()).f_code, now.f_lineno) == line:
+            del run.stale[id(reference)]
+
+    owner = array.base if isinstance(array.base, np.ndarray) else array
+    # Memory that no array owns may be reached in ways that cannot be watched.
+    reference = weakref.ref(owner, on_freed if owner.base is None else None)
+    run.stale[id(reference)] = site, reference

@@ -1,5 +1,7 @@
 """The costliest path is never below the true loss of its pair."""
 
+import array
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -150,3 +152,34 @@ def test_learners_spend_no_more_than_their_ledger(window, noise):
         second[rng.integers(7)] = rng.choice([0, 0.6, 1], size=3)
         ledger = dpaudit.trace(learner, dpaudit.Pairs([(first, second)]), 1e-3, pairs=10, rng=rng)
         assert dpaudit.exact_epsilon(learner, first, second) - 1e-9 <= ledger.epsilon < np.inf
+
+
+def _perturb(values, rng):
+    values += rng.laplace(scale=0.5, size=len(values))
+
+
+def _by_a_helper(x, rng):
+    _perturb(counts := x.copy(), rng)
+    return counts > 1000
+
+
+def _by_row(x, rng):
+    table = x.reshape(2, 1).copy()
+    for row in table:
+        row += rng.laplace(scale=0.5, size=1)
+    return table > 1000
+
+
+def _in_foreign_memory(x, rng):
+    memory = array.array("d", x)
+    counts = np.asarray(memoryview(memory))[:]
+    counts += rng.laplace(scale=0.5, size=2)
+    return memory[0] > 1000
+
+
+@pytest.mark.parametrize("subject", [_by_a_helper, _by_row, _in_foreign_memory])
+def test_noise_added_in_place_reaches_every_name_of_the_array(subject):
+    pair = np.array([0.0, 0]), np.array([1.0, 0])
+    ledger = dpaudit.trace(subject, dpaudit.Pairs([pair]), 1.0, pairs=10, rng=0)
+    assert ledger.status == "over"
+    assert ledger.epsilon >= 2
