@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from dpaudit.tracing.forms import Cell, Form, pinned
-from dpaudit.tracing.runs import active
+from dpaudit.tracing.runs import active, suspect
 from dpaudit.tracing.sites import is_users
 
 Cells = NDArray[Any]
@@ -57,6 +57,8 @@ class TracedArray(NDArrayOperatorsMixin):
 
     @property
     def flat(self) -> Any:
+        if not self.cells.flags.c_contiguous:
+            suspect()  # a copy, where NumPy's writes through
         return TracedArray(self.cells.reshape(-1))
 
     @property  # type: ignore[misc]
@@ -107,6 +109,8 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def astype(self, dtype: Any, *_: Any, **options: Any) -> Any:
         dtype = np.dtype(dtype)
+        if not options.get("copy", True) and self.ndim and dtype == self.dtype:
+            return self
         # A narrow integer may wrap around, which no form can show.
         if (dtype.kind != "f" and dtype != _INT) or not has_forms(self.cells):
             return buffered(plain(self).astype(dtype))
@@ -189,6 +193,8 @@ def cells_of(value: Any) -> Cells:
         if all(type(item) is Form for item in value):
             return np.fromiter(value, object, len(value))
         return np.stack(promoted(*value))
+    if type(value) is not np.ndarray and issubclass(type(value), np.ndarray):
+        suspect()  # Cells keep no mask, nor what else a subclass adds.
     return np.asarray(value).astype(object)
 
 

@@ -25,7 +25,7 @@ from dpaudit.tracing.arrays import (
 from dpaudit.tracing.forms import Form
 from dpaudit.tracing.linear_maps import bilinear, linear
 from dpaudit.tracing.ordering import extremes, sorted_array
-from dpaudit.tracing.runs import active
+from dpaudit.tracing.runs import active, suspect
 from dpaudit.tracing.ufuncs import clip_cell, store
 
 Rule = Callable[..., Any]
@@ -147,11 +147,12 @@ def _round(a: Any, decimals: int = 0) -> Any:
     return a if a.dtype.kind == "i" and decimals >= 0 else np.round(plain(a), decimals)
 
 
-def _nan_to_num(x: Any, **options: Any) -> Any:
+def _nan_to_num(x: Any, copy: bool = True, **options: Any) -> Any:
     def replaced(cell: Any) -> Any:
         return cell if type(cell) is Form else np.nan_to_num(cell, **options).item()
 
-    return wrapped(np.frompyfunc(replaced, 1, 1)(cells_of(x)))
+    result = wrapped(np.frompyfunc(replaced, 1, 1)(cells_of(x)))
+    return result if copy or not issubclass(type(x), TracedArray) else store(x, result)
 
 
 def _copyto(dst: Any, src: Any, casting: Any = None, where: Any = True) -> None:
@@ -224,8 +225,23 @@ def apply_function(function: Any, arguments: tuple[Any, ...], options: dict[str,
         rule = _COMPUTING.get(function)
     if rule is not None and _takes(rule, len(arguments), tuple(options)):
         return rule(*arguments, **options)
+    return _on_copies(function, arguments, options)
+
+
+def _on_copies(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Call it on plain copies of the traced arrays, and pass on what it writes to them."""
+    given, named = plain(arguments), plain(options)
+    pairs = zip((*arguments, *options.values()), (*given, *named.values()), strict=True)
+    copies = [(a, copy, copy.tobytes()) for a, copy in pairs if issubclass(type(a), TracedArray)]
     # Past the dispatch, which would come back here for a traced value in an unusual container.
-    return buffered(function.__wrapped__(*plain(arguments), **plain(options)))
+    result = function.__wrapped__(*given, **named)
+    for array, copy, before in copies:
+        if copy.tobytes() != before:
+            array[...] = copy
+        parts = result if type(result) in (list, tuple) else [result]
+        if any(type(part) is np.ndarray and np.may_share_memory(part, copy) for part in parts):
+            suspect()  # a view of the copy, and not of the array
+    return buffered(result)
 
 
 def _has_noise(value: Any) -> bool:

@@ -97,12 +97,17 @@ class Ranking:
 
 
 class SortedArray(TracedArray):
-    """The result of `sort` or `argsort`. Slicing it reveals nothing; any other use reveals it."""
+    """The result of `sort` or `argsort`. Slicing it reveals nothing; any other use reveals it.
+
+    A cell is None until it is revealed. A slice is a view, so it may have been filled or edited.
+    """
 
     __slots__ = ("_indices", "_places", "_rankings")
 
-    def __init__(self, rankings: list[Ranking], places: NDArray[np.intp], indices: bool) -> None:
-        super().__init__(np.empty(places.shape, dtype=object))
+    def __init__(
+        self, cells: Cells, rankings: list[Ranking], places: NDArray[np.intp], indices: bool
+    ) -> None:
+        super().__init__(cells)
         self._rankings, self._indices = rankings, indices
         self._places: NDArray[np.intp] | None = places
 
@@ -114,16 +119,20 @@ class SortedArray(TracedArray):
             rows, ranks = np.divmod(places.ravel(), size)
             for row in np.unique(rows).tolist():
                 self._rankings[row].reveal(np.unique(ranks[rows == row]).tolist())
-            flat = self._cells.reshape(-1)
+            flat = self._cells.flat
             for i, (row, rank) in enumerate(zip(rows.tolist(), ranks.tolist(), strict=True)):
-                index = self._rankings[row].at(rank)
-                flat[i] = index if self._indices else self._rankings[row].cells[index]
+                if flat[i] is None:
+                    index = self._rankings[row].at(rank)
+                    flat[i] = index if self._indices else self._rankings[row].cells[index]
         return self._cells
 
     def __getitem__(self, index: Any) -> Any:
         if self._places is None:
             return super().__getitem__(index)
-        part = SortedArray(self._rankings, np.asarray(self._places[plain(index)]), self._indices)
+        places, cells = np.asarray(self._places[index := plain(index)]), self._cells[index]
+        if type(cells) is not np.ndarray:
+            cells = np.fromiter([cells], object).reshape(())
+        part = SortedArray(cells, self._rankings, places, self._indices)
         return part if part.ndim else wrapped(part.item())
 
 
@@ -135,7 +144,7 @@ def sorted_array(cells: Cells, axis: int | None, *, indices: bool) -> Any:
     moved = np.moveaxis(cells, axis, -1)
     rankings = [Ranking(row) for row in moved.reshape(-1, moved.shape[-1]).tolist()]
     places = np.moveaxis(np.arange(cells.size).reshape(moved.shape), -1, axis)
-    return SortedArray(rankings, places, indices)
+    return SortedArray(np.empty(places.shape, dtype=object), rankings, places, indices)
 
 
 class SortedList(UserList[Any]):

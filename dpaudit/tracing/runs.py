@@ -53,6 +53,12 @@ def active() -> Run | None:
     return _ACTIVE.run
 
 
+def suspect() -> None:
+    """Have this path checked on plain numbers, since traced ones may act otherwise here."""
+    if (run := active()) is not None:
+        run.is_suspect = True
+
+
 class Run(ABC):
     """Numbers the draws in their order.
 

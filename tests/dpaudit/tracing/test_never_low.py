@@ -183,3 +183,41 @@ def test_noise_added_in_place_reaches_every_name_of_the_array(subject):
     ledger = dpaudit.trace(subject, dpaudit.Pairs([pair]), 1.0, pairs=10, rng=0)
     assert ledger.status == "over"
     assert ledger.epsilon >= 2
+
+
+def _through(view):
+    def edit(noisy, mask):
+        view(noisy)[mask] = 0
+        return noisy
+
+    return edit
+
+
+def _placed(noisy, mask):
+    np.place(noisy, mask, 0)
+    return noisy
+
+
+def _without_nan(noisy, mask):
+    np.nan_to_num(noisy, copy=False)[mask] = 0
+    return noisy
+
+
+EDITS = {
+    "place": _placed,
+    "nan_to_num": _without_nan,
+    "astype": _through(lambda a: a.astype(float, copy=False)),
+    "real": _through(np.real),
+    "flat": lambda a, mask: _through(lambda a: a.flat)(np.tile(a, (2, 1)).T, np.tile(mask, 2)),
+    "sorted": lambda a, mask: _through(lambda a: a[:])(np.sort(a), mask),
+    "mask": lambda a, mask: a + np.ma.array([0.0, 0], mask=mask),
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edit_that_one_input_in_ten_makes_is_not_lost(name):
+    def subject(x, rng):
+        return EDITS[name](x + rng.laplace(size=2), x == 9)
+
+    pairs = dpaudit.Pairs([(np.array([i, 0.0]), np.array([i + 1, 0.0])) for i in range(9)])
+    assert dpaudit.trace(subject, pairs, 1.0, pairs=25, rng=0).epsilon == np.inf
