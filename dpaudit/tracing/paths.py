@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +28,7 @@ None is needed for a ledger to be sound, and each may change what an unusual sub
 _FIRST_AIDS = frozenset({"rebinding", "shadows"})
 # A smaller number may be in an output by chance.
 _LEAST_SEED = 10_000
+_WHOLE = re.compile(r"(?<![0-9.])[0-9]+")
 
 
 @dataclass
@@ -131,6 +133,6 @@ class Tracer:
 def _refuse_released_seeds(leader: Leader, release: Release) -> None:
     for seed in leader.used_seeds:
         for name, value in release if seed >= _LEAST_SEED else ():
-            if seed == value:
+            if seed == value or (type(value) is str and str(seed) in _WHOLE.findall(value)):
                 notes = [(draw.site, "draws the seed, or from it") for draw in leader.draws[:2]]
-                raise Unpaid(f"The {name} is the seed of the noise, which it gives away.", *notes)
+                raise Unpaid(f"The {name} gives away the seed of the noise.", *notes)

@@ -88,7 +88,7 @@ class Run(ABC):
         self.stale: dict[int, tuple[Site, object]] = {}
         """Where `+=` left a real array without its noise, which another name still held."""
         self.used_seeds: list[int] = []
-        """The drawn numbers that seeded generators."""
+        """The drawn numbers that seeded generators, as they were drawn and as they were used."""
         self.fixed_seeds: list[Site] = []
         """Where generators got any other seed."""
         self.words: dict[int, int] = {}
@@ -131,12 +131,13 @@ class Run(ABC):
         """Whether a seed was drawn in this run. Any other is a constant, or comes from the data."""
         parts = [int(part) for part in np.ravel(np.array(seed, dtype=object))]
         drawn = [
-            part
+            (part, known)
             for part in parts
             for known in self._seeds
             if min(abs(part - known), abs(part - known % 2**32)) <= _SEED_OFFSET
         ]
-        self.used_seeds += [part for part in drawn if part < 2**64 and part != self.seed]
+        telling = dict.fromkeys(number for pair in drawn for number in pair)
+        self.used_seeds += [number for number in telling if number < 2**64 and number != self.seed]
         return bool(drawn)
 
     def _indexed(self, word: int, draw: Draw) -> tuple[int, bool]:

@@ -221,3 +221,13 @@ def test_an_edit_that_one_input_in_ten_makes_is_not_lost(name):
 
     pairs = dpaudit.Pairs([(np.array([i, 0.0]), np.array([i + 1, 0.0])) for i in range(9)])
     assert dpaudit.trace(subject, pairs, 1.0, pairs=25, rng=0).epsilon == np.inf
+
+
+@pytest.mark.parametrize(("offset", "shown"), [(1, int), (0, "seed={}.".format)])
+def test_a_seed_is_released_in_a_text_or_before_an_offset(offset, shown):
+    def subject(x, rng):
+        seed = int(rng.integers(2**32))
+        return x + np.random.default_rng(seed + offset).laplace(), shown(seed)
+
+    ledger = dpaudit.trace(subject, dpaudit.Pairs([(0, 1)]), 1.0, pairs=5, rng=0)
+    assert "gives away the seed" in ledger.reason
