@@ -12,6 +12,7 @@ from dpaudit.tracing.calls import Caller
 from dpaudit.tracing.costs import Cost, Pricing
 from dpaudit.tracing.couplings import Coupling
 from dpaudit.tracing.following import Follower
+from dpaudit.tracing.laws import CHOICE, UNIFORM
 from dpaudit.tracing.leading import Leader
 from dpaudit.tracing.patches import Patches
 from dpaudit.tracing.plans import Plan
@@ -26,6 +27,10 @@ AIDS = ("frames", "counts", "buffers", "casts", "rebinding", "shadows")
 None is needed for a ledger to be sound, and each may change what an unusual subject does.
 """
 _FIRST_AIDS = frozenset({"rebinding", "shadows"})
+_RESPONSE_HINT = (
+    " Sound randomized response reads so too, unless the answer itself is drawn, as in"
+    " `rng.random() < p(x)`."
+)
 # A smaller number may be in an output by chance.
 _LEAST_SEED = 10_000
 _WHOLE = re.compile(r"(?<![0-9.])[0-9]+")
@@ -122,12 +127,20 @@ class Tracer:
             raise Bypassed("One input raises, where the other does not.", (site_of(error), note))
         follower.finish()
         if part is not None:
-            raise Bypassed(
+            reason = (
                 f"The {part} differs between the inputs on one path: data went round the noise."
             )
+            raise Bypassed(reason + _RESPONSE_HINT * _only_tosses_coins(leader))
         _refuse_released_seeds(leader, path.release)
         pricing = Pricing(follower, pure=self.pure)
         path.costs = pricing.cost(reverse=False), pricing.cost(reverse=True)
+
+
+def _only_tosses_coins(leader: Leader) -> bool:
+    """Whether a function's randomness is all in coins and choices."""
+    names = {draw.law.name for draw in leader.draws} - {"integers"}
+    is_pinned = any(constraint.relation == "==" for constraint in leader.constraints)
+    return bool(names) and names <= {UNIFORM.name, CHOICE.name} and not (is_pinned or leader.rounds)
 
 
 def _refuse_released_seeds(leader: Leader, release: Release) -> None:

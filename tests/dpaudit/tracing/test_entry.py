@@ -130,6 +130,13 @@ def test_where_nothing_pays_the_ledger_says_why_and_where(subject, line, why):
     assert why in ledger.reason
 
 
+def test_randomized_response_is_told_how_to_read_right():
+    hint = "`rng.random() < p(x)`"
+    assert hint in traced(lambda x, rng: x if rng.random() < 0.7 else 1 - x).reason
+    assert traced(lambda x, rng: rng.random() < 0.3 + 0.4 * x).status == "within"
+    assert hint not in traced(lambda x, rng: x + rng.random() ** 2).reason
+
+
 def from_the_system(x, rng):
     noise = random.SystemRandom().gauss(0, 1)
     return x + noise
