@@ -130,14 +130,11 @@ class Run(ABC):
     def is_random(self, seed: Any) -> bool:
         """Whether a seed was drawn in this run. Any other is a constant, or comes from the data."""
         parts = [int(part) for part in np.ravel(np.array(seed, dtype=object))]
-        drawn = [
-            (part, known)
-            for part in parts
-            for known in self._seeds
-            if min(abs(part - known), abs(part - known % 2**32)) <= _SEED_OFFSET
-        ]
-        telling = dict.fromkeys(number for pair in drawn for number in pair)
-        self.used_seeds += [number for number in telling if number < 2**64 and number != self.seed]
+        drawn: list[int] = []
+        for part in parts:
+            offset, known = min((min(abs(part - k), abs(part - k % 2**32)), k) for k in self._seeds)
+            drawn += {part, known} if offset <= _SEED_OFFSET else ()
+        self.used_seeds += [seed for seed in drawn if seed < 2**64 and seed != self.seed]
         return bool(drawn)
 
     def _indexed(self, word: int, draw: Draw) -> tuple[int, bool]:

@@ -346,3 +346,12 @@ def test_too_large_a_trace_is_refused(subject, relation):
 def test_bad_arguments_are_named(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         traced(two_queries, **options)
+
+
+def test_a_drawn_number_that_is_only_near_the_seed_may_be_released():
+    def subject(x, rng):
+        seed, label = rng.integers(10**6, size=2)
+        own = np.random.default_rng(seed)
+        return x + own.laplace(), label
+
+    assert traced(subject, pairs=300).status == "within"
