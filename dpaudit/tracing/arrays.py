@@ -27,6 +27,7 @@ _LAYOUT = frozenset(("shape", "ndim", "size", "strides", "flags", "itemsize", "n
 _REARRANGING = frozenset(
     ("copy", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes", "take", "transpose")
 )
+_VIEWING = frozenset(("mT", "real", "view"))
 _AS_FUNCTIONS = frozenset(
     {"argmax", "argmin", "argpartition", "argsort", "clip", "cumsum", "diagonal", "dot", "max"}
     | {"mean", "min", "put", "round", "searchsorted", "sum", "trace"}
@@ -76,6 +77,8 @@ class TracedArray(NDArrayOperatorsMixin):
             return partial(getattr(np, name), self)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+        if name in _VIEWING:
+            suspect()  # a copy, which misses later edits
         values = plain(self)
         values.flags.writeable = False  # a method that edits this copy must fail, not be lost
         return getattr(values, name)

@@ -203,7 +203,14 @@ def _without_nan(noisy, mask):
     return noisy
 
 
+def _viewed_before(noisy, mask):
+    view = noisy.view()
+    noisy[mask] = 0
+    return view
+
+
 EDITS = {
+    "view": _viewed_before,
     "place": _placed,
     "nan_to_num": _without_nan,
     "astype": _through(lambda a: a.astype(float, copy=False)),
