@@ -11,6 +11,7 @@ import re
 import sys
 import unicodedata
 import zipfile
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import IO, Any, NamedTuple, TextIO
@@ -68,6 +69,17 @@ def read_table(path: str | os.PathLike[str]) -> CellTable:
     if not any(filled):
         raise ValueError("the file is empty: row 1, column 1 has no value")
     return CellTable(cells.loc[filled], separator, text.rstrip("\r\n ").endswith(separator))
+
+
+def check_widths(rows: pd.DataFrame, header: Sequence[str]) -> None:
+    """A stray separator, or row names without a header, would shift values to other columns."""
+    width = max(place for place, name in enumerate(header) if name) + 1
+    for row, beyond in zip(rows.index, rows.to_numpy()[:, width:], strict=True):
+        if any(map(str.strip, beyond)):
+            raise ValueError(
+                f"row {row} has more cells than the header; name every column, "
+                "and quote a value that holds the separator"
+            )
 
 
 def shown(path: str) -> str:

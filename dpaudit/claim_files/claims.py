@@ -49,7 +49,7 @@ def located(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 def _read_points(path: str) -> list[tuple[float, float]]:
     """The columns named epsilon and delta; or, without a header, the only two, in that order."""
-    from dtol.table_files import number, read_table, shown
+    from dtol.table_files import check_widths, number, read_table, shown
 
     if not os.path.exists(path) and path != "-":
         raise ValueError(f"{shown(path)} is neither a file, nor module:name or file.py:name")
@@ -62,6 +62,7 @@ def _read_points(path: str) -> list[tuple[float, float]]:
         names = cells.map(lambda cell: _COLUMNS.get(cell.lstrip("# ").casefold(), -1)).to_numpy()
         headers = [row for row, found in enumerate(names) if sorted(found[found >= 0]) == [0, 1]]
         if headers:
+            check_widths(cells.iloc[headers[0] + 1 :], cells.iloc[headers[0]].tolist())
             cells = cells.iloc[headers[0] + 1 :, names[headers[0]].argsort()[-2:]]
         if cells.shape[1] != 2 or cells.empty:
             raise ValueError("it needs rows of two numbers, or columns named epsilon and delta")

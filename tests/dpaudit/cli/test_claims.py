@@ -116,6 +116,7 @@ def test_a_profile_is_read_from_a_table_as_people_save_it(project, text):
         ("epsilon,delta\n", "rows of two numbers"),
         ("d,e\n0.4,0\n", "row 1 should hold an epsilon and a delta, not 'd' and 'e'"),
         ("epsilon,delta\n0,0.4\n1,\n", "row 3 should hold"),
+        ("epsilon,delta\n0,0,4\n1,0,13\n", "row 2 has more cells than the header"),
         ("0,0\n" * 11_000, "limit of 10,000 points"),
     ],
     ids=lambda value: value[:20],

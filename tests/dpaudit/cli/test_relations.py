@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from dpaudit.claim_files.frame_files import read_frame
 from dpaudit.claim_files.planning import plan_audits
 from dpaudit.claim_files.relations import build_relation
 
@@ -97,12 +98,24 @@ def read(tmp_path, content, dirty=False):
     [
         b"age,city,label\n30.5,NA,1\n7,007,0",
         b'\xef\xbb\xbf,label, city ,age\r\n0,1.0,"NA",30.5\r\n\r\n1,0, 007,7\r\n,,,\r\n',
+        b"age;city;label\n30.5;NA;1\n7.000;007;0",
+        b"age,city,label\n30.500,NA,1\n7.000,007,0",
         b"People by age\n\nAge;CITY;label\n30,5;NA;TRUE\n7;007;FALSE\n",
         "age\tcity\tlabel\n3.05e1\tNA\t1\n7\t007\t0\n".encode("utf-16"),
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):
     pd.testing.assert_frame_equal(read(tmp_path, content), CLEAN)
+
+
+def test_dirt_in_a_csv_is_pointed_out_and_an_accent_is_none(tmp_path):
+    path, notes = tmp_path / "own.csv", []
+    path.write_text("city,age\nMalmo\u0308,7\nSource: census\n", encoding="utf-8")
+    table = read_frame(str(path), {"age": (0, 100), "city": ["Malm\xf6"]}, True, notes.append)
+    assert table.city[2] == "Malm\xf6"
+    assert notes == [
+        f"{path}: kept as dirty values: 1 in 'age' (from row 3), 1 in 'city' (from row 3)"
+    ]
 
 
 def test_a_dirty_csv_keeps_its_dirt(tmp_path):
@@ -122,6 +135,10 @@ def test_a_dirty_csv_keeps_its_dirt(tmp_path):
         (b"age,city,label\n1,Oslo,0", "'Oslo' is not among its values"),
         (b"age,city,label\n1,Troms\xf8,0", "save the file as CSV in UTF-8"),
         (b'age,city,label\n"1,000",NA,0', "decimal comma, or one between thousands"),
+        (b"age;city;label\n1.000;NA;0", "decimal point, or one between thousands"),
+        (b"age\tcity\tlabel\n0,5\tNA\t0\n1.000\tNA\t0", "row 3 .*decimal point"),
+        (b"city,label,age\nNA,0,7\nNA,0,30,5", "row 3 has more cells than the header"),
+        (b"name,age,city,label\nAnn,7,NA,0\nTotal,7,NA,0", "row 3, 'Total', looks like a summary"),
     ],
 )
 def test_a_csv_that_does_not_fit_is_refused_with_the_cause(tmp_path, content, problem):
