@@ -2,6 +2,7 @@
 
 import math
 
+from dpaudit.results import AuditResult
 from dpaudit.tracing.ledger import Ledger, Line, place_text
 
 _MOST_LINES = 3
@@ -19,22 +20,30 @@ def spent(ledger: Ledger | None) -> str:
     return " and ".join(parts + [f"mu = {ledger.mu:.6g}"] * bool(ledger.mu))
 
 
-def finding(ledger: Ledger, violated: bool) -> str:
+def finding(ledger: Ledger, result: AuditResult) -> str:
     """The ledger's status and advice, as they bear on the verdict beside them."""
+    violated = result.violated
     if ledger.status == "untraceable":
         return f"untraceable. {ledger.reason}"
     if ledger.status == "within" and violated:
         return "every path tried was paid for, so the trace cannot say where the leak is"
     cost = f"{'on this pair, ' * (ledger.pairs == 1)}the costliest path spends {spent(ledger)}"
     text = f"{ledger.status}: {'nothing pays for one path' if ledger.epsilon == math.inf else cost}"
+    if ledger.status == "over" and not violated and _is_disproved(ledger, result):
+        return f"{text}. That is only an upper bound: by the exact law, this pair keeps the claim."
     is_lead = ledger.status == "over" and not violated
     return f"{text}. {ledger.advice()}" + " That is a lead, which no count confirmed." * is_lead
+
+
+def _is_disproved(ledger: Ledger, result: AuditResult) -> bool:
+    exact = result.exact_epsilon
+    return exact is not None and exact <= result.epsilon and ledger.words == result.witness.words
 
 
 def share(line: Line) -> str:
     """What one line spent."""
     if line.spent == math.inf:
-        return "cause"
+        return "infinity"
     return f"{'mu = ' * (line.unit == 'mu')}{line.spent:.6g}"
 
 
@@ -43,11 +52,11 @@ def places(line: Line) -> list[str]:
     return [place_text(*place) for place in [(line.file, line.line), *line.callers]]
 
 
-def ledger_rows(ledger: Ledger | None, violated: bool) -> list[tuple[str, str]]:
+def ledger_rows(result: AuditResult) -> list[tuple[str, str]]:
     """The rows of a summary. Lines of code are shown only if the ledger is over."""
-    if ledger is None:
+    if (ledger := result.ledger) is None:
         return []
-    rows = [("Ledger", finding(ledger, violated))]
+    rows = [("Ledger", finding(ledger, result))]
     costly = [line for line in ledger.lines if line.spent and ledger.status == "over"]
     for line in costly[:_MOST_LINES]:
         place, *callers = places(line)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dpaudit.events.event import Binned
 from dpaudit.report import summary
-from dpaudit.report.ledgers import ledger_rows
+from dpaudit.report.ledgers import finding, ledger_rows
 from dpaudit.report.recipes import recipe
 from dpaudit.report.rendering import render
 from dpaudit.results import AuditResult
@@ -37,6 +37,7 @@ def page_html(
         measurement=result.measurement,
         bins=_bin_rows(result),
         ledger=result.ledger,
+        finding=result.ledger and finding(result.ledger, result),
         witness_words=result.witness.words,
         stem=stem,
         replay=replay,
@@ -57,9 +58,7 @@ def summary_html(result: AuditResult) -> str:
         headline=summary.headline(result),
         warnings=summary.warnings_of(result),
         witness=summary.witness_rows(result),
-        rows=summary.evidence_rows(result)
-        + ledger_rows(result.ledger, result.violated)
-        + summary.search_rows(result),
+        rows=summary.evidence_rows(result) + ledger_rows(result) + summary.search_rows(result),
     )
 
 
@@ -87,7 +86,11 @@ def _ratios(table: pd.DataFrame, epsilon: float) -> dict[str, Any]:
     from dpaudit.report.ratios import MOST_ROWS_KEPT, farthest_rows, least_size
 
     rows = farthest_rows(table, len(table) if len(table) <= _MOST_ROWS else _ROWS_OF_A_LONG_TABLE)
+    if len(table) > _MOST_ROWS:
+        # Of the intervals that hold 1, the "farthest" are only the narrowest.
+        rows = rows[least_size(rows) > 0]
     return {
+        "has_triangles": bool(table["log_ratio"].abs().eq(math.inf).any()),
         "plot": plots.ratio_plot(table, epsilon),
         "plots_all": plots.shows_every_action(table),
         "rows": rows.assign(least=least_size(rows)).to_dict("records"),

@@ -34,6 +34,7 @@ STYLE: Any = {
 _MOST_MARKS = 600
 _FEW_HITS = 30
 _MOST_TICKS = 10
+_AXIS_CHARACTERS = 65
 _MOST_SWEEP_LABELS = 24
 
 
@@ -159,7 +160,8 @@ def _label_spans(axes: Axes, spans: pd.DataFrame) -> None:
         title = "round" if (first == last).all() else "first round of the epoch"
     else:
         labels, title = list(map(span_label, first, last)), "rounds"
-    axes.set_xticks(ticks, labels)
+    is_crowded = len(labels) * max(map(len, labels)) > _AXIS_CHARACTERS
+    axes.set_xticks(ticks, labels, rotation=45 if is_crowded else 0)
     margin = max(0.5, len(spans) / 100)
     axes.set(xlabel=title, xlim=(-margin, len(spans) - 1 + margin))
 

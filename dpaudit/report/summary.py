@@ -28,7 +28,7 @@ def summary_text(result: AuditResult, *, replay: str | None = None) -> str:
     >>> summary_text(result).partition(" >=")[0]
     'VIOLATION  <lambda> claims epsilon = 1, but epsilon'
     """
-    rows = evidence_rows(result) + ledger_rows(result.ledger, result.violated) + search_rows(result)
+    rows = evidence_rows(result) + ledger_rows(result) + search_rows(result)
     verdict = wording.banner(wording.verdict(result.violated))
     lines = [f"{verdict}  {printable(headline(result))}", ""]
     for warning in warnings_of(result):
@@ -40,7 +40,7 @@ def interrupted_text(result: AuditResult) -> str:
     """The strongest leak that an audit's search had seen when it was interrupted."""
     rows = [
         ("Seen", _seen(result)),
-        *ledger_rows(result.ledger, violated=False),
+        *ledger_rows(result),
         ("Runs", f"{result.samples:,} so far; seed {result.seed}"),
         ("Note", _UNTESTED),
     ]

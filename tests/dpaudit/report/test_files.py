@@ -21,6 +21,7 @@ from dpaudit.report.names import file_stem, replay_line
 from dpaudit.report.outcomes import Outcome
 from dpaudit.report.plots import sweep_plot
 from dpaudit.report.schema import ClaimRecord, report_of
+from dpaudit.tracing.ledger import Ledger
 
 HOSTILE = "<script>x</script> | [a](b) ``` *c* $\\d$ \x1b[2J\n# e"
 
@@ -161,6 +162,17 @@ def test_the_ratio_file_of_a_long_run_keeps_its_farthest_rows(make_result, tmp_p
         [444, 7]
     ]
     assert "The 10,000 farthest rows" in page.read_text()
+    assert "of its 50,000 rows, the 1 most clearly unlike" in page.read_text()
+    assert "triangle" not in page.read_text()
+
+
+@pytest.mark.parametrize(("exact", "is_lead"), [(0.96, False), (1.5, True), (None, True)])
+def test_a_ledger_is_no_lead_where_the_exact_law_clears_its_pair(make_result, exact, is_lead):
+    result = make_result(hits=(900, 900), exact_epsilon=exact)
+    ledger = Ledger("over", 2.0, 0.0, 0, 1, 1, (), words=result.witness.words, factor=2.0)
+    text = " ".join(str(dataclasses.replace(result, ledger=ledger)).split())
+    assert ("falls short" in text) == is_lead
+    assert ("this pair keeps the claim" in text) != is_lead
 
 
 def test_the_public_randhie_matrix_is_not_the_users_data():
