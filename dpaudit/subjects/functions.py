@@ -26,8 +26,11 @@ from dtol.tracebacks import user_traceback
 
 _WATCHED_RUNS = 12
 """So many outputs of each call are watched, to see whether the subject refills one buffer."""
-_JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835
-"""The step of `PCG64.jumped`, which keeps any number of streams far apart."""
+_JUMP = 0x6A09E667F3BCC908B2FB1366EA957D3F
+"""An odd step, from the fraction of the root of 2, which keeps any number of streams far apart.
+
+It is not the step of `PCG64.jumped`: a subject that jumps would meet the next run's noise.
+"""
 _INPUT_CELLS_A_CELL = 8
 """A run that works on an array holds about one number for so many of its entries."""
 

@@ -140,6 +140,18 @@ def test_a_subject_that_draws_from_a_copy_of_its_generator_repeats_no_noise(batc
     assert len(set(drawn[-result.counts.runs :])) == result.counts.runs
 
 
+def test_a_subject_that_jumps_its_generator_repeats_no_noise():
+    drawn = []
+
+    def subject(x, rng):
+        noise = [np.random.Generator(rng.bit_generator.jumped(i)).laplace() for i in (1, 2)]
+        drawn.append(noise)
+        return x + noise[0]
+
+    result = dpaudit.audit(subject, BITS, 1.0, samples=2000, rng=0)
+    assert len(np.unique(drawn[-result.counts.runs :])) == 2 * result.counts.runs
+
+
 @dataclass
 class LongLearner:
     """Holds one randomized response to the first loss."""
