@@ -28,10 +28,11 @@ def test_a_change_of_spread_alone_is_read_from_both_tails():
     def wider(x, rng):
         return rng.laplace(scale=1 + x)
 
-    result = dpaudit.audit(wider, dpaudit.Pairs([(0, 1)]), 0.1, samples=4000, rng=0)
-    assert result.violated
-    assert result.witness.event(-50.0)
-    assert result.witness.event(50.0)
+    pair = dpaudit.Pairs([(0, 1)])
+    results = [dpaudit.audit(wider, pair, 0.1, samples=4000, rng=seed) for seed in range(15)]
+    assert all(result.violated for result in results)
+    # One tail can look better by luck. If both win 7 times in 10, this fails once in 1,000.
+    assert sum(r.witness.event(-50.0) and r.witness.event(50.0) for r in results) >= 5
 
 
 def test_leading_pairs_are_raced_first(monkeypatch):

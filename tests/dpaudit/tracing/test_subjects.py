@@ -31,10 +31,10 @@ LOSSES = dpaudit.LossSequences(3, 7)
 CASES = []
 
 
-def reads(epsilon, relation, mu=0.0):
+def reads(epsilon, relation, mu=0.0, pairs=25):
     def listed(subject):
         name = getattr(subject, "__name__", None) or repr(subject)
-        CASES.append(pytest.param(subject, relation, epsilon, mu, id=name))
+        CASES.append(pytest.param(subject, relation, epsilon, mu, pairs, id=name))
         return subject
 
     return listed
@@ -292,18 +292,18 @@ def ties_broken_at_random(x, rng):
     return rng.choice(np.flatnonzero(noisy == noisy.max()))
 
 
-@reads(1, COUNTS)
+@reads(1, COUNTS, pairs=100)
 def softmax_and_choice(x, rng):
     weights = np.exp((x - x.max()) / 2)
     return rng.choice(len(x), p=weights / weights.sum())
 
 
-@reads(1, COUNTS)
+@reads(1, COUNTS, pairs=100)
 def softmax_and_cumsum(x, rng):
     return np.searchsorted(np.cumsum(special.softmax(x / 2)), rng.random())
 
 
-@reads(1, COUNTS)
+@reads(1, COUNTS, pairs=100)
 def softmax_by_a_running_total(x, rng):
     weights = [math.exp(count / 2) for count in x]
     left = rng.random() * sum(weights)
@@ -314,7 +314,7 @@ def softmax_by_a_running_total(x, rng):
     return len(x) - 1
 
 
-@reads(1, COUNTS)
+@reads(1, COUNTS, pairs=100)
 def softmax_by_a_mask(x, rng):
     return (special.softmax(x / 2).cumsum() > rng.random()).argmax()
 
@@ -764,12 +764,12 @@ reads(2, LOSSES)(dpaudit.from_object(functools.partial(Blocks, forgets=False)))
 reads(1, LOSSES)(dpaudit.from_object(NoisyHedge))
 
 
-@pytest.mark.parametrize(("subject", "relation", "epsilon", "mu"), CASES)
-def test_the_ledger_reads_the_figure_of_a_proof_by_hand(subject, relation, epsilon, mu):
+@pytest.mark.parametrize(("subject", "relation", "epsilon", "mu", "pairs"), CASES)
+def test_the_ledger_reads_the_figure_of_a_proof_by_hand(subject, relation, epsilon, mu, pairs):
     claim = {"epsilon": 10.0, "delta": 1e-5} if mu else {"epsilon": 1.0}
-    ledger = dpaudit.trace(subject, relation, **claim, pairs=25, rng=0)
+    ledger = dpaudit.trace(subject, relation, **claim, pairs=pairs, rng=0)
     assert ledger.status == ("within" if epsilon <= claim["epsilon"] else "over"), str(ledger)
-    # A softmax reaches its bound only in the limit of a hopeless outcome.
+    # A softmax nears its bound only on a hopeless outcome, which takes more pairs to find.
     assert epsilon * 0.9 <= ledger.epsilon <= epsilon * (1 + 1e-7), str(ledger)
     assert ledger.mu == pytest.approx(mu, rel=0.01), str(ledger)
     assert ledger.lines[0].file == __file__
