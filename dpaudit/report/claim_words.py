@@ -66,7 +66,9 @@ def gaussian_reach(result: AuditResult) -> str | None:
     if result.violated or result.blind or not claim.uses_bins or not claim.limit:
         return None
     least = least_gaussian_shown(claim, result.measurement.counts.runs, result.count_alpha)
-    extent = f"up to about {quantity(claim)} = {least:.3g}" if least < math.inf else "of any scale"
+    if least == math.inf:
+        return "with so few runs, Gaussian noise of any scale could pass"
+    extent = f"up to about {quantity(claim)} = {least:.3g}"
     return f"Gaussian noise spreads its divergence over all outputs, and could pass {extent}"
 
 

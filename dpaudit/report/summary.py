@@ -166,6 +166,8 @@ _NO_PROOF = "no number of runs proves privacy: a pair or event that was not trie
 
 def _seen(result: AuditResult) -> str:
     counts = result.counts
+    if not (counts.first_runs and counts.second_runs):
+        return "nothing to compare: the count ended before both inputs had run"
     seen = (
         f"{percent(counts.first_hits, counts.first_runs)} of {counts.first_runs:,} runs against "
         f"{percent(counts.second_hits, counts.second_runs)} of {counts.second_runs:,}"
@@ -176,7 +178,7 @@ def _seen(result: AuditResult) -> str:
     if result.measurement.bins:
         return f"{seen}; the bound rests on all the bins, and not on these two rates"
     claim = result.claim
-    p, q = (np.asarray(c.first_hits / max(c.first_runs, 1)) for c in (counts, counts.reversed()))
+    p, q = (np.asarray(c.first_hits / c.first_runs) for c in (counts, counts.reversed()))
     seen += f"; {claim.allowance(float(q))}"
     if not result.violated and claim.loss(p, q) > claim.limit:
         seen += ", but chance may explain the excess"
@@ -229,6 +231,8 @@ def _missed(result: AuditResult) -> str:
     detectable = result.detectable_epsilon
     if result.blind:
         return "an excess of any size, since the outputs were not seen to depend on the input"
+    if math.isinf(detectable) and result.out_of_time:
+        return "an excess of any size: the time was up before enough runs could be counted"
     if math.isinf(detectable):
         return "an excess of any size: the event was too rare for these runs to refute the claim"
     claim, least = result.claim, upper_bound(detectable)

@@ -16,7 +16,7 @@ _ROUNDING = 1e-13
 # Relative to the noise. A larger gap is paid for, even if it may be rounding.
 _NEGLIGIBLE = 1e-10
 _OTHER_DRAWS = "The two inputs make different draws: the code branches on data that has no noise."
-_OTHER_STEPS = "The two inputs use the noise differently: data that has no noise decides how."
+_OTHER_STEPS = "The two inputs use the noise in different ways, chosen by data that has no noise."
 
 
 class Follower(Recording):

@@ -8,6 +8,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import dtol
 from dtol.escaping import printable
 
 Status = Literal["within", "over", "untraceable"]
@@ -15,6 +16,7 @@ Status = Literal["within", "over", "untraceable"]
 _WIDTH = 100
 _LABEL_WIDTH = 17
 _MOST_LINES = 8
+_DTOL = os.path.dirname(dtol.__file__)
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,9 @@ _MEANINGS = {
 def place_text(file: str, line: int) -> str:
     """With a short path for a file below the working folder, or in an installed package."""
     short = file.rpartition(f"site-packages{os.sep}")[2].removeprefix(os.path.join(os.getcwd(), ""))
+    # An editable install keeps dtol's learners outside site-packages.
+    if short.startswith(os.path.join(_DTOL, "")):
+        short = os.path.relpath(short, os.path.dirname(_DTOL))
     return f"{short}:{line}"
 
 

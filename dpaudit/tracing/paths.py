@@ -24,7 +24,7 @@ from dpaudit.tracing.stops import Bypassed, Stop, Unpaid, Untraceable
 AIDS = ("frames", "counts", "buffers", "casts", "rebinding", "shadows")
 """Ways to follow noise further, such as `np.zeros` giving an array that can hold it.
 
-None is needed for a ledger to be sound, and each may change what an unusual subject does.
+Without one, the noise that it follows is pinned. Each may change what an unusual subject does.
 """
 _FIRST_AIDS = frozenset({"rebinding", "shadows"})
 _RESPONSE_HINT = (

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from dpaudit.core.bounds import Counts
 from dpaudit.report import read_report, summary_text, wording, write_index, write_report
 from dpaudit.report.page import recipe
 from dpaudit.results import SearchSummary
@@ -48,6 +49,8 @@ def test_a_pass_says_what_it_searched_saw_and_could_have_missed(make_result):
         ({"exceptions": {"KeyError": 3}}, "KeyError in 3 runs"),
         ({"delta": 0.001}, "epsilon = 1, delta = 0.001"),
         ({"out_of_time": True}, "when the time was up"),
+        ({"out_of_time": True, "hits": (0, 0)}, "the time was up before enough runs"),
+        ({"hits": (0, 0), "counts": Counts(1, 1, 0, 0)}, "before both inputs had run"),
         ({"exact_epsilon": 0.76}, "or else that law is wrong"),
         ({"from_stored": True}, "stored witness"),
         ({"stopped_early": True}, "stopped at the refutation"),

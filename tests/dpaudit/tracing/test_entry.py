@@ -276,6 +276,13 @@ def test_rnm_ftnl_reads_its_loss_on_a_plain_pair_of_full_size(scale, epsilon):
     assert np.count_nonzero(ledger.first.any(axis=1) | ledger.second.any(axis=1)) == 1
 
 
+def test_a_built_in_learners_lines_do_not_say_where_it_is_installed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ledger = dpaudit.trace(dtol.RNMFTNL(epsilon=1), dpaudit.LossSequences(2, 3), 1, pairs=5, rng=0)
+    assert f" {os.path.join('dtol', 'noise.py')}:" in str(ledger)
+    assert os.path.dirname(dtol.__file__) not in str(ledger)
+
+
 def test_the_dartboard_is_within_its_claim():
     assert 0.5 < traced(dtol.Dartboard(1.0), dpaudit.LossSequences(2, 16)).epsilon <= 1
 
