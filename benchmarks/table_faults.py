@@ -59,6 +59,13 @@ def logistic_regression(table: pd.DataFrame, rng: Generator, public: tuple[int, 
     return LogisticRegression(data_norm=1.0, **_private(rng)).fit(x[:, None], labels)
 
 
+def mended_logistic_regression(table: pd.DataFrame, rng: Generator) -> Any:
+    """All labels are public. The optimiser's count of steps goes, since it leaks too."""
+    model = logistic_regression(table, rng, public=(0, 1, 2))
+    del model.n_iter_
+    return model
+
+
 def binned_count(fill_nan: bool) -> Callable[[pd.DataFrame, Generator], Any]:
     """OpenDP takes the count for public, since it holds that no bin is null. That of NaN is."""
     import opendp.prelude as dp
@@ -96,7 +103,7 @@ CASES = {
     ),
     "diffprivlib LogisticRegression, with a new label": TableCase(
         partial(logistic_regression, public=(0, 1)),
-        partial(logistic_regression, public=(0, 1, 2)),
+        mended_logistic_regression,
         dpaudit.DataFrames({"x": (0, 1), "label": [0, 1, 2]}, 20),
     ),
     "OpenDP count after cut, on polars": TableCase(

@@ -121,6 +121,12 @@ def has_three_classes(name, labels, **options):
     return len(classifier(name, labels, **options).classes_) == 3
 
 
+def takes_six_steps(rows):
+    """Whether the optimiser takes six steps for at least two of the three classes."""
+    x, labels = zip(*rows, strict=True)
+    return (fitted("LogisticRegression", column(x), labels, data_norm=1).n_iter_ >= 6).sum() >= 2
+
+
 def differs_from_refit(labels):
     """Whether a forest's tree is not what its own seed makes of the labels 0 and 1."""
     options = {"bounds": (0, 1), "classes": [0, 1], "max_depth": 1}
@@ -137,6 +143,7 @@ def thresholded_counts():
 
 THRESHOLDED = thresholded_counts()
 LOW, HIGH = (50, 0), (100, 1)
+ALL_LABELS = [(0, 0), (0, 1), (0, 2)]
 FINDINGS = {
     "sum, add-remove": Finding(above("sum", 200), [100] * 3, [100] * 2),
     "nansum, add-remove": Finding(above("nansum", 200), [100] * 3, [100] * 2),
@@ -198,6 +205,9 @@ FINDINGS = {
         ]
         for change, other in [("add-remove", [0, 1]), ("replace", [0, 1, 1])]
     },
+    "LogisticRegression, add-remove, n_iter_": Finding(
+        takes_six_steps, [(0.5, 0), *ALL_LABELS], ALL_LABELS, 16_000
+    ),
     "StandardScaler, add-remove": Finding(
         lambda x: fitted("StandardScaler", column(x), bounds=(50, 100)).n_samples_seen_ == 3,
         [50] * 3,
