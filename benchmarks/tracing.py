@@ -20,25 +20,26 @@ from benchmarks.tables import chosen, parser_for, print_header, print_row
 from benchmarks.tracing_mechanisms import FAINT_FAULTS, ONE_AT_A_TIME
 from dpaudit.claim_files.planning import plan_audits
 from dpaudit.claim_files.relations import build_relation
+from dpaudit.claims import Claim, claim_of
 from dpaudit.subjects.loading import load_subject
 from dpaudit.tracing.ledger import Ledger
 
 AUDITS = Path(__file__).parents[1] / "audits"
 LONG_HORIZON = 100
 """Past it a row gets 100 pairs, since 2,000 would take minutes."""
-Case = tuple[Any, Any, float, str]
-"""A subject, its relation, its epsilon, and the status that it should get."""
+Case = tuple[Any, Any, Claim, str]
+"""A subject, its relation, its claim, and the status that it should get."""
 
 
 def claims_in(folder: str) -> dict[str, Case]:
     """The claims of a folder of audits, without any loss file."""
     cases = {}
     for planned in plan_audits([AUDITS / folder]):
-        claim, table = planned.claim, dict(planned.source.neighbours or {})
+        claim, table = planned.guarantee, dict(planned.source.neighbours or {})
         table.pop("losses", None)
-        status = "over" if claim.expect == "violation" else "within"
-        subject = load_subject(planned.source, claim.epsilon)
-        cases[planned.name] = subject, build_relation(table), claim.epsilon, status
+        status = "over" if planned.claim.expect == "violation" else "within"
+        subject = load_subject(planned.source, claim)
+        cases[planned.name] = subject, build_relation(table), claim, status
     return cases
 
 
@@ -46,7 +47,8 @@ def sniper_cases() -> dict[str, Case]:
     cases = {}
     for name, (run, is_sound, epsilon) in (ONE_AT_A_TIME | FAINT_FAULTS).items():
         pairs = MECHANISMS[name].pairs if name in MECHANISMS else one_entry_pairs(1)
-        cases[name] = run, dpaudit.Pairs(pairs), epsilon, "within" if is_sound else "over"
+        status = "within" if is_sound else "over"
+        cases[name] = run, dpaudit.Pairs(pairs), claim_of(epsilon), status
     return cases
 
 
@@ -66,11 +68,11 @@ def diffprivlib_cases() -> dict[str, Case]:
     def histogram(x: list[int], rng: Generator) -> Any:
         return tools.histogram(x, bins=2, range=(0, 2), weights=[5] * len(x), **options(rng))[0]
 
-    numbers = [10.0, 10.5, 11.0]
+    numbers, claim = [10.0, 10.5, 11.0], claim_of(1.0)
     return {
-        "mean": (mean, dpaudit.Records(numbers, 4, change="replace"), 1.0, "within"),
-        "nansum": (nansum, dpaudit.Records([*numbers, np.nan], 4, change="replace"), 1.0, "over"),
-        "histogram, weighted": (histogram, dpaudit.Records([0, 1], 4), 1.0, "over"),
+        "mean": (mean, dpaudit.Records(numbers, 4, change="replace"), claim, "within"),
+        "nansum": (nansum, dpaudit.Records([*numbers, np.nan], 4, change="replace"), claim, "over"),
+        "histogram, weighted": (histogram, dpaudit.Records([0, 1], 4), claim, "over"),
     }
 
 
@@ -91,18 +93,18 @@ def status_table(cases: dict[str, Case], filters: list[str], seeds: range, pairs
         "Subject", "Claim", "Should be", "Is, of seeds", "Read", "Most pairs", "CPU s", "Line"
     )
     for name in chosen(cases, filters):
-        subject, relation, epsilon, status = cases[name]
+        subject, relation, claim, status = cases[name]
         budget = pairs if getattr(relation, "horizon", 0) <= LONG_HORIZON else min(pairs, 100)
         ledgers, seconds = zip(
             *(
-                timed(dpaudit.trace, subject, relation, epsilon, pairs=budget, rng=seed)
+                timed(dpaudit.trace, subject, relation, claim=claim, pairs=budget, rng=seed)
                 for seed in seeds
             ),
             strict=True,
         )
-        read = sorted({f"{ledger.epsilon:.7g}" for ledger in ledgers}, key=float)
+        read = sorted({f"{ledger.mu or ledger.epsilon:.7g}" for ledger in ledgers}, key=float)
         print_row(
-            *(name, f"{epsilon:.4g}", status),
+            *(name, f"{claim.limit:.4g}", status),
             f"{sum(ledger.status == status for ledger in ledgers)} of {len(seeds)}",
             " to ".join(dict.fromkeys([read[0], read[-1]])),
             *(f"{max(ledger.pairs for ledger in ledgers):,}", f"{median(seconds):.1f}"),

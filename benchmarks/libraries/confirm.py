@@ -206,7 +206,7 @@ FINDINGS = {
         for change, other in [("add-remove", [0, 1]), ("replace", [0, 1, 1])]
     },
     "LogisticRegression, add-remove, n_iter_": Finding(
-        takes_six_steps, [(0.5, 0), *ALL_LABELS], ALL_LABELS, 16_000
+        takes_six_steps, [(0.5, 0), *ALL_LABELS], ALL_LABELS, 40_000
     ),
     "StandardScaler, add-remove": Finding(
         lambda x: fitted("StandardScaler", column(x), bounds=(50, 100)).n_samples_seen_ == 3,

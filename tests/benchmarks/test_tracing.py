@@ -1,0 +1,12 @@
+import pytest
+
+from benchmarks.tracing import TABLES, status_table
+
+
+@pytest.mark.parametrize(
+    ("table", "row"), [("learners", "dartboard"), ("gallery", "never-reset"), ("sniper", "SVT5")]
+)
+def test_each_table_builds_its_cases_and_prints_a_row(table, row, capsys):
+    cases, _ = TABLES[table]
+    status_table(cases(), [row], range(1), pairs=2)
+    assert f"| {row}" in capsys.readouterr().out
