@@ -10,7 +10,7 @@ import pytest
 from diffprivlib import tools
 
 from benchmarks.libraries import __main__ as sweep
-from benchmarks.libraries import confirm, diffprivlib_cases
+from benchmarks.libraries import confirm, diffprivlib_cases, examination
 from benchmarks.libraries.cases import Case, padded, repaired
 
 COLUMNS = {"x": (50.0, 100.0), "label": [0, 1]}
@@ -38,8 +38,15 @@ def test_the_sweep_looks_past_an_exception(monkeypatch, scale, verdict):
         return rng.laplace(len(table), scale)
 
     case = Case(COLUMNS, lambda change, size: (count, {"epsilon": 1.0}), samples=800, size=1)
-    monkeypatch.setitem(sweep.CASES, "count", case)
-    assert sweep.Examination("count", "add-remove", 1.0, 0).verdict(dirty=False) == verdict
+    monkeypatch.setitem(examination.CASES, "count", case)
+    assert examination.Examination("count", "add-remove", 1.0, 0).verdict(dirty=False) == verdict
+
+
+def test_the_command_runs_a_case_on_a_worker():
+    options = ["--workers", "1", "--share", "0.05", "geometric"]
+    command = [sys.executable, "-m", "benchmarks.libraries", *options]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    assert "| OpenDP geometric, count | 300 |" in printed
 
 
 def test_counts_that_the_claim_allows_confirm_nothing():
