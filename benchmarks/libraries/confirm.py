@@ -117,6 +117,12 @@ def tree_predicts_0(name, labels, **options):
     return model.predict([[0.5]])[0] == 0
 
 
+def last_tree_predicts_0(labels):
+    options = {"bounds": (0, 1), "classes": [0, 1], "max_depth": 1, "n_estimators": 2}
+    tree = classifier("RandomForestClassifier", labels, **options).estimators_[-1]
+    return tree.predict([[0.5]])[0] == 0
+
+
 def has_three_classes(name, labels, **options):
     return len(classifier(name, labels, **options).classes_) == 3
 
@@ -156,6 +162,10 @@ FINDINGS = {
         f"{name}, a NaN": Finding(is_nan(name, level), [50, NAN], [50, 50])
         for name, level in [("quantile", 0.25), ("percentile", 10)]
     },
+    **{
+        f"{name}, add-remove, one row": Finding(above(name, 0), [50, 50], [50])
+        for name in ("var", "nanvar", "std", "nanstd")
+    },
     "nansum, replace, a NaN": Finding(above("nansum", 350), [100] * 4, [100] * 3 + [NAN], 3_000),
     "nanmean, replace, mostly NaN": Finding(
         above("nanmean", 75), [100] + [NAN] * 11, [50] + [NAN] * 11
@@ -184,6 +194,7 @@ FINDINGS = {
     "LinearRegression, replace": Finding(
         has_exact_squares, [(1, 50), (10, 50)], [(1, 50), (5, 50)], 600
     ),
+    "LinearRegression, add-remove": Finding(has_exact_squares, [(1, 50), (10, 50)], [(1, 50)], 600),
     "LinearRegression, replace, no intercept": Finding(
         lambda rows: abs(regression(rows, fit_intercept=False).coef_[0]) > 300,
         [(1, 50), (1, 50)],
@@ -226,6 +237,7 @@ FINDINGS = {
     "RandomForestClassifier, replace": Finding(
         partial(tree_predicts_0, "RandomForestClassifier", n_estimators=1), [0, 1], [1, 1], 3_000
     ),
+    "RandomForestClassifier, add-remove": Finding(last_tree_predicts_0, [0, 1, 0], [0, 1], 3_000),
     "RandomForestClassifier, replace, its seeds": Finding(differs_from_refit, [0, 0], [0, 1], 500),
     "OpenDP laplace_threshold, add-remove": Finding(
         lambda labels: "a" in THRESHOLDED(labels), ["a"], [], 5_000, *THRESHOLDED.map(1)
