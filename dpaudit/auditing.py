@@ -238,7 +238,7 @@ def _traced(
         experiment.source, experiment.relation.given, setting.claim, runs, seconds, seed, timeout
     )
     runner.charge(scouting.runs)
-    return scouting.ledger, [pair.recipe for pair in scouting.pairs]
+    return scouting.ledger, list(scouting.leads)
 
 
 def _target(claim: Claim, aim: Aim) -> Claim:

@@ -23,7 +23,7 @@ SHRINKING_SHARE, RECOUNT_GROWTH, PLAIN_HORIZON = 0.5, 4, 16
 GATE_DIVISOR, SHRINKING_DIVISOR = 25, 12
 
 # Pairs that the tracer suspects are raced first, one for so many of a stage's runs.
-LEADING_SHARE, LEADING_RUNS = 0.4, 200
+LEADING_SHARE, LEADING_RUNS = 0.5, 60
 # A stage then walks paths. The first few are walked in every stage, ever deeper into the tail.
 WALKING_SHARE, PATHS_PER_ROOT, DEEP_PATHS, FEWEST_WALK_RUNS, MOST_WALK_RUNS = 0.3, 0.1, 2, 12, 4096
 # A walk has a few more splits than one descent takes, and of equal stretches splits the shorter.

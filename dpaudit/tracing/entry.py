@@ -36,21 +36,12 @@ _PATHS_OF_ONE_PAIR = 200
 _LARGEST_FACTOR = 1e12
 
 
-class CostlyPair(NamedTuple):
-    """A pair for an audit to count. For a learner, `watched` holds rounds that may show it."""
-
-    recipe: Hashable
-    epsilon: float
-    mu: float
-    watched: tuple[int, ...]
-
-
 class Scouting(NamedTuple):
-    """A ledger, the runs of the subject that it took, and the costliest pairs in their order."""
+    """A ledger, the runs of the subject that it took, and recipes to count, costliest first."""
 
     ledger: Ledger
     runs: int
-    pairs: tuple[CostlyPair, ...]
+    leads: tuple[Hashable, ...]
 
 
 def trace(
@@ -119,7 +110,7 @@ def scout(
 ) -> Scouting:
     """Trace in at most `runs` runs of the subject, to lead an audit's search."""
     source = PairSource(relation_of(neighbours))
-    return _traced(subject, source, claim, DEFAULT_PAIRS, runs, seconds, rng)
+    return _traced(subject, source, claim, DEFAULT_PAIRS, runs, seconds, rng, wants_leads=True)
 
 
 def _traced(
@@ -130,6 +121,7 @@ def _traced(
     runs: float,
     seconds: float | None,
     rng: Seed,
+    wants_leads: bool = False,
 ) -> Scouting:
     if seconds is not None:
         check_positive("seconds", seconds)
@@ -162,16 +154,10 @@ def _traced(
             reason = "The time or the runs were spent before one path was traced."
             return Scouting(replace(blank, reason=reason), caller.runs, ())
         ledger = _filled(blank, best, claim, caller)
+        paths, leads = tracer.paths, prover.leads() if wants_leads else ()
     words = relation.words(ledger.first, ledger.second)
-    ledger = replace(ledger, words=words, pairs=min(len(best.tried), n_pairs), paths=tracer.paths)
-    costly = {
-        trial.pair.recipe: CostlyPair(
-            trial.pair.recipe, trial.path.epsilon, trial.path.mu, trial.watched
-        )
-        for trial in best.costliest
-        if trial.path.total
-    }
-    return Scouting(ledger, caller.runs, tuple(costly.values()))
+    ledger = replace(ledger, words=words, pairs=min(len(best.tried), n_pairs), paths=paths)
+    return Scouting(ledger, caller.runs, leads)
 
 
 def _filled(blank: Ledger, search: PathSearch, claim: Claim, caller: Caller) -> Ledger:

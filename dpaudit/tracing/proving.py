@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from contextlib import suppress
+from itertools import islice
 
 from numpy.random import Generator
 
@@ -12,6 +14,7 @@ from dpaudit.tracing.couplings import Coupling, Meeting, couplings
 from dpaudit.tracing.laws import CHOICE, UNIFORM
 from dpaudit.tracing.pairs import PairSource
 from dpaudit.tracing.paths import AIDS, Tracer
+from dpaudit.tracing.plans import natural_plan
 from dpaudit.tracing.search import PairSearch, shrink
 from dpaudit.tracing.sites import Site
 from dpaudit.tracing.stops import OutOfBudget, TooLarge, Uncovered, Untraceable
@@ -25,6 +28,7 @@ _MOST_KNOWN = 4
 _RESERVED_SHARE = 0.15
 # A coupling that the budget cuts short counts only after so many paths.
 _LEAST_PATHS = 40
+_SIFTED_PAIRS = 1_000
 
 
 def is_covered(claim: Claim, epsilon: float, mu: float) -> bool:
@@ -51,6 +55,26 @@ class Prover:
                     self.best.checker.require_repeatable(self.best.pure.path)
                 with self._tracer.caller.reserving(0.5):
                     shrink(self.best, self._source)
+
+    def leads(self) -> tuple[Hashable, ...]:
+        """The recipes of the costliest pairs, for an audit to count.
+
+        An infinite cost ends a trace, on a pair whose leak may be too faint to see. So other pairs
+        get one path each, and those that are over the claim follow it.
+        """
+        if (best := self.best) is None:
+            return ()
+        found = [trial.pair.recipe for trial in best.costliest if trial.path.total]
+        tried = set(found)
+        sifted = _SIFTED_PAIRS if best.total == math.inf else 0
+        with suppress(OutOfBudget, Untraceable):
+            for pair in islice(self._source.fresh(self._rng), sifted):
+                if pair.recipe not in tried:
+                    tried.add(pair.recipe)
+                    path = best.trace(pair.first, pair.second, natural_plan(self._rng))
+                    if path and not is_covered(self._claim, path.epsilon, path.mu):
+                        found.append(pair.recipe)
+        return tuple(found)
 
     def _try_couplings(self, n_pairs: int) -> None:
         tried, refusal = set[Coupling](), None

@@ -21,6 +21,7 @@ import dtol
 from dpaudit.claims import claim_of
 from dpaudit.storage.ledgers import ledger_from_json, ledger_to_json
 from dpaudit.tracing.entry import scout, trace_pair
+from dpaudit.tracing.pairs import PairSource
 
 BIT = dpaudit.Pairs([(0, 1)])
 LOSSES = dpaudit.LossSequences(4, 15)
@@ -310,14 +311,34 @@ def test_scouting_keeps_to_its_runs(runs):
     found = scout(subject, LOSSES, claim_of(1.0), runs=runs)
     assert found.runs == next(calls) <= runs
     assert (found.ledger.status == "over") == (runs > 1)
-    assert [round(pair.epsilon) for pair in found.pairs[:1]] == [2] * (runs > 1)
+    gaps = [np.ptp(np.subtract(*LOSSES.proposer().build(lead))) for lead in found.leads[:1]]
+    assert gaps == [2] * (runs > 1)
 
 
-def test_scouting_tells_which_round_shows_a_learners_leak():
-    found = scout(dtol.RNMFTNL(noise_scale=1), LOSSES, claim_of(1.0), runs=200)
-    first, second = LOSSES.proposer().build(found.pairs[0].recipe)
-    (changed,) = np.flatnonzero((first != second).any(axis=1))
-    assert found.pairs[0].watched == (min(t for t in (1, 3, 7) if t > changed),)
+def test_where_nothing_pays_every_pair_that_is_over_is_a_lead():
+    def subject(x, rng):
+        return x + rng.laplace() if x < 10 else x
+
+    pairs = dpaudit.Pairs([(0, 1), (10, 11), (2, 3), (20, 21), (4, 7), (5, 6)])
+    found = scout(subject, pairs, claim_of(1.0), runs=1000)
+    assert found.ledger.epsilon == math.inf
+    leads = {tuple(pairs.proposer().build(lead)) for lead in found.leads}
+    assert leads >= {(10, 11), (20, 21), (4, 7)}
+    assert not leads & {(2, 3), (5, 6)}
+
+
+def test_a_costly_pair_is_varied_with_the_round_that_shows_its_leak(monkeypatch):
+    asked = []
+
+    def variations(self, pair, watched, rng):
+        asked.append((pair, watched))
+        return iter(())
+
+    monkeypatch.setattr(PairSource, "variations", variations)
+    scout(dtol.RNMFTNL(noise_scale=1), LOSSES, claim_of(1.0), runs=200)
+    pair, watched = asked[-1]
+    (changed,) = np.flatnonzero((pair.first != pair.second).any(axis=1))
+    assert watched == (min(t for t in (1, 3, 7) if t > changed),)
 
 
 def test_one_pair_is_traced_even_if_it_is_short():
