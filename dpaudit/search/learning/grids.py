@@ -60,7 +60,9 @@ class Levels(Grid):
     def encode(self, values: Column) -> Column:
         top = self.n_bins - 2
         levels = values - self.lowest[:, None]
-        return np.asarray(np.fmin(levels.clip(0, top), top + 1), dtype=np.uint8)
+        # In place, since copies of these floats would set the audit's peak memory.
+        levels.clip(0, top, out=levels)
+        return np.asarray(np.fmin(levels, top + 1, out=levels), dtype=np.uint8)
 
     def span(self, row: int, first: int | None, last: int | None) -> Condition:
         low, high = (None if end is None else self._value(row, end) for end in (first, last))
