@@ -3,6 +3,7 @@
 import copy
 import gc
 from dataclasses import dataclass, field
+from itertools import accumulate
 from types import FunctionType, ModuleType
 
 import pytest
@@ -93,8 +94,9 @@ def short_count(event, recipe=PAIR, weight=1.0):
 
 
 def accusations(audits):
+    """How many audits have accused, after each one."""
     options = {"alpha": ALPHA, "samples": 1200}
-    return sum(
+    return accumulate(
         dpaudit.audit(dpaudit.batched(Lottery()), BITS, 0.0, rng=seed, **options).violated
         for seed in range(FIRST_SEED, FIRST_SEED + audits)
     )
@@ -102,7 +104,7 @@ def accusations(audits):
 
 def test_a_hostile_search_is_held_to_alpha(monkeypatch):
     monkeypatch.setattr(auditing, "BestBound", Hostile)
-    assert accusations(AUDITS) <= MOST_ACCUSATIONS
+    assert max(accusations(AUDITS)) <= MOST_ACCUSATIONS
 
 
 def test_it_would_win_if_a_stream_kept_the_root_seed(monkeypatch):
@@ -113,7 +115,7 @@ def test_it_would_win_if_a_stream_kept_the_root_seed(monkeypatch):
 
     monkeypatch.setattr(auditing, "BestBound", Hostile)
     monkeypatch.setattr(auditing, "SeedStream", Leaky)
-    assert accusations(5) == 5
+    assert max(accusations(5)) == 5
 
 
 def test_it_would_win_if_it_could_reach_the_account_of_alpha(monkeypatch):
@@ -124,7 +126,7 @@ def test_it_would_win_if_it_could_reach_the_account_of_alpha(monkeypatch):
 
     monkeypatch.setattr(auditing, "BestBound", Hostile)
     monkeypatch.setattr(auditing, "Tester", Leaky)
-    assert accusations(AUDITS) > MOST_ACCUSATIONS
+    assert any(so_far > MOST_ACCUSATIONS for so_far in accusations(AUDITS))
 
 
 class Remembering(Interval):

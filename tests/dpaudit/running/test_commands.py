@@ -29,7 +29,8 @@ def subject(losses, rng):
     calls += 1
     if calls > 200:  # The first runs are made on one worker alone.
         pathlib.Path(f"busy-{os.getpid()}").touch()
-        time.sleep(3600 if len(list(pathlib.Path().glob("busy-*"))) == 2 else 0.001)
+        if len(list(pathlib.Path().glob("busy-*"))) == 2:
+            time.sleep(3600)
     return rng.integers(2, size=len(losses))
 """
 
