@@ -297,7 +297,7 @@ class _Audit:
         """The result of a look inside, from these stored witnesses, and of the count after it."""
         stored, strongest = [*calculated, *counted], search.strategy.strongest()
         starts = stored + ([self._setting.witness(strongest)] if strongest else [])
-        proof, ledger, leads, _ = self._looks.look(
+        proof, ledger, leads, *_ = self._looks.look(
             starts, traces=traces, stops_early=self._stops_early
         )
         self._setting = replace(self._setting, proof=proof, ledger=ledger)

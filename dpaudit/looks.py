@@ -52,7 +52,7 @@ class Looks:
         options["stops_early"] = stops_early
         look: Look = self._run(look_inside, runs=runs, starts=tuple(starts), **options)
         self.runner.charge(look.runs)
-        is_cut_short = look.runs > runs * _CUT_SHORT or " steps." in look.proof.reason
+        is_cut_short = look.runs > runs * _CUT_SHORT or look.is_out_of_steps
         if look.proof.status == "undecided" and is_cut_short:
             reason = f"{look.proof.reason} {_MORE_RUNS.format(runs)}"
             look = look._replace(proof=replace(look.proof, reason=reason))

@@ -30,7 +30,7 @@ from dpaudit.tracing.explain.lines import faulty_lines
 from dpaudit.tracing.isolation import Aborted, Report, isolated
 from dpaudit.tracing.ledger import Ledger
 from dpaudit.tracing.record.tree import MAX_STEPS
-from dpaudit.tracing.stops import OutOfBudget, Stop, TooLarge, Unsupported
+from dpaudit.tracing.stops import OutOfBudget, OutOfSteps, Stop, TooLarge, Unsupported
 
 _FOR_THE_LOWER_END = 0.4
 """The share of a budget that the upper end leaves."""
@@ -50,6 +50,7 @@ class Look(NamedTuple):
     ledger: Ledger | None = None
     leads: tuple[Lead, ...] = ()
     runs: int = 0
+    is_out_of_steps: bool = False
 
 
 def look_inside(
@@ -189,7 +190,8 @@ class _Examiner:
             leads.insert(
                 0, Lead(finding.pair.recipe, finding.witness.event, finding.swapped, chances)
             )
-        return Look(proof, traced and traced.ledger, tuple(leads))
+        is_out_of_steps = isinstance(upper.stop, OutOfSteps)
+        return Look(proof, traced and traced.ledger, tuple(leads), is_out_of_steps=is_out_of_steps)
 
     def check(self, witness: Witness) -> Look:
         finding = None

@@ -43,6 +43,10 @@ class TooLarge(Unsupported):
     """The run, or the tree of all runs, is past one of the limits."""
 
 
+class OutOfSteps(TooLarge):
+    """Listing the paths takes more steps than the budget has."""
+
+
 class Endless(TooLarge):
     """A run did not return."""
 

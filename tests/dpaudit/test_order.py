@@ -145,3 +145,12 @@ def test_an_uncaught_error_does_not_quote_the_users_data():
     assert "Ann" not in str(caught.value)
     assert caught.value.__suppress_context__
     assert "Ann" in str(caught.value.with_data)
+
+
+def test_a_look_that_runs_out_of_steps_points_to_prove():
+    def ranking(x, rng):
+        return np.argsort(x + rng.laplace(scale=20, size=len(x))).tolist()
+
+    reason = audit(ranking, dpaudit.Vectors(6), samples=1000).proof.reason
+    assert "steps" in reason
+    assert "`prove` has far more room" in reason

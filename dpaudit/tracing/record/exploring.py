@@ -35,7 +35,7 @@ from dpaudit.tracing.record.tree import (
 )
 from dpaudit.tracing.record.watching import Raising, Watch, globals_of, is_followed, raising
 from dpaudit.tracing.sites import here, site_of
-from dpaudit.tracing.stops import Note, Stop, TooLarge, Untraceable
+from dpaudit.tracing.stops import Note, OutOfSteps, Stop, TooLarge, Untraceable
 from dpaudit.tracing.symbolic.arrays import TracedArray
 from dpaudit.tracing.symbolic.forms import Form
 
@@ -46,8 +46,6 @@ _MOST_PASSES, _PASSES_OF_RARE, _RARE = 256, 16, 1e-30
 _ENOUGH_TO_GUESS = 16
 _FIRST_HOOKS = frozenset({"buffers", "casts", "lazy scalars", "rebinding", "overrides"})
 _HIDDEN_DRAW = "The learner keeps noise where it cannot be seen. Keep it in the state."
-_IDENTITIES = "identities"
-"""Kept among the hooks once `is` may tell equal values apart. No two states are then alike."""
 _NOT_REPEATABLE = (
     "The same input and draws gave two results, so some randomness or state is out of sight."
 )
@@ -73,6 +71,8 @@ class Explorer:
         """The most that all may take."""
         self.rarest = _RARE
         """A loop is cut where its coins have made the path so rare."""
+        self.tells_equals_apart = False
+        """Whether `is` may tell equal values apart. No two states are then alike."""
         self.last: Tree | None = None
         """The latest tree, though it be unfinished."""
 
@@ -101,7 +101,7 @@ class _Exploration:
         self.states: dict[Hashable, Stage] = {}
         self.has_parted = False
         self.last_step = min(explorer.steps + explorer.most_steps, explorer.last_step)
-        self.too_long = TooLarge(f"Listing the paths takes over {explorer.most_steps:,} steps.")
+        self.too_long = OutOfSteps(f"Listing the paths takes over {explorer.most_steps:,} steps.")
         for found in self.surroundings.objects:
             # A function in Python is watched when it is called. Every dataclass holds `hash`.
             is_compiled = type(found) is BuiltinFunctionType or isinstance(found, type)
@@ -144,11 +144,12 @@ class _Exploration:
         explorer = self.explorer
         hooks = explorer.hooks | run.wanted_hooks
         hooks -= {"lazy scalars"} if run.compares_identities else set()
-        if hooks != explorer.hooks or explorer.patches.use(hooks):
-            explorer.hooks = hooks
+        is_news = run.tells_equals_apart != explorer.tells_equals_apart or hooks != explorer.hooks
+        if is_news or explorer.patches.use(hooks):
+            explorer.hooks, explorer.tells_equals_apart = hooks, run.tells_equals_apart
             raise _Again("")
         names = self.surroundings.names
-        if _IDENTITIES in hooks and ("__class__" in names or {"dtype", "type"} <= names):
+        if run.tells_equals_apart and ("__class__" in names or {"dtype", "type"} <= names):
             raise Untraceable("`is` may tell a symbol's class from a number's. Use `isinstance`.")
         if run.stale:
             notes = [(site, "adds symbols in place") for site, _ in run.stale.values()]
@@ -186,7 +187,7 @@ class _Run(Drawing, Binding, Releasing):
             exploration.tree.symbols, exploration.explorer.hooks, exploration.most_outputs
         )
         self._exploration, self._tree = exploration, exploration.tree
-        self.compares_identities, self.n_leaves = False, 0
+        self.tells_equals_apart, self.n_leaves = exploration.explorer.tells_equals_apart, 0
         self._route: list[Leaf] = []
         self._kept: list[Any] = []
         self._errors: list[BaseException] = []
@@ -352,11 +353,18 @@ class _Run(Drawing, Binding, Releasing):
             self._stage.unfinished.append(leaf)
             self._enter(leaf.following)
 
+    @property
+    def _may_merge(self) -> bool:
+        """Whether two states with one fingerprint have the same future."""
+        return not self.fixed_seeds and not self.tells_equals_apart
+
     def _state(self, state: Any) -> Hashable | None:
         """None if an earlier draw can be reached from the state, or it cannot be read in full.
 
         A few comparisons of noisy values, such as which actions survive, are decided to that end.
         """
+        if not self._may_merge or self.stale:
+            return None
         symbols, flags = self.symbols, list[Affine]()
 
         def of_form(cell: Form) -> Affine | None:
@@ -366,8 +374,7 @@ class _Run(Drawing, Binding, Releasing):
             return form
 
         around, unsorted = self._exploration.surroundings, list[Any]()
-        key = fingerprint(state, around, of_form, unsorted=unsorted)
-        if key is None or self.fixed_seeds or self.stale or _IDENTITIES in self.hooks:
+        if (key := fingerprint(state, around, of_form, unsorted=unsorted)) is None:
             return None
         if flags or unsorted:
             ranked = (c for order in unsorted for r in order._rankings for c in r.cells)
@@ -394,7 +401,7 @@ class _Run(Drawing, Binding, Releasing):
 
     def met(self, frame: FrameType, identities: set[Any]) -> None:
         self.compares_identities |= bool(identities)
-        self.wanted_hooks |= {_IDENTITIES} if identities - {True, False} else set()
+        self.tells_equals_apart |= bool(identities - {True, False})
         with self._exploration.between_runs() as surroundings:
             surroundings.extend(globals_of(frame))
 
@@ -415,8 +422,8 @@ class _Run(Drawing, Binding, Releasing):
             return
         seen["depth"], self._passes = depth, self._passes + 1
         state = tuple(live.items()), self._exploration.explorer.scratch.values()
-        key = fingerprint(state, self._exploration.surroundings, self.affine, self._kept)
-        if key is not None and not self.fixed_seeds and _IDENTITIES not in self.hooks:
+        around = self._exploration.surroundings
+        if self._may_merge and (key := fingerprint(state, around, self.affine, self._kept)):
             here_now = Repeat(tuple(self._decisions), len(self.constraints), len(self.choices))
             repeat, n_logged = seen.setdefault(key, (here_now, len(self.log)))
             if repeat is not here_now and self._is_fresh_since(repeat, n_logged):
