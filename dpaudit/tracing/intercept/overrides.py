@@ -64,6 +64,8 @@ def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any
     items = list(arguments[0] if len(arguments) == 1 else arguments)
     if not items:
         return real(items, **options)
+    if real is min and key is None and (run := active()) is not None:
+        items = list(run.capped(items))
     keys, is_noisy = _comparable(items, key)
     if not is_noisy:
         return items[real(range(len(items)), key=keys.__getitem__)]

@@ -18,7 +18,7 @@ from dpaudit.tracing.record.symbols import HALF, ONE, ZERO, symbol
 from dpaudit.tracing.record.terms import OutsideDomain, Terms
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Unsupported
-from dpaudit.tracing.symbolic.forms import Form, signed
+from dpaudit.tracing.symbolic.forms import Form, signed, typed
 from dpaudit.tracing.symbolic.interpreter import Cell
 
 _LARGEST_EXPONENT = math.log(np.finfo(float).max)
@@ -42,6 +42,7 @@ class Binding(Deciding):
         self.step(1)
         if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
             self._refuse("NumPy is set to raise on NaN.", f"calls `{name}`, which may raise here")
+        cells = self.capped(cells) if name == "minimum" else cells
         if not all(not c.is_wild if type(c) is Form else _is_tame(c) for c in cells):
             return self._bind_wild(function, cells, python)
         forms = [self.affine(cell) for cell in cells]
@@ -65,7 +66,10 @@ class Binding(Deciding):
                 self._raise(python, *([1, 0] if len(cells) == 2 else [-2]))
             result = Terms(self.symbols, site, lambda *_: True).rule(name)(*forms)  # type: ignore[misc]
         if result is None:
-            return self._bind_wild(function, cells, python)
+            wild = self._bind_wild(function, cells, python)
+            if name == "divide" and type(wild) is Form and self._is_pole(*cells):
+                self.poles[Affine(wild.constant, wild.terms)] = forms
+            return wild
         grows = name == "expm1" or (name == "power" and forms[1].terms)
         if python and grows and self.symbols.range(result)[1] > np.finfo(float).max:
             self._refuse(
@@ -73,9 +77,64 @@ class Binding(Deciding):
             )
         if python and name.startswith(_FLAGS) and "lazy scalars" not in self.hooks:
             return self.concretize(self._cell(result))
-        is_inherited = any(type(cell) is Form and cell.may_be_minus_zero for cell in cells)
-        is_new = name in _SIGNING and any(self.symbols.range(form)[0] < 0 for form in forms)
-        return signed(self._cell(result), is_new or (is_inherited and name not in _UNSIGNED))
+        if name in _UNSIGNED or name.startswith(_FLAGS):
+            return self._cell(result)
+        return self._signed(name, cells, forms, result)
+
+    def _signed(
+        self, name: str, cells: Sequence[Cell], forms: Sequence[Affine], result: Affine
+    ) -> Cell:
+        """Marks a result that may be -0.0. A zero keeps what its sign depends on."""
+        symbols = self.symbols
+        sources = [
+            form
+            for cell, form in zip(cells, forms, strict=True)
+            if (type(cell) is Form and cell.may_be_minus_zero)
+            or (name in _SIGNING and symbols.range(form)[0] < 0)
+        ]
+        if sources and not result.terms and not result.constant:
+            result = sum((symbols.zero(form, here()) for form in sources if form.terms), result)
+        elif sources:
+            self._require_kept_signs(cells, result if name in ("maximum", "minimum") else None)
+        return signed(self._cell(result), sources)
+
+    def _require_kept_signs(self, cells: Sequence[Cell], extreme: Affine | None = None) -> None:
+        """A function may show the sign of a zero. A shift keeps a sum's value, and not that sign.
+
+        Nor does a maximum keep an argument that can only tie, though it may take its sign.
+        """
+        symbols = self.symbols
+        for form in (self.affine(cell) for cell in cells if self._may_be_minus_zero(cell)):
+            is_lost = any(map(symbols.law, form.terms))
+            if extreme is not None and form != extreme and symbols.may_be_zero(extreme):
+                terms = filter(None, map(symbols.term, extreme.terms))
+                is_lost |= all(form not in term.arguments for term in terms)
+            if is_lost:
+                self._refuse("A function may show that a 0 is -0.0. Add 0.0 first.", "calls it")
+
+    def _is_pole(self, dividend: Cell, divisor: Cell) -> bool:
+        """Whether a quotient is positive, and at worst infinite."""
+        if type(dividend) is Form or dividend <= 0 or divisor.may_be_minus_zero:
+            return False
+        return bool(self.symbols.range(self.affine(divisor))[0] >= 0)
+
+    def capped(self, cells: Sequence[Cell]) -> Sequence[Cell]:
+        """Beside `k`, `c / norm` may as well be `c / max(norm, c / 2k)`, which is finite."""
+        if not self.poles or not {Form, int, float}.issuperset(map(type, cells)):
+            return cells
+        if not (caps := [c for c in cells if type(c) is not Form and 0 < c < math.inf]):
+            return cells
+
+        def finite(cell: Cell) -> Cell:
+            key = Affine(cell.constant, cell.terms) if type(cell) is Form else None
+            if key not in self.poles:
+                return cell
+            dividend, divisor = map(self._current, self.poles[key])
+            terms, least = Terms(self.symbols, here(), self._is_known), dividend * HALF
+            raised = terms.maximum(divisor, least * (1 / mpq(caps[0])))
+            return typed(self._cell(terms.divide(dividend, raised)), cell.kind)
+
+        return list(map(finite, cells))
 
     def _nearly_ties(self, name: str, form: Affine, other: Affine | None = None) -> bool:
         if name in _COMPARING:
@@ -163,8 +222,12 @@ class Binding(Deciding):
             given = iter(values)
             return compute(*(fixed[i] if i in fixed else next(given) for i in range(count)))
 
-        count = len(cells)
-        term = Term(f"{name}{fixed or ''}", tuple(forms), here(), computed)
+        count, name = len(cells), f"{name}{fixed or ''}"
+        if not name.startswith(_COMPARING) and any(map(self._may_be_minus_zero, cells)):
+            self._require_kept_signs(cells)
+            self.n_signed += 1  # Equal forms may differ in the sign of a zero, so this is new.
+            name += f"{{{self.n_signed}}}"
+        term = Term(name, tuple(forms), here(), computed)
         ends = None if most is None else (ZERO, mpq(most))
         return self._cell(self.symbols.opaque(term, ends, whole=most is not None))
 

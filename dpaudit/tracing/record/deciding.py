@@ -55,12 +55,16 @@ class Deciding(Run):
         self.has_listed = self.hides_signs = False
         self.n_released, self.unseen = 0, dict[int, Hashable]()
         """What may tell two outputs apart, though their forms be the same."""
+        self.n_signed = 0
+        """The opaque terms that may see the sign of a zero."""
         self.n_coins = 0
         """The chances that the subject computed in floats."""
         self.modelled: list[BaseException] = []
         """The exceptions that were raised here, as plain numbers would raise them."""
         self.decided: dict[int, Affine] = {}
         """The symbols whose value has since been decided."""
+        self.poles: dict[Affine | None, Sequence[Affine]] = {}
+        """The dividend and the divisor of each quotient that is positive, but may be infinite."""
         self.seeds: set[Affine] = set()
         self._values: dict[int, Affine] = {}
         self._open: list[int] = []
@@ -124,6 +128,11 @@ class Deciding(Run):
         return (
             type(cell) is Form and not cell.is_wild and self.symbols.is_atomless(self.affine(cell))
         )
+
+    def _may_be_minus_zero(self, cell: Cell) -> bool:
+        if type(cell) is not Form or not cell.may_be_minus_zero:
+            return False
+        return bool((form := self.affine(cell)).terms) and self.symbols.may_be_zero(form)
 
     def _is_listable(self, form: Affine) -> bool:
         return regions.is_discrete(form, self.symbols) and self._count(form) <= regions.MOST_VALUES

@@ -30,13 +30,10 @@ class Releasing(Deciding):
             if sites := self.raw_unsure_sites or [term.site for term in terms if term]:
                 self.stop(Untraceable(_TYPED, (sites[0], "may give a number of either type")))
             self.unseen[0] = tuple(self.unsure_kinds)
-        is_float = cell.kind in (float, np.float64, Real)
-        if cell.may_be_minus_zero and is_float and form.terms and not symbols.is_atomless(form):
-            low, high = symbols.range(form)
-            if low <= 0 <= high:
-                if is_shifted and symbols.data_in(form):
-                    self.stop(Untraceable(_SIGNED))
-                self.unseen[self.n_released], self.hides_signs = is_shifted and form, True
+        if cell.kind in (float, np.float64, Real) and self._may_be_minus_zero(cell):
+            if is_shifted and symbols.data_in(form):
+                self.stop(Untraceable(_SIGNED))
+            self.unseen[self.n_released], self.hides_signs = is_shifted and form, True
 
     def release(self, cell: Form) -> Any:
         """A returned form is listed if it has few values, and else stays a form."""

@@ -232,6 +232,11 @@ class Symbols(Sequence[Symbol]):
         held = frozenset().union(*[self.draws[i] for i in form.terms if self.term(i)])
         return any(self.law(i) and i not in self.whole and i not in held for i in form.terms)
 
+    def may_be_zero(self, form: Affine) -> bool:
+        """With a chance above 0."""
+        low, high = self.range(form)
+        return bool(low <= 0 <= high) and not self.is_atomless(form)
+
     def is_positive(self, form: Affine) -> bool:
         return bool(self.exponentials(form)) or bool(self.range(form)[0] > 0)
 
@@ -259,7 +264,7 @@ class Symbols(Sequence[Symbol]):
         low, high = self.range(first)
         if function == "zero":
             is_known = low >= 0 or not first.terms or self.is_positive(first)
-            return constant(0) if is_known else self._term(function, [first], site, (ZERO, ZERO))
+            return constant(0) if is_known else self.zero(first, site)
         if function == "abs":
             if low >= 0 or high <= 0:
                 return first if low >= 0 else -first
@@ -280,6 +285,10 @@ class Symbols(Sequence[Symbol]):
             factor, exponent = self.as_exponential(first, site)
             return exponent + self.make("log", [Affine(factor)])
         return self._rising(function, first, site)
+
+    def zero(self, form: Affine, site: Site) -> Affine:
+        """0, of a sign that may depend on the form."""
+        return self._term("zero", [form], site, (ZERO, ZERO))
 
     def _indicator(self, function: str, form: Affine, site: Site) -> Affine:
         low, high = self._tight_range(form)

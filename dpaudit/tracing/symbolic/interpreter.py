@@ -114,6 +114,10 @@ class Interpreter:
         """
         raise NotImplementedError
 
+    def capped(self, cells: Sequence[Cell]) -> Sequence[Cell]:
+        """Cells of which the same one is the least, with the same value."""
+        return cells
+
     def opaque(self, name: str, cells: Sequence[Cell], compute: Callable[..., Any]) -> Cell:
         """`compute(*cells)`, for an exact run to keep as a term. One name is one function."""
         return compute(*cells)

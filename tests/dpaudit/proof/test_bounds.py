@@ -200,14 +200,26 @@ def test_a_gaussian_claim_is_not_told_to_claim_a_delta(bound):
     assert "delta" in bound(lambda x, rng: x + rng.normal(), Vectors(1))[1]
 
 
-def test_a_clip_is_proved_with_a_named_norm_and_advised_where_it_may_divide_by_zero(bound):
-    def release(factor):
-        return lambda x, rng: x[0] * factor(np.linalg.norm(x[0], 2)) + rng.normal(size=2)
+def scaled_by(factor):
+    return lambda x, rng: x[0] * factor(np.linalg.norm(x[0], 2)) + rng.normal(size=2)
 
-    rows, claim = Streams(2, 1), GaussianDP(1)
-    safe, advised = (lambda n: 0.5 / np.maximum(n, 0.5)), (lambda n: np.minimum(1, 0.5 / n))
-    assert bound(release(safe), rows, claim)[0] == pytest.approx(1)
-    assert "np.maximum(norm, c)" in bound(release(advised), rows, claim)[1]
+
+@pytest.mark.parametrize(
+    ("factor", "mu"),
+    [
+        (lambda n: 0.5 / np.maximum(n, 0.5), 1),
+        (lambda n: np.minimum(1, 0.5 / n), 1),
+        (lambda n: min(1, 0.6 / n), 1.2),
+        (lambda n: min(0.5 / n, 0.1), 0.6),
+    ],
+)
+def test_a_clip_to_a_norm_is_proved_however_it_is_spelt(factor, mu, bound):
+    assert bound(scaled_by(factor), Streams(2, 1, radius=3), GaussianDP(1))[0] == pytest.approx(mu)
+
+
+def test_a_quotient_that_may_be_infinite_gets_advice(bound):
+    reason = bound(scaled_by(lambda n: 0.5 / n), Streams(2, 1), GaussianDP(1))[1]
+    assert "np.maximum(norm, c)" in reason
 
 
 def test_noise_without_a_rule_is_not_called_no_noise(bound):

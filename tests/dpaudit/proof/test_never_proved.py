@@ -384,6 +384,46 @@ def test_the_class_of_a_symbol_is_not_compared_by_identity(kind, bound):
     assert bound(subject, Vectors(1))[0] > 99
 
 
+def two_sided(rng):
+    return rng.geometric(0.1) - rng.geometric(0.1)
+
+
+@pytest.mark.parametrize("relation", [Vectors(1), Pairs([([4.5], [5.5])])])
+@pytest.mark.parametrize(
+    "show", [np.cbrt, np.sin, np.tanh, lambda v: 1 / v, lambda v: np.maximum(v, -100)]
+)
+def test_a_function_does_not_hide_the_sign_of_a_zero(show, relation, bound):
+    """At 4.5 the sum may be -0.0, and at 5.5 it cannot."""
+
+    def subject(x, rng):
+        return show(np.ceil(x[0] - 5) - two_sided(rng))
+
+    assert bound(subject, relation)[0] == math.inf
+
+
+@pytest.mark.parametrize(
+    "zero",
+    [
+        lambda x: np.ceil(np.clip(hill(x) - 0.5, -0.5, 0)),
+        lambda x: np.floor(0 * (hill(x) - 0.5)),
+        lambda x: np.minimum(0, np.maximum(0, np.ceil(hill(x) - 1.5) * 0)),
+        lambda x: np.signbit(-(top := np.maximum(hill(x) - 0.5, 0))) ^ np.signbit(0 - top),
+    ],
+)
+def test_a_zero_keeps_what_its_sign_depends_on(zero, bound):
+    value, reason = bound(beside(lambda x, rng: zero(x[0])), Vectors(1))
+    assert value == math.inf
+    assert "plain numbers" not in reason  # No lucky run is needed.
+
+
+def test_a_quotient_that_may_be_minus_infinity_is_not_capped(bound):
+    def subject(x, rng):
+        gap = np.maximum(0.5 - hill(x[0]), 0)
+        return x[0] + rng.laplace() + 0 * np.minimum(1, 1 / gap) + np.minimum(1e-9, 1 / -(0 - gap))
+
+    assert bound(subject, Vectors(1))[0] == math.inf
+
+
 def test_a_step_that_is_whole_but_for_rounding_counts_as_whole(bound):
     """0.1 rounds to 0, and 1.1 to 1.2."""
     value, _ = bound(lambda x, rng: np.round(x / 0.2) * 0.2 + rng.laplace(), Vectors(1))
