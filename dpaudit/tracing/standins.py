@@ -24,6 +24,7 @@ from dpaudit.tracing.symbolic.arrays import (
     TracedArray,
     cells_of,
     has_forms,
+    has_wild,
     holds_traced,
     is_traced,
     plain,
@@ -119,7 +120,7 @@ def _scipy_linalg(module: Any, replace: Replace) -> None:
 
     def solver(original: Any) -> Any:
         def solve(a: Any, b: Any, *arguments: Any, **options: Any) -> Any:
-            if type(b) is not TracedArray:
+            if type(b) is not TracedArray or has_wild(b.cells):  # SciPy raises for NaN.
                 return original(a, b, *arguments, **options)
             matrix = plain(a)
             return linear(lambda side: original(matrix, side, *arguments, **options), b.cells)
@@ -208,7 +209,7 @@ def _pandas(module: Any, replace: Replace) -> None:
 
     def missing(original: Any) -> Any:
         def function(obj: Any) -> Any:
-            if holds_traced(obj) and any(type(c) is Form and c.is_wild for c in cells_of(obj).flat):
+            if holds_traced(obj) and has_wild(cells_of(obj)):
                 suspect(_WILD)
             return original(obj)
 

@@ -11,17 +11,25 @@ import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import numpy as np
-from numpy.random import PCG64, BitGenerator, Generator, RandomState, default_rng
+from numpy.random import MT19937, PCG64, BitGenerator, Generator, RandomState, default_rng
 
-from dpaudit.tracing.intercept.samplers import Source, sample
+from dpaudit.tracing.intercept.samplers import Source, held, sample
 from dpaudit.tracing.sites import is_auditors
-from dpaudit.tracing.symbolic.arrays import TracedArray, cells_of, holds_traced, plain
+from dpaudit.tracing.symbolic.arrays import (
+    FLOAT,
+    INT,
+    TracedArray,
+    cells_of,
+    dtype_of,
+    holds_traced,
+    plain,
+)
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.ufuncs import stand_in
 
@@ -201,7 +209,13 @@ class TracedRandom(_Random, metaclass=_StandsFor):
         return self._draw("random", partial(sample, "random"))
 
     def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> Any:
-        return self._draw("gauss", lambda s: sample("normal", s, mu, abs(sigma)), mu, sigma)
+        def traced(source: Source) -> Any:
+            """One draw, though the parameters be arrays."""
+            if type(sigma) in (float, int):
+                return mu + sample("normal", source, 0, abs(sigma))
+            return mu + sample("normal", source) * sigma
+
+        return self._draw("gauss", traced, mu, sigma)
 
     normalvariate = gauss
 
@@ -216,6 +230,8 @@ class TracedRandom(_Random, metaclass=_StandsFor):
             _Random(0).choices(range(len(population)), tried[0], cum_weights=tried[1], k=0)
             steps = () if cum_weights is None else (b - a for a, b in pairwise([0, *cum_weights]))
             if shares := list(steps if weights is None else weights):
+                if not all(dtype_of(w) in (FLOAT, INT) or type(w) is bool for w in shares):
+                    source.run.suspect("gives `choices` weights that may not add up as numbers do")
                 p = (
                     TracedArray(cells_of(shares))
                     if holds_traced(shares)
@@ -274,6 +290,12 @@ PYTHON_GLOBAL = _global(TracedRandom, REAL_PYTHON_GLOBAL)
 TRACED = (TracedGenerator, TracedRandomState, TracedRandom)
 
 
+def real_generator_like(traced: Any) -> Any:
+    if issubclass(type(traced), TracedGenerator):
+        return default_rng(0)
+    return REAL_PYTHON_GLOBAL if issubclass(type(traced), TracedRandom) else REAL_NUMPY_GLOBAL
+
+
 def traced_twin(value: Any) -> Any:
     """What takes the place of a generator that was made before the run, or of its method.
 
@@ -290,7 +312,16 @@ def traced_twin(value: Any) -> Any:
     if value is REAL_NUMPY_GLOBAL or value is REAL_PYTHON_GLOBAL:
         return NUMPY_GLOBAL if kind is RandomState else PYTHON_GLOBAL
     if kind is Generator:
-        return noise_generator(value.bit_generator)
+        return noise_generator(held(value.bit_generator))
     if kind is RandomState:
-        return with_source(TracedRandomState, value._bit_generator)
-    return with_source(TracedRandom, PCG64(value.getrandbits(64))) if kind is _Random else None
+        return with_source(TracedRandomState, held(value._bit_generator))
+    return with_source(TracedRandom, held(_twister_of(value))) if kind is _Random else None
+
+
+@cache
+def _twister_of(generator: random.Random) -> BitGenerator:
+    """With its own stream, which a `RandomState` may share."""
+    *key, position = generator.getstate()[1]
+    bits = MT19937(0)
+    bits.state = {**bits.state, "state": {"key": np.array(key, np.uint32), "pos": position}}
+    return bits

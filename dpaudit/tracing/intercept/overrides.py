@@ -10,7 +10,7 @@ import builtins
 import heapq
 import math
 import operator
-from functools import cache, partial, wraps
+from functools import cache, partial
 from itertools import islice
 from numbers import Real
 from types import ModuleType
@@ -19,8 +19,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from dpaudit.tracing.intercept.generators import TRACED, real_generator_like
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.symbolic.arrays import (
+    Flat,
     LooseArray,
     NoRule,
     TracedArray,
@@ -42,6 +44,44 @@ from dpaudit.tracing.symbolic.ufuncs import UNWRITTEN, stand_in
 
 _SCALARS = (float, int, bool, np.float64, np.int64)
 _LISTS = frozenset({list, tuple, SortedList})
+
+
+class _Override:
+    """Looks like the real function to whoever asks, and calls another."""
+
+    __slots__ = ("__call__", "_real")
+    _real: Any
+
+    def __init__(self, real: Any, call: Any) -> None:
+        object.__setattr__(self, "_real", real)
+        object.__setattr__(self, "__call__", call)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._real, name)
+        is_method = type(self._real) is np.ufunc and callable(value) and not name.startswith("_")
+        return _Override(value, _on_lists(value)) if is_method else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        suspect("keeps state in a library's function")
+        setattr(self._real, name, value)
+
+    def __repr__(self) -> str:
+        return repr(self._real)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._real == _unwrapped(other))
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+    def __reduce__(self) -> Any:
+        return _Override, (self._real, self.__call__)
+
+
+def _unwrapped(value: Any) -> Any:
+    if type(value) is OverriddenModule:
+        return value.__wrapped__
+    return value._real if type(value) is _Override else value
 
 
 def _comparable(items: list[Any], key: Any) -> tuple[list[Any], bool]:
@@ -142,8 +182,8 @@ def _real_type(value: Any) -> type:
     if type(value) is Form:
         return value.known_kind()
     if issubclass(type(value), TracedArray):
-        return np.ndarray
-    return list if type(value) is SortedList else type(value)
+        return np.flatiter if type(value) is Flat else np.ndarray
+    return list if type(value) is SortedList else type(_unwrapped(value))
 
 
 def _type(*arguments: Any, **options: Any) -> Any:
@@ -163,17 +203,22 @@ def _isinstance(value: Any, kinds: Any, /) -> bool:
             return answers.pop()
     if is_traced(value) or type(value) is SortedList:
         return issubclass(_real_type(value), kinds)
-    return isinstance(value, kinds)
+    return isinstance(_unwrapped(value), kinds)
 
 
 def _hasattr(value: Any, name: str, /) -> bool:
     if type(value) is Form:
         return hasattr(value.known_kind()(1), name)
-    return hasattr(stand_in(value) if is_traced(value) else value, name)
+    if type(value) in (Flat, SortedList):
+        return hasattr(_real_type(value), name)
+    if issubclass(type(value), TRACED):
+        return hasattr(real_generator_like(value), name)
+    return hasattr(stand_in(value) if is_traced(value) else _unwrapped(value), name)
 
 
 def _getattr(value: Any, name: str, /, *default: Any) -> Any:
-    if is_traced(value) and default:
+    is_stand_in = is_traced(value) or isinstance(value, (SortedList, _Override, *TRACED))
+    if is_stand_in and default:
         return getattr(value, name) if _hasattr(value, name) else default[0]
     return getattr(value, name, *default)
 
@@ -193,16 +238,17 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
     return sum(items, start)
 
 
-_ALWAYS = {
-    "max": partial(_extreme, max),
-    "min": partial(_extreme, min),
-    "sorted": _sorted,
-    "sum": _sum,
-    "isinstance": _isinstance,
-    "hasattr": _hasattr,
-    "getattr": _getattr,
-    "type": _cast(type),
+_OF_BUILTINS: dict[Any, Any] = {
+    max: partial(_extreme, max),
+    min: partial(_extreme, min),
+    sorted: _sorted,
+    sum: _sum,
+    isinstance: _isinstance,
+    hasattr: _hasattr,
+    getattr: _getattr,
 }
+_ALWAYS: dict[str, Any] = {real.__name__: _Override(real, f) for real, f in _OF_BUILTINS.items()}
+_ALWAYS["type"] = _cast(type)
 _CASTS = {"float": _cast(float), "int": _cast(int)}
 BUILTINS = (*_ALWAYS, *_CASTS)
 
@@ -269,7 +315,6 @@ def _lifted(value: Any) -> Any:
 def _on_lists(function: Any) -> Any:
     """NumPy looks for traced values among a function's arguments, but not in lists of them."""
 
-    @wraps(function)
     def override(*arguments: Any, **options: Any) -> Any:
         has_lists = not _LISTS.isdisjoint(map(type, arguments))
         result = function(*(map(_lifted, arguments) if has_lists else arguments), **options)
@@ -280,20 +325,15 @@ def _on_lists(function: Any) -> Any:
     return override
 
 
-class _Ufunc:
-    """The like for a ufunc, which also has methods."""
+def _of_ufunc(ufunc: np.ufunc) -> Any:
+    on_lists = _on_lists(ufunc)
 
-    def __init__(self, ufunc: np.ufunc) -> None:
-        self._ufunc, self._call = ufunc, _on_lists(ufunc)
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        if "where" in options and options.get("out") is None and len(arguments) <= self.nin:
+    def override(*arguments: Any, **options: Any) -> Any:
+        if "where" in options and options.get("out") is None and len(arguments) <= ufunc.nin:
             suspect(UNWRITTEN)
-        return self._call(*arguments, **options)
+        return on_lists(*arguments, **options)
 
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self._ufunc, name)
-        return _on_lists(value) if callable(value) and not name.startswith("_") else value
+    return override
 
 
 class _Joiner:
@@ -344,7 +384,8 @@ _FUNCTIONS: dict[Any, Any] = {
     math.fsum: _fsum,
     **{real: partial(_by_identity, real) for real in (operator.is_, operator.is_not)},
 }
-_BY_ID = {id(real): override for real, override in _FUNCTIONS.items()} | {id(np.r_): _Joiner()}
+_BY_ID: dict[int, Any] = {id(real): _Override(real, call) for real, call in _FUNCTIONS.items()}
+_BY_ID[id(np.r_)] = _Joiner()
 _NUMPY_FUNCTIONS = (type(np.zeros), type(np.sum), type(_full))
 
 
@@ -382,8 +423,8 @@ def of(value: Any, hooks: frozenset[str]) -> Any:
     if id(value) in _BY_ID:
         return _BY_ID[id(value)]
     if type(value) is np.ufunc and value.__name__ in vars(np):
-        return _Ufunc(value)
+        return _Override(value, _of_ufunc(value))
     if type(value) in _NUMPY_FUNCTIONS and vars(np).get(value.__name__) is value:
-        return _on_lists(value)
+        return _Override(value, _on_lists(value))
     names = (name for name in BUILTINS if value is getattr(builtins, name))
     return builtins_for(hooks).get(next(names, ""))

@@ -50,10 +50,10 @@ class Run(Interpreter, ABC):
         """The drawn numbers that seeded generators, as they were drawn and as they were used."""
         self.fixed_seeds: list[Site] = []
         """Where generators got any other seed."""
+        self.streams: dict[Any, BitGenerator] = {}
         self.raw_words: set[int] = set()
         self.words: dict[int, int] = {}
         """The index of the draw that each word names."""
-        self.sum_tolerance = math.sqrt(np.finfo(float).eps)
         self._n_entropies = 0
         self._seeds = _aliases(seed, least=WIDE)
         """The numbers that are random enough to seed noise, each with the one that it is of."""
@@ -79,8 +79,8 @@ class Run(Interpreter, ABC):
         return self.noise(LAPLACE, [word], scale)[0]
 
     def sums_to_one(self, weights: Any) -> bool:
-        """Of weights that hold symbols, as closely as NumPy asks."""
-        return bool(abs(np.sum(weights) - 1) <= self.sum_tolerance)
+        """Whether weights that hold symbols are known to, whatever the symbols' values."""
+        return False
 
     def out_of_sight(self, what: str) -> None:
         """The subject reads a clock or the system's randomness, if only to time itself."""

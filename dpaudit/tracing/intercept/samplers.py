@@ -6,8 +6,11 @@ the type of whichever version is installed, so that the rule has only the law to
 
 from __future__ import annotations
 
+import array
+import copy
 import math
 import operator
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -35,11 +38,16 @@ from dpaudit.tracing.symbolic.arrays import (
     plain,
 )
 from dpaudit.tracing.symbolic.forms import Form, typed
+from dpaudit.tracing.symbolic.ordering import SortedList
 from dpaudit.tracing.symbolic.ufuncs import stand_in, store
 
 _MOST_TRIALS = 10_000
 """A binomial of more trials is not tabulated, so its parameters may not depend on the data."""
+_FLATTEST = 1e-6
+"""A variance that is this share of the largest is known to a relative 1e-9."""
 _NO_COV = "has a covariance that is not symmetric and positive semi-definite"
+_SUM_TOLERANCE = math.sqrt(np.finfo(float).eps)
+"""By so much NumPy lets the weights of a choice miss 1, before it scales them."""
 _SPARE = {False: Generator(PCG64(0)), True: RandomState(0)}
 _POSITIVE = {
     "beta": ("a", "b"),
@@ -49,6 +57,16 @@ _POSITIVE = {
     "standard_t": ("df",),
 }
 """Laws that an exact run takes for opaque terms, and their parameters, which must be positive."""
+
+
+_STREAMS: dict[BitGenerator, tuple[int, ...]] = {}
+
+
+def held(bits: BitGenerator) -> BitGenerator:
+    """Notes how the stream of a subject's own generator starts. Runs may put two out of step."""
+    if bits not in _STREAMS:
+        _STREAMS[bits] = tuple(copy.deepcopy(bits).random_raw(4))
+    return bits
 
 
 class Source:
@@ -62,7 +80,9 @@ class Source:
         self.run.make_room(count)
         raw = self._bits.random_raw(2 * count).tolist()
         if self.run.is_exact and self.run.is_symbolic:  # Names can be out of step by one word.
-            if not self.run.raw_words.isdisjoint(wide := {word for word in raw if word >> 32}):
+            first = self.run.streams.setdefault(_STREAMS.get(self._bits, self._bits), self._bits)
+            wide = {word for word in raw if word >> 32}
+            if first is not self._bits or not self.run.raw_words.isdisjoint(wide):
                 self.run.suspect("draws from two generators of one stream")
             self.run.raw_words |= wide
         return [high << 64 | low for high, low in zip(raw[::2], raw[1::2], strict=True)]
@@ -200,6 +220,9 @@ def _multivariate_normal(
     variances, axes = np.linalg.eigh(cov := np.asarray(plain(cov), float))
     if not np.allclose(cov, cov.T, 1e-12, 0) or variances[0] < -1e-12 * variances[-1]:
         source.run.stop(Unsupported("There is no model of this law of noise.", (here(), _NO_COV)))
+    is_diagonal = np.count_nonzero(cov) == np.count_nonzero(cov.diagonal())
+    if variances[0] < _FLATTEST * variances[-1] and not is_diagonal:
+        source.run.suspect("has a covariance so nearly singular that rounding could pass for noise")
     root = axes * np.sqrt(np.abs(variances))
     return _noise(laws.GAUSSIAN, source, model) @ root.T + _as_operand(mean)
 
@@ -238,7 +261,7 @@ def _binomial(source: Source, n: Any, p: Any, size: Any = None) -> Any:
             run.suspect("draws a binomial whose rarest counts have a chance that no float holds")
         return run.choice(word, weights)
 
-    return _each(source, model, draw, n, p)
+    return _each(source, model, draw, np.asarray(n).astype(int), p)
 
 
 def _multinomial(source: Source, n: Any, pvals: Any, size: Any = None) -> Any:
@@ -247,18 +270,19 @@ def _multinomial(source: Source, n: Any, pvals: Any, size: Any = None) -> Any:
         return _other("multinomial", source, n, pvals, size=size)
     model = source.real("multinomial", n, _tried(pvals, 1 / len(pvals)), size=size)
     if _has_symbols(pvals):
-        run, tolerance = source.run, source.run.sum_tolerance
-        run.sum_tolerance = 0.0  # NumPy gives all that is left to the last outcome.
-        if not (np.all(pvals >= 0) and pvals[-1] > 0 and run.sums_to_one(pvals)):
-            run.suspect("gives `multinomial` weights that may not sum to 1")
-        run.sum_tolerance = tolerance
+        if not (np.all(pvals >= 0) and pvals[-1] > 0 and source.run.sums_to_one(pvals)):
+            source.run.suspect("gives `multinomial` weights that may not sum to 1")
     else:
         # The last outcome gets what is left, unless that is only rounding.
         rounding = math.sqrt(np.finfo(np.result_type(np.asarray(pvals := plain(pvals)), 1.0)).eps)
         rounding = len(pvals) * np.finfo(float).eps if source.run.is_exact else rounding
         pvals = np.array(pvals, dtype=float)
-        pvals[-1] += (left := 1 - pvals.sum()) * (abs(left) > rounding)
-        pvals = pvals.clip(0) / pvals.clip(0).sum()
+        if abs(left := 1 - pvals.sum()) > rounding:
+            room = (1 - np.append(0, pvals[:-1]).cumsum()).clip(0)
+            pvals = np.append(np.minimum(pvals, room)[:-1], room[-1])
+        elif left > 0 == pvals[-1]:
+            source.run.suspect("gives `multinomial` a last weight of 0, which rounding may raise")
+        pvals /= pvals.sum()
     picks = [source.run.choice(word, pvals) for word in source.words(model.size // len(pvals))]
     return np.eye(len(pvals), dtype=model.dtype)[picks].reshape(model.shape)
 
@@ -269,7 +293,10 @@ def _integers(
     low, high = plain((0, low) if high is None else (low, high))
     options = dict(zip(("dtype", "endpoint"), more, strict=False)) | rest
     name = "randint" if source.is_legacy else "integers"
-    model, extra = source.real(name, low, high, size=size, **options), options.get("endpoint", 0)
+    model = source.real(name, low, high, size=size, **options)
+    extra = bool(options.get("endpoint"))
+    if any(np.any(end % 1) for end in map(np.asarray, (low, high))):
+        source.run.suspect("draws integers between ends that are not whole")
     if np.ndim(low) or np.ndim(high):
 
         def draw(word: int, low: int, high: int) -> Any:
@@ -321,7 +348,9 @@ def _weighted(source: Source, count: int, replace: bool, p: Any) -> list[int]:
     elif np.any(p < 0):
         source.real("choice", 2, p=[-1, 2])
     elif not source.run.sums_to_one(p):
-        source.real("choice", 1, p=[2])
+        if not abs(np.sum(p) - 1) <= _SUM_TOLERANCE:
+            source.real("choice", 1, p=[2])
+        p = p / np.sum(p)
     picks, weights, is_left = list[int](), p, np.ones(len(p), dtype=bool)
     for word in source.words(count):
         if picks and not replace:
@@ -346,18 +375,19 @@ def _permutation(source: Source, x: Any, *arguments: Any, **options: Any) -> Any
         return np.array(source.picks(size, size), dtype=int)
     source.real("permutation", stand_in(x), *arguments, **options)
     (axis,) = (*arguments, *options.values()) or (0,)
-    size = (array := _as_array(x)).shape[axis]
-    return np.take(array, np.array(source.picks(size, size), dtype=int), axis=axis)
+    size = (values := _as_array(x)).shape[axis]
+    return np.take(values, np.array(source.picks(size, size), dtype=int), axis=axis)
 
 
 def _shuffle(source: Source, x: Any, *arguments: Any, **options: Any) -> None:
-    if isinstance(x, np.ndarray | TracedArray):
+    if type(x) is np.ndarray or issubclass(type(x), TracedArray):
         x[...] = _permutation(source, x, *arguments, **options)
         return
     source.real("shuffle", [0] * len(x), *arguments, **options)
-    if hasattr(x, "iloc"):
-        source.run.suspect("shuffles a table in place")
-    for place, item in enumerate([x[i] for i in source.picks(len(x), len(x))]):
+    if type(x) not in (list, SortedList, deque, bytearray, array.array):
+        source.run.suspect(f"shuffles a {type(x).__name__} in place, whose items may be views")
+    items = x.copy() if isinstance(x, np.ndarray) else x
+    for place, item in enumerate([items[i] for i in source.picks(len(x), len(x))]):
         x[place] = item
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -92,6 +93,8 @@ class Binding(Deciding):
             if (type(cell) is Form and cell.may_be_minus_zero)
             or (name in _SIGNING and symbols.range(form)[0] < 0)
         ]
+        if sources and name == "where" and forms[0].terms and forms[1] == forms[2]:
+            result += symbols.zero(forms[0], here())
         if sources and not result.terms and not result.constant:
             result = sum((symbols.zero(form, here()) for form in sources if form.terms), result)
         elif sources:
@@ -215,6 +218,8 @@ class Binding(Deciding):
         self, name: str, cells: Sequence[Cell], compute: Callable[..., Any], most: int | None
     ) -> Cell:
         """A wild term, or a whole one from 0 to `most`. What is no fraction goes in its name."""
+        if any(f[0] == "error" and issubclass(RuntimeWarning, f[2]) for f in warnings.filters):
+            self._refuse("NumPy's warnings are set to raise.", "calls a function that may warn")
         fixed = {i: c for i, c in enumerate(cells) if type(c) is not Form and not _is_tame(c)}
         forms = self._looked_at([self.affine(c) for i, c in enumerate(cells) if i not in fixed])
 

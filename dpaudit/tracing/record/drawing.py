@@ -21,6 +21,7 @@ from dpaudit.tracing.record.symbols import (
 from dpaudit.tracing.record.tree import Option
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Unsupported
+from dpaudit.tracing.symbolic.arrays import has_wild
 from dpaudit.tracing.symbolic.forms import Form
 from dpaudit.tracing.symbolic.interpreter import Cell
 
@@ -83,8 +84,8 @@ class Drawing(Deciding):
         self.stop(Unsupported("There is no model of this law of noise.", (here(), note)))
 
     def sums_to_one(self, weights: Any) -> bool:
-        if any(type(cell) is Form and cell.is_wild for cell in weights.cells.flat):
-            return super().sums_to_one(weights)
+        if has_wild(weights.cells):
+            return False
         forms = [self.affine(cell) for cell in weights.cells.flat]
         parts = [self.symbols.quotients.get(form, (form, constant(0))) for form in forms]
         if {sum((part for part, _ in parts), constant(0))} == {divisor for _, divisor in parts}:
@@ -92,8 +93,8 @@ class Drawing(Deciding):
         if self.symbols.is_positive(summed := self.symbols.without_ones(sum(forms, constant(0)))):
             factor, exponent = self.symbols.as_exponential(summed)
             if not exponent.terms:
-                return math.isclose(factor * math.exp(exponent.constant), 1, rel_tol=1e-8)
-        return super().sums_to_one(weights)
+                return math.isclose(factor * math.exp(exponent.constant), 1, rel_tol=1e-15)
+        return False
 
     def bits_for(self, seed: Any) -> BitGenerator | None:
         """A wide draw that is seen nowhere else seeds a generator of fresh noise."""

@@ -6,12 +6,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from types import BuiltinFunctionType, FrameType
+from types import BuiltinFunctionType, FrameType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from dpaudit.tracing.intercept.patches import Patches
+from dpaudit.tracing.intercept.reach import is_subjects_class
 from dpaudit.tracing.laws import UNIFORM
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.binding import Binding
@@ -71,8 +72,10 @@ class Explorer:
         """The most that all may take."""
         self.rarest = _RARE
         """A loop is cut where its coins have made the path so rare."""
-        self.tells_equals_apart = False
-        """Whether `is` may tell equal values apart. No two states are then alike."""
+        self.uses_is = False
+        """Whether `is` may tell equal values apart."""
+        self.may_merge = True
+        """Whether all state is in sight, so that two states that look alike have one future."""
         self.last: Tree | None = None
         """The latest tree, though it be unfinished."""
 
@@ -99,7 +102,7 @@ class _Exploration:
         self.explorer, self.tree, self.most_outputs = explorer, tree, most_outputs
         self.surroundings = Surroundings(explorer.caller.subject)
         self.states: dict[Hashable, Stage] = {}
-        self.has_parted = False
+        self.has_parted = self.has_repeats = False
         self.last_step = min(explorer.steps + explorer.most_steps, explorer.last_step)
         self.too_long = OutOfSteps(f"Listing the paths takes over {explorer.most_steps:,} steps.")
         for found in self.surroundings.objects:
@@ -144,12 +147,14 @@ class _Exploration:
         explorer = self.explorer
         hooks = explorer.hooks | run.wanted_hooks
         hooks -= {"lazy scalars"} if run.compares_identities else set()
-        is_news = run.tells_equals_apart != explorer.tells_equals_apart or hooks != explorer.hooks
-        if is_news or explorer.patches.use(hooks):
-            explorer.hooks, explorer.tells_equals_apart = hooks, run.tells_equals_apart
+        has_merged = len(self.tree.stages) > 1 or self.has_repeats
+        is_wrong = has_merged and not (explorer.may_merge and self.surroundings.are_legible)
+        if is_wrong or hooks != explorer.hooks or explorer.patches.use(hooks):
+            explorer.hooks = hooks
+            explorer.may_merge &= not is_wrong
             raise _Again("")
         names = self.surroundings.names
-        if run.tells_equals_apart and ("__class__" in names or {"dtype", "type"} <= names):
+        if explorer.uses_is and ("__class__" in names or {"dtype", "type"} <= names):
             raise Untraceable("`is` may tell a symbol's class from a number's. Use `isinstance`.")
         if run.stale:
             notes = [(site, "adds symbols in place") for site, _ in run.stale.values()]
@@ -187,7 +192,7 @@ class _Run(Drawing, Binding, Releasing):
             exploration.tree.symbols, exploration.explorer.hooks, exploration.most_outputs
         )
         self._exploration, self._tree = exploration, exploration.tree
-        self.tells_equals_apart, self.n_leaves = exploration.explorer.tells_equals_apart, 0
+        self.n_leaves = 0
         self._route: list[Leaf] = []
         self._kept: list[Any] = []
         self._errors: list[BaseException] = []
@@ -355,8 +360,7 @@ class _Run(Drawing, Binding, Releasing):
 
     @property
     def _may_merge(self) -> bool:
-        """Whether two states with one fingerprint have the same future."""
-        return not self.fixed_seeds and not self.tells_equals_apart
+        return self._exploration.explorer.may_merge and not self.fixed_seeds
 
     def _state(self, state: Any) -> Hashable | None:
         """None if an earlier draw can be reached from the state, or it cannot be read in full.
@@ -401,9 +405,19 @@ class _Run(Drawing, Binding, Releasing):
 
     def met(self, frame: FrameType, identities: set[Any]) -> None:
         self.compares_identities |= bool(identities)
-        self.tells_equals_apart |= bool(identities - {True, False})
+        if identities - {True, False}:
+            explorer = self._exploration.explorer
+            explorer.uses_is, explorer.may_merge = True, False
         with self._exploration.between_runs() as surroundings:
             surroundings.extend(globals_of(frame))
+
+    def stores(self, holder: Any) -> None:
+        """A library may hand out one object to all, which no walk from the subject would find."""
+        kind, exploration = type(holder), self._exploration
+        if kind is not SimpleNamespace and not is_subjects_class(kind):
+            # A descriptor may be watched, and what it gives may not.
+            is_watched = id(holder) in exploration.surroundings.ids and not hasattr(kind, "__get__")
+            exploration.explorer.may_merge &= is_watched
 
     def raised(self, error: BaseException, is_stated: bool) -> None:
         if not any(error is known for known in self._errors):
@@ -429,6 +443,7 @@ class _Run(Drawing, Binding, Releasing):
             if repeat is not here_now and self._is_fresh_since(repeat, n_logged):
                 with self._exploration.between_runs() as surroundings:
                     surroundings.require_unchanged()
+                self._exploration.has_repeats = True
                 self._end(lambda leaf: setattr(leaf, "repeat", repeat))
         rarest = self._exploration.explorer.rarest
         may_be_rare = self._passes > _PASSES_OF_RARE or rarest > _RARE

@@ -22,6 +22,7 @@ from dpaudit.outputs.nodes import NUMBER_IN_TEXT, Instance, Keyed, Legacy, Node,
 from dpaudit.outputs.parts import View
 from dpaudit.outputs.plain import _FormReader
 from dpaudit.tracing.intercept.generators import TRACED
+from dpaudit.tracing.intercept.reach import is_subjects_class
 from dpaudit.tracing.record.path import Affine, Piece
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.arrays import cells_of, dtype_of, each, is_traced
@@ -31,6 +32,11 @@ from dpaudit.tracing.symbolic.ordering import SortedList
 
 _ROUNDING = 1e-6
 """Relative. Traced values add up in another order than plain ones, which may also be float32."""
+_READ_IN_FULL = (
+    *("abc", "array", "builtins", "collections", "datetime", "decimal", "dpaudit", "dtol"),
+    *("enum", "fractions", "numbers", "types", "typing"),
+)
+"""An object of any other library may hold what the reader of outputs does not know of."""
 _FIRST_MARK = -7_314_159_265_358_979
 """Numbers from here up stand for forms while an output is read. A float holds each exactly."""
 
@@ -71,15 +77,11 @@ class _Reader(_FormReader):
             value = numbers.astype(int if marks else dtype)
         elif type(value) is SortedList:
             value = value.data
-        elif isinstance(value, range | ChainMap | MappingView) or (
-            isinstance(value, deque) and value.maxlen is not None
-        ):
-            suspect("returns a container that holds more than its items")
-        elif isinstance(value, np.ndarray) and value.dtype.metadata:
-            suspect("returns an array whose dtype holds metadata")
         elif _is_noise(value):
             self.holds_generator = True
             return None
+        elif not _is_read_in_full(value):
+            suspect(f"returns a {type(value).__name__}, which may hold more than is compared")
         elif hasattr(value, "__dict__") or hasattr(value, "__slots__"):
             if (run := active()) is not None:
                 run.releases(value if isinstance(value, type) else type(value))
@@ -102,6 +104,21 @@ class _Reader(_FormReader):
         return mark
 
 
+def _is_read_in_full(value: Any) -> bool:
+    """Whether a caller can tell apart no two values of this kind that are read alike."""
+    if isinstance(value, np.ndarray | np.generic):
+        is_masked = isinstance(value, np.ma.MaskedArray)
+        return value.dtype.kind not in "mM" and not value.dtype.metadata and not is_masked
+    if isinstance(value, range | ChainMap | MappingView):
+        return False
+    if isinstance(value, deque):
+        return value.maxlen is None
+    if type(value).__module__.startswith("pandas"):
+        return hasattr(value, "dtype") or hasattr(value, "iloc")
+    libraries = (base for base in type(value).__mro__ if not is_subjects_class(base))
+    return all(base.__module__.partition(".")[0] in _READ_IN_FULL for base in libraries)
+
+
 def _details(value: Any) -> Any:
     """What tells equal values apart, and a count leaves out: it may differ between processes."""
     if isinstance(value, Set):
@@ -113,7 +130,8 @@ def _details(value: Any) -> Any:
     if type(value).__module__.startswith("pandas"):
         names = ("freq", "start", "stop", "step")
         axes = getattr(value, "axes", [value] if hasattr(value, "nlevels") else [])
-        return [[type(axis).__name__, *(getattr(axis, n, None) for n in names)] for axis in axes]
+        told = [[type(axis).__name__, *(getattr(axis, n, None) for n in names)] for axis in axes]
+        return [*told, str(value.flags)] if hasattr(value, "iloc") else told
     return None
 
 

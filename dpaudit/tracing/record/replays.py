@@ -84,6 +84,9 @@ class Replay(Run):
     def raised(self, error: BaseException, is_stated: bool) -> None:
         self.raisings.setdefault(error, raising(error))
 
+    def stores(self, holder: Any) -> None:
+        pass
+
     def looped(self, seen: dict[Any, Any], live: dict[str, Any]) -> None:
         pass
 

@@ -39,7 +39,6 @@ from dpaudit.tracing.symbolic.forms import Form
 from dpaudit.tracing.symbolic.interpreter import Interpreter, active
 from dpaudit.tracing.symbolic.ordering import SortedArray
 
-_BUFFERS = (np.ndarray, bytearray, array.array)
 _UNSEEN = (
     BitGenerator,
     SeedSequence,
@@ -56,6 +55,8 @@ _UNSEEN = (
 """Each has state of its own, which no walk can read."""
 _CONTAINERS = (list, tuple, set, frozenset, deque)
 _SCALARS = frozenset(np.sctypeDict.values()) - {np.void, np.object_}
+_LEGIBLE = ("builtins", "array", "collections", "functools", "numpy", "operator", "re", "types")
+"""The compiled objects of these are fixed, or show all that they hold."""
 _HEAP_TYPE = 1 << 9
 _KEEPS_STATE = "The subject keeps state from one run to the next, so no one run speaks for all."
 
@@ -98,6 +99,8 @@ class Surroundings:
                 reason = f"The subject holds a {type(found).__name__}, whose state is out of sight."
                 raise Untraceable(reason)
         self.ids = set(map(id, self.objects))
+        self.are_legible = all(map(_is_legible, set(map(type, self.objects))))
+        """Whether any change to them would be seen."""
         self._caches = [found for found in self.objects if type(found) is _lru_cache_wrapper]
         changeable = [found for found in self.objects if not _is_fixed(found)]
         self._before = [(found, self._reach.held_by(found)) for found in changeable]
@@ -130,6 +133,21 @@ class Surroundings:
             self._note()
 
 
+def _compiled_bases(kind: type) -> Iterator[type]:
+    """The classes that give its objects fields which no `__dict__` or slot shows."""
+    for base in kind.__mro__[:-1]:
+        if (
+            not base.__flags__ & _HEAP_TYPE
+            or type(vars(base).get("__new__")) is BuiltinFunctionType
+        ):
+            yield base
+
+
+def _is_legible(kind: type) -> bool:
+    is_known = issubclass(kind, (*generators.TRACED, np.dtype, np.generic))
+    return is_known or all(base.__module__ in _LEGIBLE for base in _compiled_bases(kind))
+
+
 def _is_fixed(found: Any) -> bool:
     kinds = (tuple, frozenset, BuiltinFunctionType, MethodType, np.ufunc)
     return type(found) in kinds or isinstance(found, np.generic)
@@ -144,9 +162,11 @@ def _is_same(one: Any, other: Any) -> bool:
 def _content(found: Any) -> Any:
     if issubclass(type(found), generators.TRACED):
         return id(vars(found).get("_source"))
-    if type(found) is not TracedArray and isinstance(found, _BUFFERS):
-        return bytes(found) if type(found) is bytearray else found.tobytes()  # type: ignore[union-attr]
-    return None
+    if issubclass(type(found), np.ndarray):
+        return found.tobytes(), found.shape, found.strides, str(found.dtype), found.flags.writeable
+    if issubclass(type(found), np.dtype):
+        return str(found)
+    return bytes(found) if isinstance(found, bytearray | array.array) else None
 
 
 def _global_states() -> Hashable:
@@ -332,16 +352,10 @@ def fingerprint(
             return [tuple(ranking.cells) for ranking in found._rankings]
         if issubclass(kind, TracedArray):
             raise _Unknown
-        bases = {base for base in kind.__mro__ if not base.__flags__ & _HEAP_TYPE}
-        is_compiled = any(
-            "__new__" in vars(b) and type(b.__new__) is BuiltinFunctionType
-            for b in set(kind.__mro__) - bases - {deque}
-        )
-        if is_compiled or not all(
-            b in (object, *_CONTAINERS) or issubclass(b, dict) for b in bases
-        ):
+        bases = list(_compiled_bases(kind))
+        if not all(base in _CONTAINERS or issubclass(base, dict) for base in bases):
             raise _Unknown
-        hiding = ("__iter__", "items") * (bases != {object}) + ("__getattribute__",)
+        hiding = ("__iter__", "items") * bool(bases) + ("__getattribute__",)
         if any(name in vars(b) for b in kind.__mro__ if is_subjects_class(b) for name in hiding):
             raise _Unknown
         held = (

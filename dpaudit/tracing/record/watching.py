@@ -9,6 +9,7 @@ from __future__ import annotations
 import _random
 import builtins
 import dis
+import inspect
 import os
 import re
 import sys
@@ -16,7 +17,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from itertools import pairwise
 from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -24,6 +24,7 @@ from numpy.random import Generator, RandomState
 
 from dpaudit.tracing.intercept.generators import TRACED
 from dpaudit.tracing.intercept.reach import is_subjects_class, is_users_module
+from dpaudit.tracing.record.bytecode import Loop, identities_in, loops_in, stores_in
 from dpaudit.tracing.sites import Site, here, is_subjects, is_users, shown
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.interpreter import active
@@ -66,7 +67,6 @@ _PLAIN_SPECIALS = _names(
 )
 """Any other special attribute may tell a symbol from a number, or lead out of sight."""
 _EVENTS_OUT_OF_SIGHT = ("open", "os.", "subprocess.", "socket.", "ctypes.", "_thread.start")
-_ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 _OUT_OF_SIGHT = "The subject may use randomness or state that is out of sight."
 
 
@@ -80,19 +80,23 @@ def raising(error: BaseException) -> Raising:
 
 class Watcher(Protocol):
     def met(self, frame: FrameType, identities: set[Any]) -> None:
-        """Some code of the subject's runs for the first time. See `_identities`."""
+        """Some code of the subject's runs for the first time. See `identities_in`."""
 
     def raised(self, error: BaseException, is_stated: bool) -> None:
         """An exception passes through the subject's code, from its own `raise` if `is_stated`."""
+
+    def stores(self, holder: Any) -> None:
+        """The user's code sets an attribute of this. None if it is unknown."""
 
     def looped(self, seen: dict[Any, Any], live: dict[str, Any]) -> None:
         """A `while` loop is at its head. `seen` is the watcher's own, until the loop is left."""
 
 
-class _Loop(NamedTuple):
-    end: int
-    live: frozenset[str] | None
-    """The variables whose value at the head may still be read. None for all."""
+class _Code(NamedTuple):
+    code: CodeType
+    executed: set[int] | None
+    loops: dict[int, Loop]
+    stores: dict[int, list[str]]
 
 
 class Watch:
@@ -102,7 +106,7 @@ class Watch:
         self.executed: dict[CodeType, set[int]] = defaultdict(set)
         self._ignored: set[str] = set()
         self._guarded: set[str] = set()
-        self._known: dict[int, tuple[CodeType, set[int] | None, dict[int, _Loop]]] = {}
+        self._known: dict[int, _Code] = {}
         self._watcher: Watcher | None = None
         _listen_for_the_system()
 
@@ -127,13 +131,15 @@ class Watch:
             if code.co_filename in self._guarded and self._watcher and active():
                 _require_open(frame)
             return None
-        _, executed, loops = self._known[id(code)]
+        _, executed, loops, stores = self._known[id(code)]
         watcher, seen = self._watcher, dict[int, dict[Any, Any]]()
 
         def on_event(frame: FrameType, event: str, argument: Any) -> Any:
             offset = frame.f_lasti
             if event == "opcode":
                 executed.add(offset)  # type: ignore[union-attr]
+                if offset in stores and watcher:
+                    watcher.stores(_named(frame, *stores[offset]))
             elif event == "line" and watcher:
                 for head in [head for head in seen if not head <= offset <= loops[head].end]:
                     del seen[head]
@@ -177,9 +183,17 @@ class Watch:
             if is_own and (found := next(_out_of_sight(code, frame.f_globals), None)):
                 site: Site = ((file, found[0]), *here()[1:])
                 active().stop(Untraceable(_OUT_OF_SIGHT, (site, f"uses `{found[1]}`")))
-            self._watcher.met(frame, _identities(code) if is_own else set())
-        self._known[id(code)] = code, self.executed[code] if is_own else None, _loops(code)
+            self._watcher.met(frame, identities_in(code) if is_own else set())
+        executed = self.executed[code] if is_own else None
+        self._known[id(code)] = _Code(code, executed, loops_in(code), dict(stores_in(code)))
         return True
+
+
+def _named(frame: FrameType, variable: str = "", *attributes: str) -> Any:
+    found = frame.f_locals.get(variable, frame.f_globals.get(variable))
+    for name in attributes:
+        found = inspect.getattr_static(found, name, None)
+    return found
 
 
 def _require_open(frame: FrameType) -> None:
@@ -247,49 +261,6 @@ def globals_of(frame: FrameType) -> FunctionType:
     """A function that names the globals which a frame's code does."""
     cells = tuple(CellType() for _ in frame.f_code.co_freevars)
     return FunctionType(frame.f_code, frame.f_globals, closure=cells)
-
-
-def _identities(code: CodeType) -> set[Any]:
-    """What stands after `is`, other than None: True, False, or `...` for anything else.
-
-    `(z > 0) is True` and `max(a, b) is a` fail on a term, so none may stand for these.
-    """
-    operands = (a for a, b in pairwise(dis.get_instructions(code)) if b.opname == "IS_OP")
-    found = (a.argval if a.opname == "LOAD_CONST" else ... for a in operands)
-    return {value if type(value) is bool else ... for value in found if value is not None}
-
-
-def _loops(code: CodeType) -> dict[int, _Loop]:
-    """The `while` loops, by the offset of their head. A `for` loop's state is out of sight."""
-    steps = list(dis.get_instructions(code))
-    places = {step.offset: place for place, step in enumerate(steps)}
-    ends = {s.argval: s.offset for s in steps if s.opcode in dis.hasjrel and s.argval <= s.offset}
-
-    def is_live(name: str, head: int) -> bool:
-        queue, done = [places[head]], set[int]()
-        for place in queue:
-            if place in done or place >= len(steps):
-                continue
-            done.add(place)
-            step = steps[place]
-            names = step.argval if type(step.argval) is tuple else (step.argval,)
-            if "FAST" in step.opname and name in names:
-                if step.opname.startswith("STORE") and (
-                    names[0] == name or "LOAD" not in step.opname
-                ):
-                    continue
-                return True
-            queue += [places[step.argval]] if step.opcode in dis.hasjrel else []
-            queue += [] if step.opname.startswith(_ENDS) else [place + 1]
-        return False
-
-    def loop(head: int) -> _Loop:
-        live = (name for name in code.co_varnames if is_live(name, head))
-        shared = (*code.co_cellvars, *code.co_freevars)
-        return _Loop(ends[head], None if code.co_exceptiontable else frozenset((*live, *shared)))
-
-    first = {h: next(s for s in steps[places[h] :] if s.opname != "EXTENDED_ARG") for h in ends}
-    return {head: loop(head) for head in ends if first[head].opname not in ("FOR_ITER", "SEND")}
 
 
 def _is_importing() -> bool:

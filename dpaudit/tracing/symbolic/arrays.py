@@ -26,7 +26,7 @@ Cells = NDArray[Any]
 DType = np.dtype[Any]
 
 FLOAT, INT, BOOL = np.dtype(float), np.dtype(np.int64), np.dtype(bool)
-_LAYOUT = frozenset(("shape", "ndim", "size", "strides", "flags", "setflags"))
+_LAYOUT = frozenset(("shape", "ndim", "size", "flags", "setflags"))
 _REARRANGING = frozenset(
     ("copy", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes", "transpose")
 )
@@ -45,28 +45,36 @@ class NoRule(Exception):
 class TracedArray(NDArrayOperatorsMixin):
     """Views share their cells, as NumPy's do."""
 
-    __slots__ = ("_cells", "dtype")
+    __slots__ = ("_cells", "_dtype")
     __array_ufunc__: ClassVar[Any]  # `ufuncs` sets it.
     __hash__ = None  # type: ignore[assignment]
     __pandas_priority__ = 5000  # pandas leaves a sum with a frame to `__array_ufunc__`
 
     def __init__(self, cells: Cells, dtype: DType = FLOAT) -> None:
         self._cells = cells
-        self.dtype = dtype
+        self._dtype = dtype
 
     @property
     def cells(self) -> Cells:
         return self._cells
 
     @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
     def T(self) -> Any:
         return TracedArray(self.cells.T, self.dtype)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(s // self._cells.itemsize * self.dtype.itemsize for s in self._cells.strides)
 
     @property
     def flat(self) -> Any:
         if not self.cells.flags.c_contiguous:
             suspect("uses `flat` on a view")  # a copy, where NumPy's writes through
-        return _Flat(self.cells.reshape(-1), self.dtype)
+        return Flat(self.cells.reshape(-1), self.dtype)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -86,25 +94,30 @@ class TracedArray(NDArrayOperatorsMixin):
         if name in _SHARING_MEMORY:
             suspect(f"uses an array's `{name}`")  # a copy, which misses later edits
 
-        def read() -> Any:
+        def on_a_copy(*args: Any, **options: Any) -> Any:
             values = plain(self)
             values.flags.writeable = False  # a method that edits this copy must fail, not be lost
-            return getattr(values, name)
+            result = getattr(values, name)(*args, **options)
+            if type(result) is np.ndarray and np.may_share_memory(result, values):
+                suspect(f"takes a view by `{name}`")
+            return result
 
-        is_method = callable(getattr(np.ndarray, name))  # It sees the cells as they then are.
-        return (lambda *args, **options: read()(*args, **options)) if is_method else read()
+        return on_a_copy if callable(getattr(np.ndarray, name)) else getattr(plain(self), name)
 
     def __len__(self) -> int:
         return len(self._cells)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(len(self)))
+        len(self)  # It raises for an array of no axes.
+        return iter(_Rows(self))
 
     def __getitem__(self, index: Any) -> Any:
         return wrapped(self.cells[plain(index)], self.dtype)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         cells, run = cast(cells_of(value), dtype_of(value), self.dtype), active()
+        if self.dtype == INT and dtype_of(value) == FLOAT and has_wild(cells):
+            suspect("stores what may be NaN in an array of integers, which raises")
         if run is not None and run.copies:
             run.copies[:] = [(copy, source) for copy, source in run.copies if copy() is not None]
             if any(np.may_share_memory(self._cells, source) for _, source in run.copies):
@@ -192,7 +205,20 @@ class TracedArray(NDArrayOperatorsMixin):
         return values
 
 
-class _Flat(TracedArray):
+class _Rows:
+    """Python makes of this the same kind of iterator as of a real array."""
+
+    def __init__(self, array: TracedArray) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._array[range(len(self._array))[index]]
+
+
+class Flat(TracedArray):
     """Its slices are copies. NumPy's is an iterator too, whose place any use may move."""
 
     is_used = False
@@ -222,7 +248,7 @@ class LooseArray(TracedArray):
         return self._cells
 
     @property
-    def dtype(self) -> DType:  # type: ignore[override]
+    def dtype(self) -> DType:
         unknown_type()
         return FLOAT
 
@@ -260,6 +286,11 @@ def holds_traced(value: Any) -> bool:
 
 def has_forms(cells: Cells) -> bool:
     return Form in map(type, cells.flat)
+
+
+def has_wild(cells: Cells) -> bool:
+    """Whether a form among them may be NaN or infinite."""
+    return any(type(cell) is Form and cell.is_wild for cell in cells.flat)
 
 
 def each(rule: Any, *arrays: Cells) -> Cells:

@@ -24,6 +24,7 @@ from dpaudit.tracing.symbolic.arrays import (
     dtype_of,
     floats,
     has_forms,
+    has_wild,
     holding,
     holds_traced,
     is_loose,
@@ -64,6 +65,8 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
         if type(result) is not Form:
             unknown_type()
         return typed(result, Real)
+    if function in (np.shares_memory, np.may_share_memory):
+        suspect("asks which arrays share memory")
     if len(arguments) > _PLACE_OF_OUT.get(function, len(arguments)):
         return _on_copies(function, arguments, options)
     has_symbols = any(map(_has_symbols, (*arguments, *options.values())))
@@ -82,6 +85,10 @@ def _as_numpy_would(function: Any, arguments: Any, options: dict[str, Any]) -> A
         with np.errstate(all="ignore"):
             named = {name: _tried(value) for name, value in options.items()}
             model = function.__wrapped__(*(tried := list(map(_tried, arguments))), **named)
+            if any(map(_may_be_nan, (*arguments, *options.values()))):
+                for value in (np.nan, np.inf):
+                    spoiled = {name: _tried(given, value) for name, given in options.items()}
+                    function.__wrapped__(*(_tried(given, value) for given in arguments), **spoiled)
     except Exception:
         raise NoRule from None  # The real values may raise another error, or none.
     is_numbers = isinstance(model, np.ndarray | np.generic)
@@ -120,10 +127,18 @@ def _laid_out(result: TracedArray, model: Any, arguments: Iterable[tuple[Any, An
     return TracedArray(cells, result.dtype)
 
 
-def _tried(value: Any) -> Any:
-    """A plain argument that NumPy may edit."""
+def _may_be_nan(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return holds_traced(value) and any(map(_may_be_nan, value))
+    return is_traced(value) and has_wild(cells_of(value)) and dtype_of(value).kind == "f"
+
+
+def _tried(value: Any, wild: float | None = None) -> Any:
+    """A plain argument that NumPy may edit. It is all `wild`, if some of it may be NaN."""
     if type(value) in (list, tuple) and holds_traced(value):
-        return type(value)(map(_tried, value))
+        return type(value)(_tried(item, wild) for item in value)
+    if wild is not None and _may_be_nan(value):
+        return stand_in(value) * wild
     if is_traced(value):
         return stand_in(value) if _has_symbols(value) else plain(value)
     return value.copy("K") if type(value) is np.ndarray else value

@@ -10,6 +10,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from functools import cache
 from numbers import Real
 from typing import Any, TypeAlias
@@ -211,6 +212,8 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
         return python(*(o.concretized() if type(o) is Form else o for o in operands))
     result = apply(function, cells, None if kind in PYTHON_KINDS else python)
     is_plain = type(result) is not Form
+    if kind is np.int64 and not is_plain:
+        run.require_fit(result)
     if is_plain and kind is Real:
         unknown_type()
     return result if is_plain and function is np.power and kind in _PLAIN else typed(result, kind)
@@ -226,6 +229,8 @@ def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = Fals
                 return function(other, self) if reflected else function(self, other)
             if not issubclass(kind, Real):
                 return NotImplemented
+            if kind is not Fraction or self.kind not in (float, np.float64):
+                self.run.suspect(f"mixes a symbol with a {kind.__name__}")
             other = int(other) if issubclass(kind, int) else float(other)
         return operate(function, python, *((other, self) if reflected else (self, other)))
 

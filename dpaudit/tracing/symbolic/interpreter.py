@@ -151,6 +151,9 @@ class Interpreter:
     def narrowed(self, dtype: Any) -> None:
         """Symbols were cast to floats of less precision. A trace is for real numbers."""
 
+    def require_fit(self, form: Any) -> None:
+        """The subject holds this as an `int64`, which wraps around where a form goes on."""
+
     def is_over(self) -> bool:
         """Values that a subject stores outlive their run, and are then plain numbers."""
         if self.is_open:

@@ -67,9 +67,10 @@ def apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: A
         kinds = [INT if is_loose(value) else _loop_kind(value) for value in inputs]
         if ufunc.nout == 1 and _loop(ufunc, tuple(kinds))[-1] in (FLOAT, BOOL):
             inputs = tuple(map(floats, inputs))
-    if method in ("__call__", "outer") and "where" in options and not outs:
+    masks_result = method in ("__call__", "outer") and "where" in options
+    if masks_result and not outs:
         suspect(UNWRITTEN)
-    if outs and "where" in options:
+    if masks_result and outs:
         where = options.pop("where")
         result = np.where(where, _result(ufunc, method, inputs, options), outs[0])
     else:
@@ -163,7 +164,7 @@ def _by_rule(
                 cells[i] = cast(cells[i], given, wanted)
         if ufunc is np.power and dtype == INT and any(cell < 0 for cell in cells[1].flat):
             raise NoRule  # NumPy refuses.
-        return simplest(TracedArray(each(_cell_rule(ufunc, dtype), *cells), dtype))
+        return _result_of(each(_cell_rule(ufunc, dtype), *cells), dtype)
     with np.errstate(all="ignore"):
         dtype = holding(getattr(ufunc, method)(*map(stand_in, inputs), **options).dtype)
     if method == "__call__" or options.get("initial") is not None:
@@ -179,7 +180,14 @@ def _by_rule(
     else:
         on_objects = getattr(_on_objects(ufunc, dtype), method)
         result = on_objects(*cells, *plain(inputs[len(cells) :]), **others)
-    return simplest(TracedArray(as_cells(result), dtype))
+    return _result_of(as_cells(result), dtype)
+
+
+def _result_of(cells: Cells, dtype: DType) -> Any:
+    for cell in cells.flat if dtype == INT else ():
+        if type(cell) is Form:
+            cell.run.require_fit(cell)
+    return simplest(TracedArray(cells, dtype))
 
 
 def _require_short_sums(cells: Cells, axis: int) -> None:
@@ -202,7 +210,7 @@ def bilinear(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         raise NoRule
     one, other = cells_of(left), cells_of(right)
     if active() is not None and active().is_exact:
-        return simplest(TracedArray(as_cells(function(one, other)), dtype))
+        return _result_of(as_cells(function(one, other)), dtype)
     # Of two arrays of forms, the earlier is more often a noisy weight than the noise itself.
     is_first_kept = _newest(one) > _newest(other)
     factor = plain(TracedArray(other if is_first_kept else one, dtype))

@@ -1,0 +1,95 @@
+"""What the instructions of a function show: its loops, its uses of `is`, and where it stores."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator
+from itertools import pairwise
+from types import CodeType
+from typing import Any, NamedTuple
+
+_ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
+_SETTERS = ("__dict__", "__setattr__", "delattr", "setattr")
+
+
+class Loop(NamedTuple):
+    end: int
+    live: frozenset[str] | None
+    """The variables whose value at the head may still be read. None for all."""
+
+
+def identities_in(code: CodeType) -> set[Any]:
+    """What stands after `is`, other than None: True, False, or `...` for anything else.
+
+    `(z > 0) is True` and `max(a, b) is a` fail on a term, so none may stand for these.
+    """
+    operands = (a for a, b in pairwise(dis.get_instructions(code)) if b.opname == "IS_OP")
+    found = (a.argval if a.opname == "LOAD_CONST" else ... for a in operands)
+    return {value if type(value) is bool else ... for value in found if value is not None}
+
+
+def loops_in(code: CodeType) -> dict[int, Loop]:
+    """The `while` loops, by the offset of their head. A `for` loop's state is out of sight."""
+    steps = list(dis.get_instructions(code))
+    places = {step.offset: place for place, step in enumerate(steps)}
+    ends = {s.argval: s.offset for s in steps if s.opcode in dis.hasjrel and s.argval <= s.offset}
+
+    def is_live(name: str, head: int) -> bool:
+        queue, done = [places[head]], set[int]()
+        for place in queue:
+            if place in done or place >= len(steps):
+                continue
+            done.add(place)
+            step = steps[place]
+            names = step.argval if type(step.argval) is tuple else (step.argval,)
+            if "FAST" in step.opname and name in names:
+                if step.opname.startswith("STORE") and (
+                    names[0] == name or "LOAD" not in step.opname
+                ):
+                    continue
+                return True
+            queue += [places[step.argval]] if step.opcode in dis.hasjrel else []
+            queue += [] if step.opname.startswith(_ENDS) else [place + 1]
+        return False
+
+    def loop(head: int) -> Loop:
+        live = (name for name in code.co_varnames if is_live(name, head))
+        shared = (*code.co_cellvars, *code.co_freevars)
+        return Loop(ends[head], None if code.co_exceptiontable else frozenset((*live, *shared)))
+
+    first = {h: next(s for s in steps[places[h] :] if s.opname != "EXTENDED_ARG") for h in ends}
+    return {head: loop(head) for head in ends if first[head].opname not in ("FOR_ITER", "SEND")}
+
+
+def stores_in(code: CodeType) -> Iterator[tuple[int, list[str]]]:
+    """The offsets at which an attribute may be set, each with the `a` and `b` of `a.b.c = ...`.
+
+    There are no names if the target is found in any other way.
+    """
+    steps = list(dis.get_instructions(code))
+    for place, step in enumerate(steps):
+        # The event of an instruction with a long argument comes at its prefix.
+        start = place - (steps[place - 1].opname == "EXTENDED_ARG")
+        if step.opname in ("STORE_ATTR", "DELETE_ATTR"):
+            end = start
+            if steps[end - 1].opname == "SWAP":  # `a.b += c` copies `a`, and then reads `b`.
+                pairs = enumerate(pairwise(steps[:end]))
+                read = (i for i, (a, b) in pairs if a.opname == "COPY" and b.argval == step.argval)
+                end = max(read, default=0)
+            yield steps[start].offset, _dotted_name(steps[: end + 1])
+        elif step.argval in _SETTERS:
+            yield steps[start].offset, []
+
+
+def _dotted_name(steps: list[dis.Instruction]) -> list[str]:
+    """The one that the last of these instructions is given."""
+    names: list[str] = []
+    for after, step in pairwise(reversed(steps)):
+        if after.is_jump_target:
+            break
+        names[:0] = step.argval[-1:] if type(step.argval) is tuple else [step.argval]
+        if step.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "STORE_FAST_LOAD")):
+            return names
+        if step.opname != "LOAD_ATTR":
+            break
+    return []

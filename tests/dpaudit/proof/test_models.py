@@ -1,0 +1,249 @@
+"""The recorder's model of a sampler, an array or an object is right, or it ends the run."""
+
+import decimal
+import operator
+import random
+import types
+import warnings
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg, sparse
+
+import dpaudit
+from dpaudit import GaussianDP, LossSequences, Pairs, Vectors
+
+INF = float("inf")
+
+
+def spike(value):
+    """Far from 0 only near 0.61, and with no kink at which a plain run would aim."""
+    return np.tanh(1e6 * (value - 0.61)) - np.tanh(1e6 * (value - 0.6101))
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        lambda x: random.gauss(x, 1.0),
+        lambda x: random.normalvariate(x, 5),
+        lambda x: x + random.gauss(0, np.ones(2)),
+    ],
+)
+def test_pythons_gauss_gives_all_entries_one_draw(release):
+    assert dpaudit.prove(release, Vectors(2, "l2"), claim=GaussianDP(1), rng=0).status == "refuted"
+
+
+def masked_shuffle(x, rng):
+    rng.shuffle(values := np.ma.array([1.0, 2.0], mask=[True, False]))
+    return x[0] + rng.laplace(scale=values.count() / 2)
+
+
+def bools_as_weights(x, rng):
+    """NumPy's bools add up to True, so the sign is always the first."""
+    return x[0] + random.choices([1, -1], np.array([True, True]))[0] * random.expovariate(1)
+
+
+def one_stream():
+    ours, numpys = random.Random(0), np.random.RandomState([0])
+    return lambda x, rng: x[0] + ours.expovariate(1.0) - numpys.exponential()
+
+
+def one_seed():
+    one, other = np.random.default_rng(1), np.random.default_rng(1)
+    return lambda x, rng: x[0] + one.laplace(size=5)[0] - other.laplace()
+
+
+@pytest.mark.parametrize("subject", [masked_shuffle, bools_as_weights, one_stream(), one_seed()])
+def test_noise_that_is_less_than_it_seems_has_no_bound(subject, bound):
+    assert bound(subject, Vectors(1))[0] == INF
+
+
+def test_rounding_is_no_noise_along_the_null_space_of_a_covariance(bound):
+    def release(x, rng):
+        return rng.multivariate_normal(x, [[9, 15], [15, 25]])
+
+    assert bound(release, Vectors(2, "l2"), GaussianDP(1))[0] == INF
+
+
+def test_weights_that_numpy_scales_are_scaled(bound):
+    def release(x, rng):
+        return rng.choice(2, p=np.exp(1e-10 * x[0] * np.array([1, -1])) * [0.99, 0.01])
+
+    assert bound(release, Vectors(1))[0] >= 1.98e-10
+
+
+@pytest.mark.parametrize(
+    ("draw", "outputs"),
+    [
+        (lambda rng: rng.binomial(2.5, 0.5), [0, 1, 2]),
+        (lambda rng: rng.integers(0, 1, endpoint=2), [0, 1]),
+        (lambda rng: rng.multinomial(1, [1, 1e-13, 0]).argmax(), [0]),
+    ],
+)
+def test_a_sampler_reads_odd_parameters_as_numpy_does(draw, outputs):
+    assert sorted(dpaudit.output_law(lambda x, rng: draw(rng), 0).output) == outputs
+
+
+@pytest.mark.parametrize("view", [lambda a: a.conj(), lambda a: a.getfield(np.float64)])
+def test_a_method_that_gives_a_view_hides_nothing(view, bound):
+    def subject(x, rng):
+        other = view(buffer := np.zeros(1))
+        buffer[0] = spike(x[0])
+        return x[0] + rng.laplace() + 100 * other[0]
+
+    assert bound(subject, Vectors(1))[0] > 100
+
+
+def masked_sum(x, rng):
+    out = np.ones(2)
+    np.add.reduce(np.stack([x, x]), 0, out=out, where=np.array([True, False]))
+    return out[1] == 0
+
+
+def relabelled(x, rng):
+    (ones := np.ones(1)).dtype = np.dtype(np.int64)
+    return ones[0] > 5
+
+
+TRUE_OF_NUMBERS = [
+    masked_sum,
+    relabelled,
+    lambda x, rng: np.shares_memory(zeros := np.zeros(2), zeros[:1]),
+    lambda x, rng: (x > 5).strides == (1,),
+    lambda x, rng: (rng.integers(1, 1000, size=1) * 2**62 * 4)[0] == 0,
+    lambda x, rng: isinstance(int(rng.geometric(0.5)) * Fraction(1, 2), Fraction),
+    lambda x, rng: not hasattr(sorted([rng.laplace(), rng.laplace()]), "data"),
+    lambda x, rng: not hasattr(rng, "__dict__"),
+    lambda x, rng: getattr(np.sum, "_real", None) is None,
+    lambda x, rng: "built-in" in str(sum),
+    lambda x, rng: isinstance(np.add, np.ufunc),
+    lambda x, rng: not isinstance(x.flat, np.ndarray),
+    lambda x, rng: operator.length_hint(iter(x)) == 2,
+]
+
+
+@pytest.mark.parametrize("holds", TRUE_OF_NUMBERS)
+def test_the_subject_cannot_tell_that_it_is_traced(holds, bound):
+    def subject(x, rng):
+        return x[0] + rng.laplace() + 100 * spike([0.0, x[0]][bool(holds(x, rng))])
+
+    assert holds(np.ones(2), np.random.default_rng(0))
+    assert bound(subject, Vectors(2))[0] > 100
+
+
+@pytest.mark.parametrize(
+    "wrapping", [lambda k: k * 2**58, lambda k: 2**k, lambda k: np.int64(10) ** k[0] * np.ones(1)]
+)
+def test_an_int64_that_may_wrap_has_no_bound(wrapping, bound):
+    def subject(x, rng):
+        return x[0] + rng.laplace() * (wrapping(rng.geometric(0.9, size=1)) > 0)[0]
+
+    assert "wrap" in bound(subject, Vectors(1))[1]
+
+
+def stored_as_integer(values):
+    np.zeros_like(values).astype(int)[0] = values[0]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda values: linalg.solve(np.eye(1), values),
+        lambda values: np.linalg.norm(values * np.ones((2, 2)), 2),
+        stored_as_integer,
+    ],
+)
+def test_a_function_that_raises_for_nan_is_not_skipped(use, bound):
+    def subject(x, rng):
+        use(np.sqrt(1 - spike(x)))
+        return x[0] + rng.laplace()
+
+    assert bound(subject, Vectors(1))[0] == INF
+
+
+def test_a_warning_that_is_set_to_raise_is_an_exception(bound):
+    def subject(x, rng):
+        np.sqrt(1 - spike(x))
+        return x[0] + rng.laplace()
+
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        assert "warnings" in bound(subject, Vectors(1))[1]
+
+
+def test_a_choice_between_equal_zeros_keeps_its_condition(bound):
+    def subject(x, rng):
+        z = np.minimum(rng.laplace() - 45, 0.0)
+        return x[0] + rng.laplace(), np.copysign(1, np.where(x[0] > 5, -(0.0 - z), z))
+
+    assert bound(subject, Vectors(1))[0] == INF
+
+
+CONTEXT, EMPTY = decimal.Context(prec=1), np.zeros((0, 1))
+
+
+def in_a_context(count=None):
+    CONTEXT.prec = count or CONTEXT.prec
+    return CONTEXT.prec
+
+
+def in_a_shape(count=None):
+    EMPTY.shape = 0, count or EMPTY.shape[1]
+    return EMPTY.shape[1]
+
+
+def in_a_cached_object(count=None):
+    holder = types.SimpleNamespace(info=np.finfo(np.float16))
+    holder.info.passes = count or holder.info.passes
+    return holder.info.passes
+
+
+def under_a_made_name(count=None, name="PASSES".lower()):  # noqa: B008
+    setattr(Fraction, name, count or getattr(Fraction, name))
+    return getattr(Fraction, name)
+
+
+@pytest.mark.parametrize("kept", [in_a_context, in_a_shape, in_a_cached_object, under_a_made_name])
+def test_a_count_that_no_walk_can_read_makes_no_two_passes_alike(kept, bound):
+    def subject(x, rng):
+        kept(1)
+        while rng.random() < 0.01:
+            kept(kept() + 1)
+        passes, _ = kept(), kept(1)
+        return x[0] + rng.laplace() * (passes < 20)
+
+    assert bound(subject, Vectors(1))[0] == INF
+
+
+class KeepsABitInAContext:
+    def init(self, n_replicas, n_actions, horizon, rng):
+        return np.zeros((n_replicas, n_actions))
+
+    def act(self, totals, t, rng):
+        if t == 0:
+            return np.full(len(totals), in_a_context(1 + int(rng.choice(4) == 3)) - 1)
+        bit, _ = in_a_context() - 1, in_a_context(1)
+        leak = np.where(bit, spike(totals[:, :1]), 0.0) * [100.0, 0.0]
+        return (totals + leak + rng.laplace(scale=2, size=totals.shape)).argmin(axis=1)
+
+    def update(self, totals, t, actions, losses, rng):
+        return totals + losses
+
+
+def test_a_bit_that_no_walk_can_read_keeps_the_stages_together(bound):
+    assert bound(KeepsABitInAContext(), LossSequences(2, 2))[0] > 100
+
+
+@pytest.mark.parametrize(
+    "equal",
+    [
+        lambda bit: np.timedelta64([1000, 1][bit], ["ms", "s"][bit]),
+        lambda bit: pd.Timestamp("2020").as_unit(["s", "ns"][bit]),
+        lambda bit: np.ma.array([1.0], hard_mask=bool(bit)),
+        lambda bit: pd.Series([1]).set_flags(allows_duplicate_labels=bool(bit)),
+        lambda bit: sparse.coo_array(([1.0 + bit, 2.0 - bit], ([0, 0], [0, 0])), (1, 1)),
+    ],
+)
+def test_a_librarys_object_is_not_taken_for_what_is_read_of_it(equal, bound):
+    assert bound(lambda bit, rng: (bit + rng.laplace(), equal(bit)), Pairs([(0, 1)]))[0] == INF
