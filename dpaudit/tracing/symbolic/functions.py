@@ -48,7 +48,7 @@ _JOINING = "column_stack concatenate dstack hstack stack vstack"
 _BILINEAR = "convolve correlate dot inner kron outer tensordot vdot"
 _OF_LAYOUT = "iscomplexobj isrealobj ndim ones_like shape size zeros_like"
 # The shape of their result does not depend on the values, and they raise for none.
-_OPAQUE = "interp percentile quantile sinc std var"
+_OPAQUE = "interp sinc std var"
 
 
 def _on_cells(function: Rule, a: Any, *args: Any, **options: Any) -> Any:
@@ -149,6 +149,15 @@ def _median(a: Any, *args: Any, **options: Any) -> Any:
         return _opaque(np.median, a, *args, **options)
     order = np.sort(np.ravel(a))
     return np.mean(order[(len(order) - 1) // 2 : len(order) // 2 + 1])
+
+
+def _quantile(function: Rule, whole: int, a: Any, q: Any, *args: Any, **options: Any) -> Any:
+    if args or options or type(q) not in (int, float) or not is_raw(list(cells_of(a).flat)):
+        return _opaque(function, a, q, *args, **options)
+    order = np.sort(np.ravel(a))
+    rank, share = divmod(q / whole * (len(order) - 1), 1)
+    low, *higher = order[int(rank) :]
+    return low + (higher[0] - low) * share if share else low
 
 
 def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
@@ -352,6 +361,8 @@ COMPUTING: dict[Any, Any] = {
     np.lexsort: _lexsort,
     np.mean: _mean,
     np.median: _median,
+    np.quantile: partial(_quantile, np.quantile, 1),
+    np.percentile: partial(_quantile, np.percentile, 100),
     np.average: _average,
     np.select: _select,
     np.where: _where,

@@ -83,6 +83,7 @@ PURE = {
     "a counter, l1": (lambda x, rng: (x + rng.laplace(size=3)).cumsum(), ONE, 1),
     "a counter, l2": (lambda x, rng: (x + rng.laplace(size=3)).cumsum(), Vectors(3, "l2"), 3**0.5),
     "a clip of each": (lambda x, rng: x.clip(0, 0.5).sum() + rng.laplace(), EACH, 1.5),
+    "a quartile": (lambda x, rng: np.percentile(x, 25) + rng.laplace(), EACH, 1),
     "a clip of one": (lambda x, rng: x.clip(0, 5).sum() + rng.laplace(), ONE, 1),
     "every indicator flips": (lambda x, rng: (x > 5).sum() + two_sided(rng, 0.5), ONE, 1.5),
     "a half rounds to even": (lambda x, rng: np.rint(x[0]) + rng.laplace(), ONE, 2),
