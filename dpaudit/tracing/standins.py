@@ -16,6 +16,7 @@ from random import SystemRandom
 from typing import Any
 
 import numpy as np
+from numpy.random import BitGenerator
 
 from dpaudit.tracing.intercept.generators import REAL_NUMPY_GLOBAL, traced_twin, truncated_laplace
 from dpaudit.tracing.intercept.overrides import first_few
@@ -23,19 +24,21 @@ from dpaudit.tracing.sites import is_subjects
 from dpaudit.tracing.symbolic.arrays import (
     TracedArray,
     cells_of,
+    dtype_of,
     has_forms,
     has_wild,
     holds_traced,
     is_traced,
     plain,
 )
-from dpaudit.tracing.symbolic.forms import Form, concrete
+from dpaudit.tracing.symbolic.forms import Form, concrete, typed
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.ufuncs import linear
 
 Replace = Callable[[Any, str, Any], None]
 
 _WILD = "gives pandas a value that may be NaN"
+_TAKING_CELLS = ("pandas.", "dpaudit.outputs.", "dpaudit.tracing.symbolic.")
 _MOVING = """
     abs add apply assign astype at clip columns copy cumsum div iat iloc index items loc map mul
     name ndim reindex rename reset_index round set_index shape size sort_values sub to_dict
@@ -66,10 +69,12 @@ def _scipy(module: Any, replace: Replace) -> None:
         if active() is None:
             return original(self, *arguments, **options)
         is_discrete = options.get("discrete", False)
-        if holds_traced(options.get("loc")) and np.shape(options["loc"]) in (
+        if holds_traced(loc := options.get("loc", 0)) and np.shape(loc) in (
             (),
             options.get("size"),
         ):
+            if is_discrete and dtype_of(loc).kind == "f":
+                suspect("gives a law of whole numbers a `loc` that SciPy may cut to one")
             return options.pop("loc") + rvs(self, *arguments, **options)
         parameters = {k: v for k, v in options.items() if k not in ("random_state", "discrete")}
         is_single = self._parse_args_rvs(*arguments, **parameters)[-1] == ()
@@ -120,7 +125,10 @@ def _scipy_linalg(module: Any, replace: Replace) -> None:
 
     def solver(original: Any) -> Any:
         def solve(a: Any, b: Any, *arguments: Any, **options: Any) -> Any:
-            if type(b) is not TracedArray or has_wild(b.cells):  # SciPy raises for NaN.
+            may_edit = (
+                len(arguments) > 1 or options.get("overwrite_b") or options.get("overwrite_a")
+            )
+            if type(b) is not TracedArray or may_edit or has_wild(b.cells):  # SciPy raises for NaN.
                 return original(a, b, *arguments, **options)
             matrix = plain(a)
             return linear(lambda side: original(matrix, side, *arguments, **options), b.cells)
@@ -164,7 +172,7 @@ def _pandas(module: Any, replace: Replace) -> None:
             if not _holds_noise(self) or keep != "first":
                 return original(self.map(concrete).infer_objects(), n, keep)
             order = np.argsort(sign * TracedArray(self.to_numpy()), kind="stable")
-            return self.iloc[plain(order[:n])]
+            return self.iloc[plain(order[: max(n, 0)])]
 
         replace(module.Series, name, method)
 
@@ -204,8 +212,23 @@ def _pandas(module: Any, replace: Replace) -> None:
     def initialise(self: Any, *arguments: Any) -> None:
         original_init(self, *arguments)
         is_exact = (run := active()) is not None and run.is_exact
-        if is_exact and any(form.is_wild for form in _forms_in(self)):
-            run.suspect(_WILD)
+        if is_exact and (forms := _forms_in(self)):
+            run.has_unsure_bools = True  # A table gives NumPy's scalars, and symbols are Python's.
+            if any(form.is_wild for form in forms):
+                run.suspect(_WILD)
+            if "lazy scalars" not in run.hooks or {bool, np.bool_} & {f.kind for f in forms}:
+                run.suspect("puts symbols in a table, and needs their types")
+
+    def as_array(owner: Any) -> None:
+        original = owner.__array__
+
+        def method(self: Any, *arguments: Any, **options: Any) -> Any:
+            asker = sys._getframe(1).f_globals.get("__name__", "")
+            if not asker.startswith(_TAKING_CELLS) and _forms_in(self):
+                suspect("makes an array of a table, which holds symbols as objects")
+            return original(self, *arguments, **options)
+
+        replace(owner, "__array__", method)
 
     def missing(original: Any) -> Any:
         def function(obj: Any) -> Any:
@@ -226,6 +249,7 @@ def _pandas(module: Any, replace: Replace) -> None:
     largest("nlargest", -1)
     largest("nsmallest", 1)
     for owner in (module.Series, module.DataFrame):
+        as_array(owner)
         on_numbers(owner, "round")
         rebinding(owner, "__iadd__")
         rebinding(owner, "__isub__")
@@ -256,7 +280,9 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
         original = vars(owner)[name]
 
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
-            chosen = original.__get__(self) if active() is None else partial(sampler, self)
+            # A stand-in has the law of the original, but other values for a fixed seed.
+            is_noise = active() and isinstance(getattr(self._rng, "_source", None), BitGenerator)
+            chosen = partial(sampler, self) if is_noise else original.__get__(self)
             return chosen(*arguments, **options)
 
         replace(owner, name, method)
@@ -267,7 +293,7 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
     def two_sided_geometric(self: Any, value: int) -> Any:
         self._check_all(value)
         rng, p = self._rng, -math.expm1(self._scale)
-        return value + (rng.geometric(p) - rng.geometric(p))
+        return typed(value + (rng.geometric(p) - rng.geometric(p)), int)
 
     def laplace_within_bounds(self: Any, value: Any) -> Any:
         """The library redraws until the sum lies within them."""

@@ -228,6 +228,8 @@ class TracedRandom(_Random, metaclass=_StandsFor):
         def traced(source: Source) -> list[Any]:
             tried = [None if w is None else plain(stand_in(w)) for w in (weights, cum_weights)]
             _Random(0).choices(range(len(population)), tried[0], cum_weights=tried[1], k=0)
+            if hasattr(cum_weights, "keys"):
+                source.run.suspect("gives `choices` running totals that it reads by their labels")
             steps = () if cum_weights is None else (b - a for a, b in pairwise([0, *cum_weights]))
             if shares := list(steps if weights is None else weights):
                 if not all(dtype_of(w) in (FLOAT, INT) or type(w) is bool for w in shares):

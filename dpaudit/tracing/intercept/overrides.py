@@ -289,7 +289,7 @@ def _as_array(real: Any, value: Any, dtype: Any = None, *more: Any, **options: A
 def _full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
     if not holds_traced(fill_value):
         return buffered(np.full(plain(shape), fill_value, dtype, **options))
-    return np.broadcast_to(_as_array(np.array, fill_value, dtype), shape).copy()
+    return np.broadcast_to(_as_array(np.array, fill_value, dtype), shape).copy(**options)
 
 
 def _empty(*arguments: Any, **options: Any) -> Any:

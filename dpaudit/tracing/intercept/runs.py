@@ -131,7 +131,7 @@ class Run(Interpreter, ABC):
                 offset, known = min(offsets, default=(math.inf, 0))
                 is_near = offset <= _SEED_OFFSET and not self.is_exact
                 # An exact run keeps a drawn seed as a symbol, so a bare number is a constant.
-                is_handed_out = part == known and source is not entropy
+                is_handed_out = part == known and (source is not entropy or not self.is_symbolic)
                 drawn += {part, known} if is_near or is_handed_out else ()
         self.used_seeds += [known for known in drawn if known < 2**64 and known != self.seed]
         if drawn:

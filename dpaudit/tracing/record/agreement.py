@@ -35,7 +35,7 @@ from dpaudit.tracing.record.replays import (
 from dpaudit.tracing.record.state import Surroundings
 from dpaudit.tracing.record.symbols import Symbols
 from dpaudit.tracing.record.tree import Leaf, SymbolicInput, Tree
-from dpaudit.tracing.record.walks import Walk, kinks
+from dpaudit.tracing.record.walks import Walk, edges, kinks
 from dpaudit.tracing.record.watching import Watch
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.forms import concrete
@@ -108,7 +108,7 @@ class Agreement:
                 raise Untraceable(MISMATCH, (((code.co_filename, line or 0),), note))
         sizes = [*_REPLAYED_BATCHES, *named] if self._is_batched else []
         batches = [*((size, None) for size in sizes), *_MIXED_BATCHES * self._is_batched]
-        at_kinks = (((2, None), replayed) for replayed in self._at_kinks[-_KINK_WALKS:])
+        at_kinks = (((2, None), replayed) for replayed in self._at_kinks[-2 * _KINK_WALKS :])
         for (size, replica), replayed in (*zip(batches, cycle(self._replayed)), *at_kinks):
             if size == self._affordable(size, replayed[0].x, _MOST_REPLAYED_CELLS):
                 with suppress(Unmatched):
@@ -122,9 +122,8 @@ class Agreement:
         for turn in range(max(min(_NATURAL_WALKS + tree.n_runs, most, room), FEW_WALKS) + doubtful):
             walk = Walk(tree, self._random, self._input(tree), _SPREADS[turn % len(_SPREADS)])
             yield walk, walk.route(visits if turn % 4 or turn >= _NATURAL_WALKS else None), False
-        for kink in (
-            islice(kinks(tree, self._random), min(_KINK_WALKS, room)) if most == MOST_WALKS else ()
-        ):
+        room = min(_KINK_WALKS, room) if most == MOST_WALKS else 0
+        for kink in (k for find in (kinks, edges) for k in islice(find(tree, self._random), room)):
             (walk := Walk(tree, self._random, self._input(tree), 1)).go_to(kink)
             yield walk, walk.route(None), True
 

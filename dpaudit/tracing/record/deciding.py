@@ -37,8 +37,6 @@ TIED = (
     "Whole noise meets an edge or misses it as a float such as 0.1 is rounded. Compare or round "
     "whole numbers, and scale them afterwards."
 )
-_FARTHEST = 2**31
-"""An integer that has no bound is taken to fit in 64 bits if it does so with draws of this size."""
 _KINKED = ("max", "min", "abs")
 
 
@@ -93,12 +91,7 @@ class Deciding(Run):
         self._refuse("Proofs are for real numbers. Use float64 or int64.", f"computes in {dtype}")
 
     def require_fit(self, form: Any) -> None:
-        size = abs(form.constant)
-        for i, a in form.terms.items():
-            far = max(map(abs, self.symbols.ranges[i]))
-            is_slow = far == math.inf and not self.symbols.term(i, "exp")
-            size += abs(a) * (_FARTHEST if is_slow else far)
-        if size >= 2**63:
+        if not form.is_wild and self.symbols.size(form) >= 2**63:
             self._refuse("An int64 may wrap around. Use floats.", "may overflow")
 
     def number(self, value: Any) -> Any:

@@ -36,6 +36,7 @@ FEW_FLAGS = 8
 _PRECISE = gmpy2.context(precision=256)
 _DOWN, _UP = (gmpy2.ieee(64) for _ in range(2))
 _DOWN.round, _UP.round = gmpy2.RoundDown, gmpy2.RoundUp
+_VAST, _STEEP = 2**31, ("exp", "reciprocal", "tan")
 _LARGEST_EXPONENT = 100_000
 RISING: dict[str, Callable[[Any], Any]] = {
     "exp": _PRECISE.exp,
@@ -83,6 +84,7 @@ class Symbols(Sequence[Symbol]):
     def __init__(self) -> None:
         self._entries: list[Symbol] = []
         self._indices: dict[Hashable, int] = {}
+        self._sizes: dict[int, Any] = {}
         self.ranges: list[Range] = []
         self.draws: list[frozenset[int]] = []
         """For each symbol, the draws that it is a function of;"""
@@ -199,6 +201,14 @@ class Symbols(Sequence[Symbol]):
         if -ONE < high < 0 and -high < self.slip(form):
             high = -high
         return low, high
+
+    def size(self, form: Affine) -> Any:
+        """About the most that a form can be, if what has no bound is not vast."""
+        for i in form.terms.keys() - self._sizes.keys():
+            if (far := max(map(abs, self.ranges[i]))) == math.inf and not self.term(i, *_STEEP):
+                far = max(map(self.size, term.arguments)) if (term := self.term(i)) else _VAST
+            self._sizes[i] = far
+        return abs(form.constant) + sum(abs(a) * self._sizes[i] for i, a in form.terms.items())
 
     def slip(self, form: Affine) -> Any:
         """How far the rounding of its numbers may move a form, at the ends of its symbols."""

@@ -24,6 +24,7 @@ from dpaudit.tracing.stops import TooLarge, Untraceable
 _NEAR = 1e-9
 """A walk so close to an edge, relative to the numbers in it, may cross it by rounding."""
 _WIDE_MARGIN, _MARGIN = 0.1, 1e-7
+_EDGES = 16
 _MOST_KINKED, _MOST_NESTED, _MOST_CASES = 16, 8, 8
 
 
@@ -51,7 +52,17 @@ def kinks(tree: Tree, rng: Random) -> Iterator[Rows]:
                 )
                 for rows, _ in islice(split, _MOST_CASES):
                     found |= {(row, *rows): None for row in rows}
-    return iter(rng.sample(list(found), len(found)))
+    yield from rng.sample(list(found), len(found))
+
+
+def edges(tree: Tree, rng: Random) -> Iterator[Rows]:
+    """The regions of some leaves, each with one of its edges first.
+
+    A compared value that is a little off shows there, however much noise it holds.
+    """
+    leaves = [leaf for leaf in tree.leaves if leaf.path.constraints]
+    for leaf in rng.choices(leaves, k=_EDGES) if leaves else ():
+        yield rng.choice(leaf.path.constraints), *leaf.path.constraints
 
 
 class _Values(dict[int, float]):

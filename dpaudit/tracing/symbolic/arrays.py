@@ -116,8 +116,6 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         cells, run = cast(cells_of(value), dtype_of(value), self.dtype), active()
-        if self.dtype == INT and dtype_of(value) == FLOAT and has_wild(cells):
-            suspect("stores what may be NaN in an array of integers, which raises")
         if run is not None and run.copies:
             run.copies[:] = [(copy, source) for copy, source in run.copies if copy() is not None]
             if any(np.may_share_memory(self._cells, source) for _, source in run.copies):
@@ -141,12 +139,12 @@ class TracedArray(NDArrayOperatorsMixin):
         return np.clip(self, min, max, **options)
 
     def tolist(self) -> Any:
-        return self._scalars().tolist()
+        return self.scalars().tolist()
 
     def item(self, *index: Any) -> Cell:
         return typed(self.cells.item(*index), PYTHON_KINDS[self.dtype.type])
 
-    def _scalars(self) -> Cells:
+    def scalars(self) -> Cells:
         return each(partial(typed, kind=PYTHON_KINDS[self.dtype.type]), self.cells)
 
     def astype(self, dtype: Any, *more: Any, copy: bool = True, **options: Any) -> Any:
@@ -195,7 +193,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         form = next((cell for cell in self.cells.flat if type(cell) is Form), None)
         if form is not None and form.run.escaping() and (dtype is None or dtype == np.object_):
-            values = self._scalars()
+            values = self.scalars()
         else:
             values = np.array(plain(self), dtype=dtype)
         if not copy and (run := active()) is not None and run.is_exact:
@@ -368,7 +366,10 @@ def cast(cells: Cells, source: DType, target: DType) -> Cells:
     def convert(cell: Cell) -> Cell:
         if type(cell) is Form and target != FLOAT and source.kind not in ("b", target.kind):
             cell = apply(np.trunc, [cell]) if kind is int else apply(np.not_equal, (cell, 0))
-            cell = typed(cell, kind)
+            if type(cell := typed(cell, kind)) is Form and kind is int:
+                if cell.is_wild:
+                    suspect("casts to an integer what may be NaN")
+                cell.run.require_fit(cell)
         return cell if type(cell) is Form else kind(cell)
 
     return each(convert, cells)

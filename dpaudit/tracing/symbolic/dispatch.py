@@ -97,6 +97,8 @@ def _as_numpy_would(function: Any, arguments: Any, options: dict[str, Any]) -> A
     if known is not function and (not arguments or np.isnan(arguments[0]).any()):
         raise NoRule
     result = _by_rule(rule, arguments, {k: v for k, v in options.items() if k != "out"})
+    if type(model) is np.ndarray and model.ndim and not _is_like(result, model):
+        raise NoRule
     if (out := options.get("out")) is not None:
         return store(out, result)
     if type(model) is np.ndarray and known in COMPUTING and type(result) is TracedArray:
@@ -111,6 +113,11 @@ def _as_numpy_would(function: Any, arguments: Any, options: dict[str, Any]) -> A
     if type(model) is not np.ndarray:
         return simplest(scalar)
     return scalar if type(result) is Form else result
+
+
+def _is_like(result: Any, model: Any) -> bool:
+    is_typed = result.dtype == model.dtype or result.dtype == holding(model.dtype)
+    return bool(is_typed and result.shape == model.shape)
 
 
 def _laid_out(result: TracedArray, model: Any, arguments: Iterable[tuple[Any, Any]]) -> Any:

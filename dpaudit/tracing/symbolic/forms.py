@@ -203,9 +203,10 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
     if Real in kinds:
         run.unsure_kinds.append(kinds)
         run.has_unsure_bools |= kind is np.bool_
+    is_of_bools = run.has_unsure_bools and {bool, np.bool_}.issuperset(kinds)
+    if is_of_bools and function in (np.add, np.multiply, np.invert, np.negative, np.subtract):
+        unknown_type()  # Python's bools count, where NumPy's do logic.
     if kind is bool or kind is np.bool_:
-        if run.has_unsure_bools and function in (np.add, np.multiply, np.invert):
-            unknown_type()  # Python's bools count, where NumPy's do logic.
         function = ON_BOOLS.get(function, function)
     cells = [o.item() if issubclass(type(o), np.generic) else o for o in operands]
     if function is np.power and kind in (int, np.int64) and type(cells[1]) is Form and cells[1] < 0:

@@ -74,6 +74,12 @@ def _of_layout(function: Rule, a: Any, *args: Any, **options: Any) -> Any:
     return buffered(function(stand_in(a), *args, **options))
 
 
+def _call_text(function: Rule, *args: Any, **options: Any) -> str:
+    """With every digit, since one name must be one function."""
+    given = [np.asarray(value).tolist() for value in (*args, *options, *options.values())]
+    return f"{function.__name__}{given}"
+
+
 def _opaque(function: Rule, a: Any, *args: Any, **options: Any) -> Any:
     """Each result is some function of all the cells, and of the other arguments."""
     if (run := active()) is None or not run.is_exact or not holds_traced(a):
@@ -82,8 +88,7 @@ def _opaque(function: Rule, a: Any, *args: Any, **options: Any) -> Any:
         raise NoRule  # It may edit an argument.
     args, options = plain(args), plain(options)
     shape = np.shape(function(stand_in(a), *args, **options))
-    given = [np.asarray(value).tolist() for value in (*args, *options, *options.values())]
-    name, cells = f"{function.__name__}{np.shape(a)}{given}", list(cells_of(a).flat)
+    name, cells = _call_text(function, np.shape(a), *args, **options), list(cells_of(a).flat)
 
     def result(place: int) -> Any:
         def compute(*values: float) -> Any:
@@ -283,8 +288,8 @@ def _nan_to_num(x: Any, copy: bool = True, **options: Any) -> Any:
     def replaced(cell: Any) -> Any:
         if type(cell) is not Form:
             return np.nan_to_num(cell, **options).item()
-        compute = partial(np.nan_to_num, **options)
-        return cell.run.opaque(f"nan_to_num{options}", [cell], compute) if cell.is_wild else cell
+        name, compute = _call_text(np.nan_to_num, **options), partial(np.nan_to_num, **options)
+        return cell.run.opaque(name, [cell], compute) if cell.is_wild else cell
 
     result = simplest(TracedArray(each(replaced, cells_of(x)), dtype_of(x)))
     return result if copy or not issubclass(type(x), TracedArray) else store(x, result)

@@ -5,7 +5,9 @@
 
 from __future__ import annotations
 
+import dis
 import math
+import sys
 from bisect import bisect_right
 from collections import UserList
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +22,7 @@ from dpaudit.tracing.symbolic.interpreter import Cell, active
 
 _REVEALED_IN_TURN = 8
 """So many ranks at an end are revealed one by one, which makes the fewest paths of each step."""
+_PLUS = bytes([dis.opmap["BINARY_OP"], 0])
 _MOST_RAW = 32
 """A network of so many values has a thousand terms."""
 
@@ -168,10 +171,10 @@ class SortedArray(TracedArray):
         if self._places is None:
             return super().__getitem__(index)
         places, cells = np.asarray(self._places[index := plain(index)]), self._cells[index]
-        if type(cells) is not np.ndarray:
+        if is_scalar := type(cells) is not np.ndarray:
             cells = np.fromiter([cells], object).reshape(())
         part = SortedArray(cells, self.dtype, self._rankings, places, self._indices)
-        return part if part.ndim else wrapped(part.cells.item(), self.dtype)
+        return wrapped(part.cells.item(), self.dtype) if is_scalar else part
 
 
 def sorted_array(
@@ -213,6 +216,12 @@ class SortedList(UserList[Any]):
 
     def __iter__(self) -> Any:
         return iter(self.data)
+
+    def __radd__(self, other: Any) -> Any:
+        """Python asks this before it lets `+=` extend a list, which other names may hold."""
+        frame = sys._getframe(1)
+        is_plus = frame.f_code.co_code[frame.f_lasti :].startswith(_PLUS)
+        return other + self.data if is_plus else NotImplemented
 
     def copy(self) -> Any:
         return self.data.copy()

@@ -76,9 +76,13 @@ def apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: A
     else:
         result = _result(ufunc, method, inputs, options)
     for labelled in inputs:
-        if hasattr(type(labelled), "iloc") and np.shape(result) == labelled.shape:
+        if hasattr(type(labelled), "iloc") and np.ndim(result):
+            if ufunc.signature or np.shape(result) != labelled.shape:
+                suspect("combines symbols with a table, whose labels the result would keep")
+                continue
             names = {"name": labelled.name} if labelled.ndim == 1 else {}
-            values = result.cells if is_traced(result) and _frames_hold_forms() else plain(result)
+            is_kept = is_traced(result) and result.dtype != BOOL and _frames_hold_forms()
+            values = result.scalars() if is_kept else plain(result)
             return type(labelled)(values, *labelled.axes, **names)
     if len(outs) > 1:
         return tuple(map(store, outs, result))

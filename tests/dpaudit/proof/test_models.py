@@ -10,7 +10,8 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg, sparse
+from diffprivlib import mechanisms
+from scipy import linalg, sparse, stats
 
 import dpaudit
 from dpaudit import GaussianDP, LossSequences, Pairs, Vectors
@@ -107,7 +108,45 @@ def relabelled(x, rng):
     return ones[0] > 5
 
 
+def extended(x, rng):
+    alias = values = []
+    values += sorted(x + rng.laplace(size=2))
+    return len(alias) == 2
+
+
+def overwritten(x, rng):
+    linalg.solve_triangular(np.eye(2) * 2, side := x + 1, overwrite_b=True)
+    return side[0] < x[0] + 1
+
+
+def viewed_with_no_axes(x, rng):
+    first = (order := np.sort(rng.random(2)))[0, ...]
+    order[0] = 5
+    return first == 5
+
+
+def in_fortran_order(x, rng):
+    (table := np.full((2, 2), x[0], order="F")).ravel()[0] = -1
+    return table[0, 0] >= 0
+
+
+def doubled(flags):
+    return flags + flags
+
+
 TRUE_OF_NUMBERS = [
+    extended,
+    overwritten,
+    viewed_with_no_axes,
+    in_fortran_order,
+    lambda x, rng: (np.where(rng.random(2) > 0.5, np.zeros(2, np.uint8), 0) - 1)[0] == 255,
+    lambda x, rng: np.einsum("ij->i", np.stack([rng.random(1) > 0.5] * 2, 1)).dtype == bool,
+    lambda x, rng: stats.randint.rvs(0, 1, loc=0.1 + rng.random() / 2) == 0,
+    lambda x, rng: doubled(pd.Series([0.5, 0.5]) < rng.random(2)).iloc[0] != 2,
+    lambda x, rng: doubled(pd.Series(rng.random(2)).iloc[0] > 1e-9) != 2,
+    lambda x, rng: np.asarray(pd.Series(x)).dtype == float,
+    lambda x, rng: len(pd.Series(rng.random(2)).nlargest(-1)) == 0,
+    lambda x, rng: hasattr(x @ pd.DataFrame(np.eye(2)), "index"),
     masked_sum,
     relabelled,
     lambda x, rng: np.shares_memory(zeros := np.zeros(2), zeros[:1]),
@@ -143,6 +182,58 @@ def test_an_int64_that_may_wrap_has_no_bound(wrapping, bound):
     assert "wrap" in bound(subject, Vectors(1))[1]
 
 
+def test_a_cast_that_may_wrap_has_no_bound(bound):
+    def subject(x, rng):
+        return np.minimum((1 / ((x[0] - 3.3) ** 2 + 1e-20)).astype(int), 1) + rng.laplace()
+
+    assert "wrap" in bound(subject, Vectors(1))[1]
+
+
+def test_a_librarys_sampler_with_a_fixed_seed_gives_its_own_values():
+    def seeded(x, rng):
+        return mechanisms.Geometric(epsilon=0.5, random_state=4).randomise(x)
+
+    assert list(dpaudit.output_law(seeded, 0).output) == [seeded(0, None)]
+
+
+def test_a_generator_with_a_drawn_seed_is_noise(bound):
+    def subject(x, rng):
+        return x + np.random.default_rng(rng.integers(2**32)).laplace()
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == 1
+
+
+def test_the_name_of_a_term_has_every_digit(bound):
+    def subject(x, rng):
+        return np.nan_to_num(np.log(rng.laplace()), nan=np.array(1 + x * 1e-10)), x + rng.laplace()
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == INF
+
+
+def test_running_totals_are_not_read_in_another_order_than_pythons(bound):
+    def subject(x, rng):
+        if rng.random() < 1e-6:
+            return random.choices([0, 1], cum_weights=pd.Series([1.0, 2.0], [-x, x - 1]))[0]
+        return x + rng.laplace()
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == INF
+
+
+class SumsOverReplicas:
+    def init(self, n_replicas, n_actions, horizon, rng):
+        return np.zeros((n_replicas, n_actions))
+
+    def act(self, totals, t, rng):
+        return totals.argmin(axis=1)
+
+    def update(self, totals, t, actions, losses, rng):
+        return totals + losses.sum(axis=0) + rng.laplace(scale=2000, size=totals.shape)
+
+
+def test_much_noise_does_not_hide_that_a_batch_acts_otherwise(bound):
+    assert "in a batch" in bound(SumsOverReplicas(), LossSequences(3, 4))[1]
+
+
 def stored_as_integer(values):
     np.zeros_like(values).astype(int)[0] = values[0]
 
@@ -152,6 +243,7 @@ def stored_as_integer(values):
     [
         lambda values: linalg.solve(np.eye(1), values),
         lambda values: np.linalg.norm(values * np.ones((2, 2)), 2),
+        lambda values: np.array([values[0]], dtype=int),
         stored_as_integer,
     ],
 )
