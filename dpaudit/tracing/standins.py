@@ -25,13 +25,14 @@ from dpaudit.tracing.symbolic.arrays import (
     TracedArray,
     cells_of,
     dtype_of,
+    forms_in,
     has_forms,
     has_wild,
     holds_traced,
     is_traced,
     plain,
 )
-from dpaudit.tracing.symbolic.forms import Form, concrete, typed
+from dpaudit.tracing.symbolic.forms import concrete, typed
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.ufuncs import linear
 
@@ -205,14 +206,14 @@ def _pandas(module: Any, replace: Replace) -> None:
         is_exact = (run := active()) is not None and run.is_exact
         if is_exact and is_subjects(sys._getframe(1).f_code.co_filename):
             is_safe = name in _OF_ANY_TABLE or (self.ndim == 1 and name in _OF_A_SERIES)
-            if not is_safe and hasattr(type(self), name) and _forms_in(self):
+            if not is_safe and hasattr(type(self), name) and forms_in(self):
                 run.suspect(f"uses pandas' `{name}` on symbols")
         return object.__getattribute__(self, name)
 
     def initialise(self: Any, *arguments: Any) -> None:
         original_init(self, *arguments)
         is_exact = (run := active()) is not None and run.is_exact
-        if is_exact and (forms := _forms_in(self)):
+        if is_exact and (forms := forms_in(self)):
             run.has_unsure_bools = True  # A table gives NumPy's scalars, and symbols are Python's.
             if any(form.is_wild for form in forms):
                 run.suspect(_WILD)
@@ -224,7 +225,7 @@ def _pandas(module: Any, replace: Replace) -> None:
 
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
             asker = sys._getframe(1).f_globals.get("__name__", "")
-            if not asker.startswith(_TAKING_CELLS) and _forms_in(self):
+            if not asker.startswith(_TAKING_CELLS) and forms_in(self):
                 suspect("makes an array of a table, which holds symbols as objects")
             return original(self, *arguments, **options)
 
@@ -253,11 +254,6 @@ def _pandas(module: Any, replace: Replace) -> None:
         on_numbers(owner, "round")
         rebinding(owner, "__iadd__")
         rebinding(owner, "__isub__")
-
-
-def _forms_in(table: Any) -> list[Form]:
-    arrays = (block.values for block in table._mgr.blocks if block.dtype == object)
-    return [cell for array in arrays for cell in array.flat if type(cell) is Form]
 
 
 def _holds_noise(series: Any) -> bool:

@@ -38,9 +38,9 @@ _MOST_HELD = 1_000
 _NO_DRAWS = ("seed", "get_state", "set_state", "spawn")
 
 
-def _noise_bits(seed: Any) -> BitGenerator | None:
+def _noise_bits(seed: Any, real: Callable[[Any], Any] = default_rng) -> BitGenerator | None:
     """The bit generator for a seed that is random, in the run under way. Otherwise None."""
-    return None if (run := active()) is None else run.bits_for(seed)
+    return None if (run := active()) is None else run.bits_for(seed, real)
 
 
 def _copied(source: Any) -> Any:
@@ -141,10 +141,10 @@ class TracedRandomState(RandomState, metaclass=_StandsFor):
 
     def __init__(self, seed: Any = None) -> None:
         super().__init__(seed if isinstance(seed, BitGenerator) else PCG64(0))
-        self._source = _noise_bits(seed) or RandomState(plain(seed))
+        self._source = _noise_bits(seed, RandomState) or RandomState(plain(seed))
 
     def seed(self, seed: Any = None) -> None:
-        self._source = _noise_bits(seed) or RandomState(plain(seed))
+        self._source = _noise_bits(seed, RandomState) or RandomState(plain(seed))
 
     def get_state(self, legacy: bool = True) -> Any:
         if isinstance(self._source, BitGenerator):
@@ -174,7 +174,7 @@ class TracedRandom(_Random, metaclass=_StandsFor):
     _source: Any
 
     def seed(self, a: Any = None, version: int = 2) -> None:
-        self._source = _noise_bits(a) or _Random(plain(a))
+        self._source = _noise_bits(a, _Random) or _Random(plain(a))
 
     def getstate(self) -> Any:
         if isinstance(self._source, BitGenerator):

@@ -115,8 +115,8 @@ class Run(Interpreter, ABC):
     def allow_seeds(self, drawn: Sequence[int]) -> None:
         self._seeds += [alias for seed in drawn for alias in _aliases(seed, least=-math.inf)]
 
-    def bits_for(self, seed: Any) -> BitGenerator | None:
-        """The bit generator of a seed that was drawn in this run.
+    def bits_for(self, seed: Any, real: Callable[[Any], Any]) -> BitGenerator | None:
+        """The bit generator of a seed that was drawn in this run, and is meant for `real`.
 
         None for any other, which is a constant or comes from the data, and so gives no noise.
         """

@@ -246,7 +246,7 @@ def _binomial(source: Source, n: Any, p: Any, size: Any = None) -> Any:
     if np.asarray(n).max(initial=0) > _MOST_TRIALS:
         return _other("binomial", source, n, p, size=size)
     if _has_symbols(p) and not np.all((p >= 0) & (p <= 1)):
-        raise ValueError("p < 0, p > 1 or p is NaN")
+        source.real("binomial", n, _tried(p, 2), size=size)  # It raises, in its own words.
 
     def draw(word: int, n: int, p: Any) -> Any:
         if run.is_exact and (n == 1 or type(p) is Form):  # Coins are tossed once they are seen.

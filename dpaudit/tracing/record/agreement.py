@@ -143,7 +143,7 @@ class Agreement:
             outcome = self._explorer.caller.call(run, walk.x)
         pieces = [piece for leaf in route for piece in leaf.path.output]
         pieces = pieces[-1:] if pieces and pieces[-1].aspect == "exception" else pieces
-        name = difference(_blunt(map(walk.piece, pieces)), _blunt(outcome.output), walk.size)
+        name = difference(list(map(walk.piece, pieces)), outcome.output, walk.size)
         if name is None and tree.keeps_types:
             # The type of a form may hang on its value, which a proof keeps as it is.
             forms = {UNSEEN, *(piece.place for piece in pieces if type(piece.value) is Affine)}
@@ -239,8 +239,3 @@ class Agreement:
             rounds = (np.broadcast_to(row, shape) for row in np.asarray(x, float))
             return [np.array(played) for played in play_rounds(subject, rounds, shape, len(x), rng)]
         return subject.function(x, rng, size) if isinstance(subject, Batched) else subject(x, rng)
-
-
-def _blunt(pieces: Iterable[Piece]) -> list[Piece]:
-    """Without an exception's message, which NumPy and our model of it word differently."""
-    return [p._replace(value=p.value[0]) if p.aspect == "exception" else p for p in pieces]

@@ -53,7 +53,7 @@ class Binding(Deciding):
         if name in (*_COMPARING, *_ROUNDING) and self._nearly_ties(name, *forms):
             self._refuse(TIED, f"calls `{name}`")
         if name == "exp" and python and self._is(forms[0] - mpq(_LARGEST_EXPONENT), "above"):
-            self._raise(python, 1e3)
+            self._raise(python, cells, 1000)
         rule = Terms(self.symbols, site, self._is_known).rule(name)
         outside = None
         try:
@@ -64,7 +64,7 @@ class Binding(Deciding):
             self.stop(Unsupported(stop.reason, (site, f"calls `{name}`")))
         if outside and python:
             if not self._is(outside.form, outside.needs):
-                self._raise(python, *([1, 0] if len(cells) == 2 else [-2]))
+                self._raise(python, cells, *([1, 0] if len(cells) == 2 else [-2]))
             result = Terms(self.symbols, site, lambda *_: True).rule(name)(*forms)  # type: ignore[misc]
         if result is None:
             wild = self._bind_wild(function, cells, python)
@@ -145,9 +145,11 @@ class Binding(Deciding):
         step = ONE if other is None else other.constant
         return regions.nearly_ties(form - HALF * (name == "rint"), self.symbols, step)
 
-    def _raise(self, python: Callable[..., Any], *operands: float) -> NoReturn:
+    def _raise(self, python: Callable[..., Any], cells: Sequence[Cell], *values: int) -> NoReturn:
+        """With values of the cells' own types, on which the message may depend."""
+        kinds = [cell.known_kind() if type(cell) is Form else type(cell) for cell in cells]
         try:
-            python(*map(float, operands))
+            python(*(kind(value) for kind, value in zip(kinds, values, strict=True)))
         except (ArithmeticError, ValueError) as error:
             self.modelled.append(error)
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from gmpy2 import mpq
@@ -96,7 +97,7 @@ class Drawing(Deciding):
                 return math.isclose(factor * math.exp(exponent.constant), 1, rel_tol=1e-15)
         return False
 
-    def bits_for(self, seed: Any) -> BitGenerator | None:
+    def bits_for(self, seed: Any, real: Callable[[Any], Any]) -> BitGenerator | None:
         """A wide draw that is seen nowhere else seeds a generator of fresh noise."""
         if type(seed) is Form and len((form := self.affine(seed)).terms) == 1:
             ((index, a),), law = form.terms.items(), self.symbols.law(next(iter(form.terms)))
@@ -106,8 +107,13 @@ class Drawing(Deciding):
                 and law.support[1] - law.support[0] >= _SEEDS - 1
                 and a == 1
             ):
-                if form in self.seeds or index in self._used or self.symbols.range(form)[0] < 0:
+                if form in self.seeds or index in self._used:
                     self._refuse("A seed is used for more than its generator.", "uses a seed again")
+                try:
+                    for end in self.symbols.range(form):
+                        real(seed.known_kind()(end))
+                except (ValueError, TypeError, OverflowError):
+                    self.suspect("gives a generator a seed that it may refuse")
                 self.seeds.add(form)
                 return PCG64(self.entropy())
-        return super().bits_for(seed)
+        return super().bits_for(seed, real)

@@ -25,7 +25,7 @@ from dpaudit.tracing.intercept.generators import TRACED
 from dpaudit.tracing.intercept.reach import is_subjects_class
 from dpaudit.tracing.record.path import Affine, Piece
 from dpaudit.tracing.stops import Untraceable
-from dpaudit.tracing.symbolic.arrays import cells_of, dtype_of, each, is_traced
+from dpaudit.tracing.symbolic.arrays import cells_of, dtype_of, each, forms_in, is_traced
 from dpaudit.tracing.symbolic.forms import Form, typed
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.ordering import SortedList
@@ -75,6 +75,8 @@ class _Reader(_FormReader):
             for mark in marks:
                 self.marked[mark].kind = _InBools
             value = numbers.astype(int if marks else dtype)
+        elif hasattr(type(value), "iloc") and forms_in(value):
+            value = self._numeric(value)
         elif type(value) is SortedList:
             value = value.data
         elif _is_noise(value):
@@ -92,6 +94,19 @@ class _Reader(_FormReader):
             node.form += f" {details}"
         return node
 
+    def _numeric(self, table: Any) -> Any:
+        """A table holds symbols as objects, where it would hold numbers."""
+
+        def number(cell: Any) -> Any:
+            return cell.known_kind()(self._number(cell)) if type(cell) is Form else cell
+
+        if table.ndim == 1:
+            return table.map(number) if forms_in(table) else table
+        table = table.copy()
+        for place in range(table.shape[1]):
+            table.isetitem(place, self._numeric(table.iloc[:, place]))
+        return table
+
     def _is_mark(self, number: Any) -> bool:
         return number in self.marked
 
@@ -107,8 +122,9 @@ class _Reader(_FormReader):
 def _is_read_in_full(value: Any) -> bool:
     """Whether a caller can tell apart no two values of this kind that are read alike."""
     if isinstance(value, np.ndarray | np.generic):
-        is_masked = isinstance(value, np.ma.MaskedArray)
-        return value.dtype.kind not in "mM" and not value.dtype.metadata and not is_masked
+        dtype, is_masked = value.dtype, isinstance(value, np.ma.MaskedArray)
+        is_named = np.dtype(dtype.str).type is dtype.type  # `longlong` is named `int64`.
+        return is_named and dtype.kind not in "mM" and not dtype.metadata and not is_masked
     if isinstance(value, range | ChainMap | MappingView):
         return False
     if isinstance(value, deque):

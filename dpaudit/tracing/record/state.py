@@ -166,6 +166,8 @@ def _content(found: Any) -> Any:
         return found.tobytes(), found.shape, found.strides, str(found.dtype), found.flags.writeable
     if issubclass(type(found), np.dtype):
         return str(found)
+    if type(found) is set:
+        return found.__sizeof__()
     return bytes(found) if isinstance(found, bytearray | array.array) else None
 
 
@@ -285,8 +287,7 @@ def fingerprint(
     An order that is not yet revealed is put in `unsorted`, and voids the fingerprint.
     """
     numbers: dict[int, int] = {}
-    fixed, pops = surroundings.ids, "pop" in surroundings.names
-    alive = [] if kept is None else kept
+    fixed, alive = surroundings.ids, [] if kept is None else kept
 
     def number(found: Any) -> tuple[int, bool]:
         """Which names share an object is part of a state."""
@@ -301,12 +302,16 @@ def fingerprint(
                 raise _Unknown
             return found.kind, form
         if kind in ATOMS or kind in _SCALARS:
+            if found != found:
+                raise _Unknown  # `in` tells two NaNs apart.
             return kind, repr(found)
         if issubclass(kind, np.dtype) and found.kind in "biufcO" and not found.metadata:
             # An array that was pickled has a copy of its dtype, which is not a built-in one.
             return kind, repr(found.__reduce__()), found.byteorder, found.isbuiltin
-        if issubclass(kind, np.generic | np.dtype) or (pops and issubclass(kind, set)):
-            raise _Unknown  # A record is a view, and a set remembers where it last popped.
+        if issubclass(kind, np.generic | np.dtype) or (
+            issubclass(kind, set) and id(found) not in fixed
+        ):
+            raise _Unknown  # A record is a view, and a set's order shows what it once held.
         if kind is slice:
             return kind, *map(walk, (found.start, found.stop, found.step))
         own = found if issubclass(kind, type) else kind
@@ -331,6 +336,8 @@ def fingerprint(
             offset = cells.ctypes.data - owner.ctypes.data if owner is not cells else 0
             held = owner if kind is np.ndarray else cells  # A traced array shows no `base`.
             content = tuple(held.flat) if cells.dtype.hasobject else owner.tobytes()
+            if kind is not np.ndarray:  # Its NaNs are no objects.
+                content = tuple("NaN" if type(c) is float and c != c else c for c in content)
             return [layout, number(owner)[0], offset, content]
         if issubclass(kind, generators.TRACED):
             if not isinstance(source := found._source, BitGenerator):

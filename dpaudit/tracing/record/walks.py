@@ -60,9 +60,9 @@ def edges(tree: Tree, rng: Random) -> Iterator[Rows]:
 
     A compared value that is a little off shows there, however much noise it holds.
     """
-    leaves = [leaf for leaf in tree.leaves if leaf.path.constraints]
-    for leaf in rng.choices(leaves, k=_EDGES) if leaves else ():
-        yield rng.choice(leaf.path.constraints), *leaf.path.constraints
+    found = [(row, leaf.path.constraints) for leaf in tree.leaves for row in leaf.path.constraints]
+    for row, rows in rng.sample(found, min(len(found), _EDGES)):
+        yield row, *rows
 
 
 class _Values(dict[int, float]):

@@ -70,12 +70,12 @@ _EVENTS_OUT_OF_SIGHT = ("open", "os.", "subprocess.", "socket.", "ctypes.", "_th
 _OUT_OF_SIGHT = "The subject may use randomness or state that is out of sight."
 
 
-Raising = tuple[str, Site]
-"""The type of an exception, and the line of the subject's at which it is first seen."""
+Raising = tuple[str, tuple[str, ...], Site]
+"""The type and the text of an exception, and the subject's line at which it is first seen."""
 
 
 def raising(error: BaseException) -> Raising:
-    return type(error).__name__, shown(here())[:1]
+    return type(error).__name__, tuple(a for a in error.args if type(a) is str), shown(here())[:1]
 
 
 class Watcher(Protocol):

@@ -225,6 +225,10 @@ class Flat(TracedArray):
         self.is_used = True
         return wrapped(self.cells.copy()[plain(index)], self.dtype)
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        require_apart(self, value)
+        super().__setitem__(index, value)
+
     def __iter__(self) -> Iterator[Any]:
         if self.is_used:
             suspect("uses one `flat` twice")
@@ -286,6 +290,18 @@ def has_forms(cells: Cells) -> bool:
     return Form in map(type, cells.flat)
 
 
+def require_apart(target: Any, value: Any) -> None:
+    """For an edit in which NumPy may read what it has just written."""
+    if is_traced(target) and np.may_share_memory(cells_of(target), cells_of(value)):
+        suspect("writes a part of an array into that array: copy the part first")
+
+
+def forms_in(table: Any) -> list[Form]:
+    """Those that a table of pandas holds."""
+    arrays = (block.values for block in table._mgr.blocks if block.dtype == object)
+    return [cell for array in arrays for cell in array.flat if type(cell) is Form]
+
+
 def has_wild(cells: Cells) -> bool:
     """Whether a form among them may be NaN or infinite."""
     return any(type(cell) is Form and cell.is_wild for cell in cells.flat)
@@ -326,7 +342,7 @@ def cells_of(value: Any) -> Cells:
     if holds_traced(value):
         if all(type(item) is Form for item in value):
             return np.fromiter(map(untyped, value), object, len(value))
-        return np.stack(promoted(*value)[0])
+        return np.ascontiguousarray(np.stack(promoted(*value)[0]))
     if type(value) is not np.ndarray and issubclass(type(value), np.ndarray):
         suspect("mixes symbols with a subclass of arrays")  # Cells keep no mask, nor the like.
     return np.asarray(value).astype(object)

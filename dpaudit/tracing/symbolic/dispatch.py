@@ -101,7 +101,7 @@ def _as_numpy_would(function: Any, arguments: Any, options: dict[str, Any]) -> A
         raise NoRule
     if (out := options.get("out")) is not None:
         return store(out, result)
-    if type(model) is np.ndarray and known in COMPUTING and type(result) is TracedArray:
+    if type(model) is np.ndarray and known in COMPUTING and issubclass(type(result), TracedArray):
         result = _laid_out(result, model, zip(arguments, tried, strict=True))
     if type(model) is int and np.ndim(result) == 0:
         return typed(untyped(result), int)

@@ -215,6 +215,8 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
     is_plain = type(result) is not Form
     if kind is np.int64 and not is_plain:
         run.require_fit(result)
+    if is_plain and run.has_unsure_bools and kind in (bool, np.bool_):
+        return Form(run, run.number(int(result)), {}, kind)  # So a sum with it is still refused.
     if is_plain and kind is Real:
         unknown_type()
     return result if is_plain and function is np.power and kind in _PLAIN else typed(result, kind)

@@ -28,6 +28,7 @@ from dpaudit.tracing.symbolic.arrays import (
     is_traced,
     plain,
     promoted,
+    require_apart,
     simplest,
     wrapped,
 )
@@ -157,12 +158,12 @@ def _median(a: Any, *args: Any, **options: Any) -> Any:
 
 
 def _quantile(function: Rule, whole: int, a: Any, q: Any, *args: Any, **options: Any) -> Any:
-    if args or options or type(q) not in (int, float) or not is_raw(list(cells_of(a).flat)):
+    if args or options or np.ndim(q) > 1 or not is_raw(list(cells_of(a).flat)):
         return _opaque(function, a, q, *args, **options)
     order = np.sort(np.ravel(a))
-    rank, share = divmod(q / whole * (len(order) - 1), 1)
-    low, *higher = order[int(rank) :]
-    return low + (higher[0] - low) * share if share else low
+    ranks, shares = np.divmod(np.asarray(plain(q), float) / whole * (len(order) - 1), 1)
+    low, high = order[ranks.astype(int)], order[(ranks + (shares > 0)).astype(int)]
+    return low + (high - low) * shares
 
 
 def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
@@ -301,6 +302,8 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 
 def _editing(function: Rule, position: int, target: Any, *args: Any, **options: Any) -> None:
     """A function that writes the argument at `position` into `target`."""
+    for value in (*args, *options.values()):
+        require_apart(target, value)
     cells, dtype = cells_of(target).copy(), holding(target.dtype)
     given = [
         cast(cells_of(arg), dtype_of(arg), dtype) if i == position else plain(arg)

@@ -171,7 +171,8 @@ def _by_rule(
         return _result_of(each(_cell_rule(ufunc, dtype), *cells), dtype)
     with np.errstate(all="ignore"):
         dtype = holding(getattr(ufunc, method)(*map(stand_in, inputs), **options).dtype)
-    if method == "__call__" or options.get("initial") is not None:
+    is_cast = method == "__call__" or (method == "outer" and options)
+    if is_cast or options.get("initial") is not None:
         raise NoRule
     if method == "accumulate" and ufunc is np.add:
         _require_short_sums(cells[0], options.get("axis", 0))

@@ -84,6 +84,7 @@ PURE = {
     "a counter, l2": (lambda x, rng: (x + rng.laplace(size=3)).cumsum(), Vectors(3, "l2"), 3**0.5),
     "a clip of each": (lambda x, rng: x.clip(0, 0.5).sum() + rng.laplace(), EACH, 1.5),
     "a quartile": (lambda x, rng: np.percentile(x, 25) + rng.laplace(), EACH, 1),
+    "quartiles": (lambda x, rng: np.quantile(x, [0.25, 0.75]) + rng.laplace(size=2), EACH, 2),
     "a clip of one": (lambda x, rng: x.clip(0, 5).sum() + rng.laplace(), ONE, 1),
     "every indicator flips": (lambda x, rng: (x > 5).sum() + two_sided(rng, 0.5), ONE, 1.5),
     "a half rounds to even": (lambda x, rng: np.rint(x[0]) + rng.laplace(), ONE, 2),

@@ -130,6 +130,24 @@ def in_fortran_order(x, rng):
     return table[0, 0] >= 0
 
 
+def reversed_into_itself(x, rng):
+    cells = rng.random() + np.arange(3)
+    cells.flat[:] = cells[::-1]
+    return cells[2] >= 2
+
+
+def diagonal_from_itself(x, rng):
+    table = np.zeros((2, 2))
+    table[1, 0] = x[0] + 1
+    np.fill_diagonal(table, table[::-1, 0])
+    return table[1, 1] > 0
+
+
+def is_raveled_to_a_view(table):
+    table.ravel()[0] = -99
+    return table.min() == -99
+
+
 def doubled(flags):
     return flags + flags
 
@@ -139,6 +157,12 @@ TRUE_OF_NUMBERS = [
     overwritten,
     viewed_with_no_axes,
     in_fortran_order,
+    reversed_into_itself,
+    diagonal_from_itself,
+    lambda x, rng: is_raveled_to_a_view(np.array([np.outer([1, 2], x).T] * 2)),
+    lambda x, rng: not is_raveled_to_a_view(np.sort(rng.random((1, 2)).repeat(2, 0).T, axis=1)),
+    lambda x, rng: np.add.outer(rng.random(1), [0], dtype=int, casting="unsafe")[0, 0] == 0,
+    lambda x, rng: doubled(max(float(x[1]), x[0]) > -1) == 2,
     lambda x, rng: (np.where(rng.random(2) > 0.5, np.zeros(2, np.uint8), 0) - 1)[0] == 255,
     lambda x, rng: np.einsum("ij->i", np.stack([rng.random(1) > 0.5] * 2, 1)).dtype == bool,
     lambda x, rng: stats.randint.rvs(0, 1, loc=0.1 + rng.random() / 2) == 0,
@@ -217,6 +241,78 @@ def test_running_totals_are_not_read_in_another_order_than_pythons(bound):
         return x + rng.laplace()
 
     assert bound(subject, Pairs([(0, 1)]))[0] == INF
+
+
+def noisy_mean(x, rng):
+    """The sum of no records is an `int`, whose division by 0 has other words."""
+    noise = rng.geometric(0.5) - rng.geometric(0.5), rng.geometric(0.5) - rng.geometric(0.5)
+    return (sum(x) + noise[0]) / (len(x) + noise[1])
+
+
+def bad_chance(x, rng):
+    y = x + rng.laplace()
+    return 0 if y < 2 else rng.binomial(1, y if x else np.array([y]))
+
+
+def seed_past_its_range(x, rng):
+    np.random.seed(rng.integers(2**32) + x)  # noqa: NPY002
+    return x + rng.laplace()
+
+
+@pytest.mark.parametrize(
+    ("subject", "pair"),
+    [(noisy_mean, ([], [0.0])), (bad_chance, (0, 1)), (seed_past_its_range, (0, 1))],
+)
+def test_an_exception_is_raised_where_and_as_on_numbers(subject, pair, bound):
+    assert bound(subject, Pairs([pair]))[0] == INF
+
+
+def emptied_set(bit):
+    (held := set()).update(range(30 * bit))
+    for item in range(30):
+        held.discard(item)
+    return held
+
+
+def is_roomy(held):
+    held.update([8, 1])
+    return next(iter(held)) == 1
+
+
+@pytest.mark.parametrize(
+    ("hide", "read"),
+    [
+        (emptied_set, is_roomy),
+        (lambda bit: [[float("nan"), np.nan][bit]], lambda held: np.nan in held),
+    ],
+)
+def test_states_that_are_equal_and_act_otherwise_are_not_merged(hide, read, bound):
+    class Hides:
+        def init(self, n_replicas, n_actions, horizon, rng):
+            return None, np.zeros(n_replicas, int)
+
+        def act(self, state, t, rng):
+            return state[1]
+
+        def update(self, state, t, actions, losses, rng):
+            if t == 0:
+                return hide(int(rng.choice(4) == 3)), state[1]
+            scores = losses[:, 0] + 100 * spike(losses[:, 0] * (t == 1 and read(state[0])))
+            return None, (scores + rng.laplace(size=len(scores)) > 0).astype(int)
+
+    assert 100 < bound(Hides(), LossSequences(2, 3))[0] < INF
+
+
+@pytest.mark.parametrize(
+    ("table", "epsilon"),
+    [
+        (lambda x, y: pd.Series(y), 1),
+        (lambda x, y: pd.DataFrame({"noisy": y, "name": ["a", "b"]}), 1),
+        (lambda x, y: pd.DataFrame({"noisy": y, "raw": x}), INF),
+    ],
+)
+def test_a_returned_table_is_read_by_its_numbers(table, epsilon, bound):
+    assert bound(lambda x, rng: table(x, x + rng.laplace(size=2)), Vectors(2))[0] == epsilon
 
 
 class SumsOverReplicas:
@@ -332,6 +428,7 @@ def test_a_bit_that_no_walk_can_read_keeps_the_stages_together(bound):
     [
         lambda bit: np.timedelta64([1000, 1][bit], ["ms", "s"][bit]),
         lambda bit: pd.Timestamp("2020").as_unit(["s", "ns"][bit]),
+        lambda bit: np.zeros(1, [np.int64, np.longlong][bit]),
         lambda bit: np.ma.array([1.0], hard_mask=bool(bit)),
         lambda bit: pd.Series([1]).set_flags(allows_duplicate_labels=bool(bit)),
         lambda bit: sparse.coo_array(([1.0 + bit, 2.0 - bit], ([0, 0], [0, 0])), (1, 1)),
