@@ -68,7 +68,7 @@ class Leaf:
     repeat: Repeat | None = None
     cut: Site | None = None
     """Where a loop was given up, if it was."""
-    raisings: tuple[tuple[str, Site], ...] = ()
+    raisings: tuple[tuple[str, tuple[str, ...], Site], ...] = ()
     """The exceptions on this path, caught or not."""
     unconfirmed: tuple[Site, str] | None = None
     """An exception on this path that may be due to symbols, until a plain run raises it too."""
