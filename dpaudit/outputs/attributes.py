@@ -25,7 +25,9 @@ _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerato
 _SHARED = (*_GENERATORS, logging.Logger, types.ModuleType)
 _PYTHONS_OWN = frozenset({"__dict__", "__weakref__", "__orig_class__", "_abc_impl"})
 _READ_BY_VALUE = ("builtins", "collections", "datetime", "decimal", "fractions", "numpy", "pandas")
-"""The libraries whose numbers and containers hold nothing but their value."""
+"""The libraries whose numbers and containers add nothing to their value."""
+_CONTENTS = ("data", "maps")
+"""Where the containers of `collections` keep their items."""
 
 
 class Hidden(Exception):
@@ -68,8 +70,11 @@ def of_subclass(value: Any, stored_only: bool) -> dict[str, Any]:
     """The attributes of an object that is also a number, a text or a container."""
     if type(value) is defaultdict and value.default_factory and not stored_only:
         return {"default_factory()": value.default_factory()}
-    if _is_by_value(type(value)) or isinstance(value, enum.Enum):
+    if isinstance(value, enum.Enum):
         return {}
+    if _is_by_value(type(value)):  # The subject may have set some, as on a `Counter`.
+        held, hides = getattr(value, "__dict__", {}), type(value).__module__ != "collections"
+        return {n: v for n, v in held.items() if n not in _CONTENTS and not (hides and n[0] == "_")}
     return ({} if stored_only else derived(value)) | _in_python(value)
 
 

@@ -273,7 +273,7 @@ def _as_array(real: Any, value: Any, dtype: Any = None, *more: Any, **options: A
         array = value
         if not issubclass(type(value), TracedArray):
             array = TracedArray(cells_of(value), holding(dtype_of(value)))
-        if dtype is not None and np.dtype(dtype) != array.dtype:
+        if dtype is not None and (np.dtype(dtype) != array.dtype or np.dtype(dtype).metadata):
             holding(np.dtype(dtype))
             array = array.astype(dtype)
         elif options.get("copy", real is np.array):

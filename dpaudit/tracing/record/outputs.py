@@ -75,8 +75,6 @@ class _Reader(_FormReader):
             for mark in marks:
                 self.marked[mark].kind = _InBools
             value = numbers.astype(int if marks else dtype)
-        elif hasattr(type(value), "iloc") and forms_in(value):
-            value = self._numeric(value)
         elif type(value) is SortedList:
             value = value.data
         elif _is_noise(value):
@@ -84,6 +82,8 @@ class _Reader(_FormReader):
             return None
         elif not _is_read_in_full(value):
             suspect(f"returns a {type(value).__name__}, which may hold more than is compared")
+        elif hasattr(type(value), "iloc") and forms_in(value):
+            value = self._numeric(value)
         elif hasattr(value, "__dict__") or hasattr(value, "__slots__"):
             if (run := active()) is not None:
                 run.releases(value if isinstance(value, type) else type(value))
@@ -130,9 +130,16 @@ def _is_read_in_full(value: Any) -> bool:
     if isinstance(value, deque):
         return value.maxlen is None
     if type(value).__module__.startswith("pandas"):
-        return hasattr(value, "dtype") or hasattr(value, "iloc")
+        parts = [value, *getattr(value, "axes", ())]
+        return hasattr(value, "shape") and not any(map(_added_names, parts))
     libraries = (base for base in type(value).__mro__ if not is_subjects_class(base))
     return all(base.__module__.partition(".")[0] in _READ_IN_FULL for base in libraries)
+
+
+def _added_names(value: Any) -> set[str]:
+    """The attributes that the subject has set on an object of pandas. A copy has none of them."""
+    names = getattr(value, "__dict__", {}).keys() - getattr(value.copy(), "__dict__", {}).keys()
+    return {name for name in names if not hasattr(type(value), name) and "cache" not in name}
 
 
 def _details(value: Any) -> Any:

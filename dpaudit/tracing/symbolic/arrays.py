@@ -151,7 +151,7 @@ class TracedArray(NDArrayOperatorsMixin):
         dtype = np.dtype(dtype)
         if more or options:
             suspect("gives `astype` an order or a rule for casting")
-        if not copy and dtype == self.dtype:
+        if not copy and dtype == self.dtype and not dtype.metadata:
             return self
         if not has_forms(self.cells) or (dtype.kind != "f" and dtype not in (INT, BOOL)):
             return buffered(plain(self).astype(dtype))

@@ -5,6 +5,7 @@ import operator
 import random
 import types
 import warnings
+from collections import Counter, OrderedDict
 from fractions import Fraction
 
 import numpy as np
@@ -436,3 +437,36 @@ def test_a_bit_that_no_walk_can_read_keeps_the_stages_together(bound):
 )
 def test_a_librarys_object_is_not_taken_for_what_is_read_of_it(equal, bound):
     assert bound(lambda bit, rng: (bit + rng.laplace(), equal(bit)), Pairs([(0, 1)]))[0] == INF
+
+
+def labelled(output, raw, name="raw", part=lambda output: output):
+    setattr(part(output), name, raw)
+    return output
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        lambda x, y: labelled(Counter(total=y), x),
+        lambda x, y: labelled(OrderedDict(total=y), x, "_raw"),
+        lambda x, y: labelled(pd.Series([y]), x, "_raw"),
+        lambda x, y: (y, labelled(pd.Series([1.0]), x, part=lambda series: series.index)),
+        lambda x, y: np.array([y], np.dtype(float, metadata={"raw": x})),
+    ],
+)
+def test_what_is_set_on_a_librarys_object_is_released(release, bound):
+    assert bound(lambda x, rng: release(x, x + rng.laplace()), Pairs([(0.0, 1.0)]))[0] == INF
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        lambda x: labelled(Counter(total=1), x),
+        lambda x: labelled(pd.Series([1.0]), x, part=lambda series: series.index),
+    ],
+)
+def test_a_count_reads_what_is_set_on_a_librarys_object(release):
+    result = dpaudit.audit(
+        lambda x, rng: release(x), Pairs([(0, 1)]), 1, samples=1000, trace=False, rng=0
+    )
+    assert result.violated
