@@ -344,7 +344,8 @@ def _weighted(source: Source, count: int, replace: bool, p: Any) -> list[int]:
         p /= p.sum()
     # Each fault has a message of its own, which NumPy is left to word.
     elif np.isnan(p).any():
-        source.real("choice", 1, p=[np.nan])
+        with source.run.modelling():  # No plain run need overflow to confirm this.
+            source.real("choice", 1, p=[np.nan])
     elif np.any(p < 0):
         source.real("choice", 2, p=[-1, 2])
     elif not source.run.sums_to_one(p):

@@ -148,11 +148,8 @@ class Binding(Deciding):
     def _raise(self, python: Callable[..., Any], cells: Sequence[Cell], *values: int) -> NoReturn:
         """With values of the cells' own types, on which the message may depend."""
         kinds = [cell.known_kind() if type(cell) is Form else type(cell) for cell in cells]
-        try:
+        with self.modelling():
             python(*(kind(value) for kind, value in zip(kinds, values, strict=True)))
-        except (ArithmeticError, ValueError) as error:
-            self.modelled.append(error)
-            raise
         self._refuse("A function is taken outside its domain.", "may be undefined here")
 
     def _is(self, form: Affine, needs: str) -> bool:
@@ -185,13 +182,10 @@ class Binding(Deciding):
         return self._opaque(name, cells, compute, most)
 
     def _on_listed(self, compute: Callable[..., Any], cells: Sequence[Cell]) -> Cell:
-        try:
+        with self.modelling():
             result = compute(
                 *(_kind(c)(self.concretize(c)) if type(c) is Form else c for c in cells)
             )
-        except (ArithmeticError, ValueError) as error:
-            self.modelled.append(error)
-            raise
         return result.item() if isinstance(result, np.generic) else result
 
     def _beside_infinity(self, function: Any, cells: Sequence[Cell]) -> Cell | None:

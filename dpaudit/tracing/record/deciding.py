@@ -59,8 +59,6 @@ class Deciding(Run):
         """The opaque terms that may see the sign of a zero."""
         self.n_coins = 0
         """The chances that the subject computed in floats."""
-        self.modelled: list[BaseException] = []
-        """The exceptions that were raised here, as plain numbers would raise them."""
         self.decided: dict[int, Affine] = {}
         """The symbols whose value has since been decided."""
         self.poles: dict[Affine | None, Sequence[Affine]] = {}

@@ -80,6 +80,17 @@ class Interpreter:
         self.raw_unsure_sites: list[Site] = []
         """Where data without noise decides such a maximum."""
         self.n_summed = 0
+        self.modelled: list[BaseException] = []
+        """The exceptions that were raised here, as plain numbers would raise them."""
+
+    @contextmanager
+    def modelling(self) -> Iterator[None]:
+        """What is raised meanwhile comes from the real function, and not from symbols."""
+        try:
+            yield
+        except (ArithmeticError, ValueError) as error:
+            self.modelled.append(error)
+            raise
 
     @contextmanager
     def running(self) -> Iterator[None]:

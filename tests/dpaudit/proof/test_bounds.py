@@ -255,3 +255,22 @@ def test_a_constant_among_symbols_can_be_cast(cast, bound):
         return x[0] + rng.laplace() * cast(scale)
 
     assert bound(release, Vectors(1))[0] == pytest.approx(0.5)
+
+
+class Exp3OnNoisyLosses:
+    """Its weights have no bound, so their softmax may be NaN in floats."""
+
+    def __init__(self, n_actions, rng):
+        self.scores, self.rng = np.zeros(n_actions), rng
+
+    def choose(self):
+        self.chances = special.softmax(self.scores)
+        return self.rng.choice(len(self.scores), p=self.chances)
+
+    def observe(self, action, loss):
+        self.scores[action] -= 0.1 * (loss + self.rng.laplace()) / self.chances[action]
+
+
+def test_an_overflow_that_no_plain_run_meets_does_not_stop_a_proof(bound):
+    learner = dpaudit.from_object(Exp3OnNoisyLosses, feedback="bandit")
+    assert bound(learner, LossSequences(2, 3)) == (1, "")
