@@ -7,6 +7,7 @@ import enum
 import gc
 import operator
 import random
+import re
 import sys
 import threading
 from collections import deque
@@ -55,8 +56,10 @@ _UNSEEN = (
 """Each has state of its own, which no walk can read."""
 _CONTAINERS = (list, tuple, set, frozenset, deque)
 _SCALARS = frozenset(np.sctypeDict.values()) - {np.void, np.object_}
-_LEGIBLE = ("builtins", "array", "collections", "functools", "numpy", "operator", "re", "types")
-"""The compiled objects of these are fixed, or show all that they hold."""
+_LEGIBLE = re.compile(
+    r"_?(abc|array|builtins|collections|cython\w*|datetime|functools|numpy|operator|re|types|typing)"
+)
+"""The compiled objects of these modules are fixed, or show all that they hold."""
 _HEAP_TYPE = 1 << 9
 _KEEPS_STATE = "The subject keeps state from one run to the next, so no one run speaks for all."
 
@@ -145,7 +148,7 @@ def _compiled_bases(kind: type) -> Iterator[type]:
 
 def _is_legible(kind: type) -> bool:
     is_known = issubclass(kind, (*generators.TRACED, np.dtype, np.generic))
-    return is_known or all(base.__module__ in _LEGIBLE for base in _compiled_bases(kind))
+    return is_known or all(_LEGIBLE.fullmatch(base.__module__) for base in _compiled_bases(kind))
 
 
 def _is_fixed(found: Any) -> bool:

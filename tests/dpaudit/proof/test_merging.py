@@ -1,12 +1,17 @@
 """Two states that some code can tell apart are never merged, wherever they differ."""
 
+import abc
 import collections
 import functools
 import statistics
+import types
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+import dpaudit
+import dtol
 from dpaudit import LossSequences
 from dpaudit.inside.examination import Examination
 from dpaudit.tracing.isolation import isolated
@@ -149,3 +154,31 @@ class EditsThroughACast:
 
 def test_a_cast_shares_its_cells(bound):
     assert bound(EditsThroughACast(), LossSequences(2, 2))[0] == pytest.approx(1.1)
+
+
+class Epoch(NamedTuple):
+    leader: int
+
+
+class Counting(abc.ABC):  # noqa: B024
+    """Its classes bring compiled objects that hold nothing, and it sets attributes of its own."""
+
+    def __init__(self, n_actions, rng):
+        self.rng, self.epoch, self.seen = rng, Epoch(0), types.SimpleNamespace(rounds=0)
+
+    def choose(self):
+        return self.epoch.leader
+
+    def observe(self, losses):
+        self.seen.rounds += 1
+        self.epoch = Epoch(int(np.argmin(losses + self.rng.laplace(scale=2, size=3))))
+
+
+@pytest.mark.parametrize(
+    ("learner", "most"), [(dtol.RNMFTNL(1.0), 30), (dpaudit.from_object(Counting), 129)]
+)
+def test_a_plain_state_is_merged(learner, most):
+    """Unmerged, they have 81 and 14,348,907 paths."""
+    proof = dpaudit.prove(learner, LossSequences(3, 15), 1.0, rng=0)
+    assert proof.status == "proved"
+    assert proof.paths <= most
