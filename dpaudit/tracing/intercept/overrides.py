@@ -278,7 +278,7 @@ def _as_array(real: Any, value: Any, dtype: Any = None, *more: Any, **options: A
             array = array.astype(dtype)
         elif options.get("copy", real is np.array):
             array = array.copy("K")
-        if real is np.ascontiguousarray and not array.flags.c_contiguous:
+        if real is np.ascontiguousarray and not array.cells.flags.c_contiguous:
             array = array.copy()
     except NoRule:
         return real(plain(value), dtype, *more, **options)

@@ -7,11 +7,12 @@ code that no path did.
 
 from __future__ import annotations
 
+import math
 import random
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, product
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -49,7 +50,7 @@ _SPREADS = (1, 1, 0.01, 5, 1, 40)
 _BATCHES, _REPLAYED_BATCHES = (63, 1000, 2**16), (2, 3, 3, 3, 7, 40)
 _MIXED_BATCHES = ((2, 0), (2, -1), (3, 0), (3, -1), (9, 0), (9, -1))
 """Each size, and the one replica that gets known draws. The others' noise must not reach it."""
-_MOST_NAMED_SIZES, _MOST_REPLAYED_CELLS = 8, 20_000
+_MOST_NAMED_SIZES, _AT_EACH_SIZE, _MOST_REPLAYED_CELLS = 8, 8, 20_000
 _FIRST_RUNS, _LAST_RUNS, _MOST_CELLS = 4, 24, 1_000_000
 
 _Replayed = tuple[Walk, Replay, Outcome]
@@ -108,7 +109,9 @@ class Agreement:
                 raise Untraceable(MISMATCH, (((code.co_filename, line or 0),), note))
         sizes = [*_REPLAYED_BATCHES, *named] if self._is_batched else []
         batches = [*((size, None) for size in sizes), *_MIXED_BATCHES * self._is_batched]
-        at_kinks = (((2, None), replayed) for replayed in self._at_kinks[-2 * _KINK_WALKS :])
+        at_kinks = [((2, None), replayed) for replayed in self._at_kinks[-2 * _KINK_WALKS :]]
+        if self._runs_left == math.inf:  # An audit cannot spare these.
+            at_kinks += product([(size, None) for size in named], self._at_kinks[-_AT_EACH_SIZE:])
         for (size, replica), replayed in (*zip(batches, cycle(self._replayed)), *at_kinks):
             if size == self._affordable(size, replayed[0].x, _MOST_REPLAYED_CELLS):
                 with suppress(Unmatched):

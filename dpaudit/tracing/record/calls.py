@@ -145,7 +145,7 @@ class Caller:
     def _play(self, run: Run, losses: Any, rng: Generator) -> Outcome:
         learner, (horizon, n_actions) = self.subject, losses.shape
         is_bandit, played = feedback_of(learner) == "bandit", list[int]()
-        losses.flags.writeable = False
+        losses.setflags(write=False)
         state = learner.init(1, n_actions, horizon, rng)
         for t in range(horizon):
             actions = as_actions(plain(learner.act(state, t, rng)), 1, n_actions, learner, t)

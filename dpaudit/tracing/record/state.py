@@ -23,6 +23,7 @@ from types import (
     MemberDescriptorType,
     MethodType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -363,7 +364,7 @@ def fingerprint(
         if issubclass(kind, TracedArray):
             raise _Unknown
         bases = list(_compiled_bases(kind))
-        if not all(base in _CONTAINERS or issubclass(base, dict) for base in bases):
+        if not all(b in (*_CONTAINERS, SimpleNamespace) or issubclass(b, dict) for b in bases):
             raise _Unknown
         hiding = ("__iter__", "items") * bool(bases) + ("__getattribute__",)
         if any(name in vars(b) for b in kind.__mro__ if is_subjects_class(b) for name in hiding):

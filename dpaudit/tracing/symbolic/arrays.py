@@ -82,6 +82,8 @@ class TracedArray(NDArrayOperatorsMixin):
         return np.ndarray if sees_plain_types(sys._getframe(1)) else type(self)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "flags":
+            suspect("reads an array's `flags`")  # Those of its cells, which own other memory.
         if name in _LAYOUT:
             return getattr(self._cells, name)
         if name in _REARRANGING:

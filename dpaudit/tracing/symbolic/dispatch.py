@@ -105,14 +105,14 @@ def _as_numpy_would(function: Any, arguments: Any, options: dict[str, Any]) -> A
         result = _laid_out(result, model, zip(arguments, tried, strict=True))
     if type(model) is int and np.ndim(result) == 0:
         return typed(untyped(result), int)
-    if not is_numbers or not is_traced(result) or np.ndim(model):
+    if not is_numbers or np.ndim(model) or not (is_traced(result) or type(model) is np.ndarray):
         return result
     scalar = TracedArray(
         cast(cells_of(result), dtype_of(result), holding(model.dtype)), holding(model.dtype)
     )
     if type(model) is not np.ndarray:
         return simplest(scalar)
-    return scalar if type(result) is Form else result
+    return result if isinstance(result, TracedArray | np.ndarray) else scalar
 
 
 def _is_like(result: Any, model: Any) -> bool:
@@ -127,7 +127,7 @@ def _laid_out(result: TracedArray, model: Any, arguments: Iterable[tuple[Any, An
             if result is not given:
                 suspect("takes a view that symbols do not share")
             return result
-    if model.flags.c_contiguous and result.flags.c_contiguous:
+    if model.flags.c_contiguous and result._cells.flags.c_contiguous:
         return result
     cells = np.empty_like(model, dtype=object)
     cells[...] = result.cells

@@ -175,7 +175,7 @@ class Counting(abc.ABC):  # noqa: B024
 
 
 @pytest.mark.parametrize(
-    ("learner", "most"), [(dtol.RNMFTNL(1.0), 30), (dpaudit.from_object(Counting), 129)]
+    ("learner", "most"), [(dtol.RNMFTNL(1.0), 30), (dpaudit.from_object(Counting), 132)]
 )
 def test_a_plain_state_is_merged(learner, most):
     """Unmerged, they have 81 and 14,348,907 paths."""

@@ -149,6 +149,12 @@ def is_raveled_to_a_view(table):
     return table.min() == -99
 
 
+def added_to_an_alias(x, rng):
+    alias = total = np.tensordot(x, np.zeros(2), 1)
+    alias += 1
+    return total > 0.5
+
+
 def doubled(flags):
     return flags + flags
 
@@ -158,6 +164,8 @@ TRUE_OF_NUMBERS = [
     overwritten,
     viewed_with_no_axes,
     in_fortran_order,
+    added_to_an_alias,
+    lambda x, rng: (x + 1).flags.owndata,
     reversed_into_itself,
     diagonal_from_itself,
     lambda x, rng: is_raveled_to_a_view(np.array([np.outer([1, 2], x).T] * 2)),
