@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import pairwise
-from types import BuiltinMethodType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,13 @@ def _with_samplers(cls: type, real: type) -> None:
     for name, _ in inspect.getmembers(real, callable):
         if not name.startswith("_") and name not in _NO_DRAWS:
             setattr(cls, name, forwarding(name))
+
+
+def named_as(new: Any, real: Any) -> Any:
+    """A subject may choose a scale by the name of its sampler."""
+    for name in ("__name__", "__qualname__", "__doc__") if type(new) is FunctionType else ():
+        setattr(new, name, getattr(real, name, None) or getattr(new, name))
+    return new
 
 
 class TracedGenerator(Generator, metaclass=_StandsFor):
@@ -209,15 +216,19 @@ class TracedRandom(_Random, metaclass=_StandsFor):
         return self._draw("random", partial(sample, "random"))
 
     def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> Any:
+        return self._normal("gauss", mu, sigma)
+
+    def _normal(self, name: str, mu: Any, sigma: Any) -> Any:
         def traced(source: Source) -> Any:
             """One draw, though the parameters be arrays."""
             if type(sigma) in (float, int):
                 return mu + sample("normal", source, 0, abs(sigma))
             return mu + sample("normal", source) * sigma
 
-        return self._draw("gauss", traced, mu, sigma)
+        return self._draw(name, traced, mu, sigma)
 
-    normalvariate = gauss
+    def normalvariate(self, mu: float = 0.0, sigma: float = 1.0) -> Any:
+        return self._normal("normalvariate", mu, sigma)
 
     def expovariate(self, lambd: float = 1.0) -> Any:
         return self._draw("expovariate", lambda s: sample("exponential", s) / lambd, lambd)
@@ -257,6 +268,8 @@ _guarding_bits(TracedGenerator, "bit_generator")
 _guarding_bits(TracedRandomState, "_bit_generator")
 for _traced in (TracedGenerator, TracedRandomState, TracedRandom):
     _traced.__name__ = _traced.__name__.removeprefix("Traced")
+    for _name, _method in vars(_traced).items():
+        named_as(_method, getattr(_traced.__mro__[1], _name, None))
 
 
 def _global(cls: type, real: Any) -> Any:

@@ -65,6 +65,10 @@ class _Override:
         suspect("keeps state in a library's function")
         setattr(self._real, name, value)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._real)
+
     def __repr__(self) -> str:
         return repr(self._real)
 
@@ -422,9 +426,9 @@ def of(value: Any, hooks: frozenset[str]) -> Any:
         return _cast(value)
     if id(value) in _BY_ID:
         return _BY_ID[id(value)]
-    if type(value) is np.ufunc and value.__name__ in vars(np):
-        return _Override(value, _of_ufunc(value))
-    if type(value) in _NUMPY_FUNCTIONS and vars(np).get(value.__name__) is value:
-        return _Override(value, _on_lists(value))
+    is_ufunc = type(value) is np.ufunc and value.__name__ in vars(np)
+    if is_ufunc or (type(value) in _NUMPY_FUNCTIONS and vars(np).get(value.__name__) is value):
+        override = _Override(value, (_of_ufunc if is_ufunc else _on_lists)(value))
+        return _BY_ID.setdefault(id(value), override)  # One for each, so that `is` holds.
     names = (name for name in BUILTINS if value is getattr(builtins, name))
     return builtins_for(hooks).get(next(names, ""))

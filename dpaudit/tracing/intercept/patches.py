@@ -55,7 +55,7 @@ class Patches:
     def replace(self, owner: Any, name: str, new: Any) -> None:
         """Set an attribute of a module or a class, and of whatever imported it by name."""
         if callable(old := vars(owner).get(name)):
-            self._replacements[id(old)] = old, new
+            self._replacements[id(old)] = old, generators.named_as(new, old)
         setattr(owner, name, new)
 
     def use(self, hooks: frozenset[str]) -> bool:

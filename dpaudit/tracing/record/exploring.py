@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from dpaudit.tracing.intercept import overrides
 from dpaudit.tracing.intercept.patches import Patches
 from dpaudit.tracing.intercept.reach import is_subjects_class
 from dpaudit.tracing.laws import UNIFORM
@@ -156,6 +157,10 @@ class _Exploration:
         names = self.surroundings.names
         if explorer.uses_is and ("__class__" in names or {"dtype", "type"} <= names):
             raise Untraceable("`is` may tell a symbol's class from a number's. Use `isinstance`.")
+        if explorer.uses_is and any(
+            overrides.of(held, hooks) for held in self.surroundings.objects
+        ):
+            raise Untraceable("`is` may tell a function from its stand-in. Use `==`.")
         if run.stale:
             notes = [(site, "adds symbols in place") for site, _ in run.stale.values()]
             raise Untraceable("An array that has two names cannot hold symbols.", *notes)

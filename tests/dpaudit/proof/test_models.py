@@ -17,7 +17,7 @@ from scipy import linalg, sparse, stats
 import dpaudit
 from dpaudit import GaussianDP, LossSequences, Pairs, Vectors
 
-INF = float("inf")
+INF, TOTAL = float("inf"), np.sum
 
 
 def spike(value):
@@ -164,6 +164,12 @@ TRUE_OF_NUMBERS = [
     overwritten,
     viewed_with_no_axes,
     in_fortran_order,
+    lambda x, rng: rng.laplace.__name__ == "laplace",
+    lambda x, rng: random.normalvariate.__name__ == "normalvariate",
+    lambda x, rng: np.random.default_rng.__name__ == "default_rng",
+    lambda x, rng, total=np.sum: total is np.sum,
+    lambda x, rng: TOTAL is np.sum,
+    lambda x, rng: np.asarray.__class__.__name__.startswith("builtin"),
     added_to_an_alias,
     lambda x, rng: (x + 1).flags.owndata,
     reversed_into_itself,
