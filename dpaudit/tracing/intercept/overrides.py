@@ -176,10 +176,13 @@ def _cast(real: Any) -> type:
         def __hash__(cls) -> int:
             return hash(real)
 
+        def __repr__(cls) -> str:
+            return repr(real)
+
         def __getattr__(cls, name: str) -> Any:
             return getattr(real, name)
 
-    return Cast(real.__name__, (), {})
+    return Cast(real.__name__, (), {"__module__": real.__module__, "__doc__": real.__doc__})
 
 
 def _real_type(value: Any) -> type:

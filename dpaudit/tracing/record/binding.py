@@ -76,8 +76,6 @@ class Binding(Deciding):
             self._refuse(
                 "Use `np.exp`, which never raises.", f"calls Python's `{name}`, which may overflow"
             )
-        if python and name.startswith(_FLAGS) and "lazy scalars" not in self.hooks:
-            return self.concretize(self._cell(result))
         if name in _UNSIGNED or name.startswith(_FLAGS):
             return self._cell(result)
         return self._signed(name, cells, forms, result)

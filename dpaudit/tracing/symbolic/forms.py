@@ -167,6 +167,8 @@ def concrete(cell: Cell) -> Any:
 def typed(cell: Cell, kind: Any) -> Any:
     """A cell as a scalar of the type that the subject would have on plain numbers."""
     if type(cell) is Form:
+        if (kind is bool or kind is np.bool_) and "lazy scalars" not in cell.run.hooks:
+            return kind(cell.run.concretize(cell))  # `is True` would fail on a form.
         if cell.kind is kind and not cell.is_wild:  # Lists tell two NaNs apart by identity.
             return cell
         form = Form(cell.run, cell.constant, cell.terms, kind, cell.is_wild)
