@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,10 +32,8 @@ class FileKind:
 
     def holds(self, path: Path) -> bool:
         """Whether `path` is such a file. We write no links, so a link is not."""
-        if path.is_symlink() or not path.is_file():
-            return False
-        with path.open("rb") as stream:
-            return self._matches(stream.read(_BYTES_READ))
+        start = _start_of(path)
+        return bool(start and self._matches(start))
 
     def check(self, *paths: Path) -> None:
         """Raise FileExistsError if writing any of `paths` would lose something of the user's.
@@ -42,8 +41,8 @@ class FileKind:
         Call it before any work, for every file that the work may write.
         """
         for path in paths:
-            is_empty = path.is_file() and not path.is_symlink() and not path.stat().st_size
-            if os.path.lexists(path) and not is_empty and not self.holds(path):
+            # One look, since another run may move or replace the file at any time.
+            if (start := _start_of(path)) is None or (start and not self._matches(start)):
                 raise FileExistsError(
                     f"{path} would be overwritten, and we did not write it; "
                     "move it, or write somewhere else"
@@ -75,6 +74,17 @@ class FileKind:
         # Git may have changed the line endings.
         text = data[:_BYTES_READ].replace(b"\r\n", b"\n")
         return re.match(self.signature, text, re.DOTALL) is not None
+
+
+def _start_of(path: Path) -> bytes | None:
+    """Empty if nothing is there, and None for a link, a folder or the like."""
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return None
+        with path.open("rb") as stream:
+            return stream.read(_BYTES_READ)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
 
 
 # What `dtol.comparison.plots.render` makes, by suffix. Matplotlib's own defaults give a date,
