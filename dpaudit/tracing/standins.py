@@ -158,7 +158,7 @@ def _pandas(module: Any, replace: Replace) -> None:
         original = getattr(module.Series, name)
 
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
-            if arguments or options or not _holds_noise(self):
+            if arguments or options or not forms_in(self):
                 return original(self, *arguments, **options)
             place = np.nanargmax if "max" in name else np.nanargmin
             index = int(place(TracedArray(self.to_numpy())))
@@ -170,7 +170,7 @@ def _pandas(module: Any, replace: Replace) -> None:
         original = getattr(module.Series, name)
 
         def method(self: Any, n: int = 5, keep: str = "first") -> Any:
-            if not _holds_noise(self) or keep != "first":
+            if not forms_in(self) or keep != "first":
                 return original(self.map(concrete).infer_objects(), n, keep)
             order = np.argsort(sign * TracedArray(self.to_numpy()), kind="stable")
             return self.iloc[plain(order[: max(n, 0)])]
@@ -181,10 +181,7 @@ def _pandas(module: Any, replace: Replace) -> None:
         original = getattr(owner, name)
 
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
-            columns = [self] if self.ndim == 1 else [column for _, column in self.items()]
-            numbers = (
-                self.map(concrete).infer_objects() if any(map(_holds_noise, columns)) else self
-            )
+            numbers = self.map(concrete).infer_objects() if forms_in(self) else self
             return original(numbers, *arguments, **options)
 
         replace(owner, name, method)
@@ -254,10 +251,6 @@ def _pandas(module: Any, replace: Replace) -> None:
         on_numbers(owner, "round")
         rebinding(owner, "__iadd__")
         rebinding(owner, "__isub__")
-
-
-def _holds_noise(series: Any) -> bool:
-    return bool(series.dtype == object) and has_forms(series.to_numpy())
 
 
 def _diffprivlib(module: Any, replace: Replace) -> None:

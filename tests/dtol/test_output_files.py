@@ -1,5 +1,7 @@
 """Only what we wrote is replaced."""
 
+from pathlib import Path
+
 import pytest
 from matplotlib.figure import Figure
 
@@ -35,3 +37,16 @@ def test_a_users_figure_is_told_from_ours(tmp_path, suffix):
     assert FIGURES[suffix].holds(path)
     figure.savefig(path)
     assert not FIGURES[suffix].holds(path)
+
+
+def test_a_file_that_another_run_moves_away_is_not_taken_for_the_users(tmp_path, monkeypatch):
+    kind, path, real_open = FileKind(b"ours"), tmp_path / "a.json", Path.open
+    kind.write(path, "ours")
+
+    def moved_first(self, *arguments):
+        path.unlink()
+        return real_open(self, *arguments)
+
+    monkeypatch.setattr(Path, "open", moved_first)
+    kind.check(path)
+    assert not path.exists()

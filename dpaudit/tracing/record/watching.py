@@ -184,8 +184,8 @@ class Watch:
                 site: Site = ((file, found[0]), *here()[1:])
                 active().stop(Untraceable(_OUT_OF_SIGHT, (site, f"uses `{found[1]}`")))
             self._watcher.met(frame, identities_in(code) if is_own else set())
-        executed = self.executed[code] if is_own else None
-        self._known[id(code)] = _Code(code, executed, loops_in(code), dict(stores_in(code)))
+        executed, stores = (self.executed[code], dict(stores_in(code))) if is_own else (None, {})
+        self._known[id(code)] = _Code(code, executed, loops_in(code), stores)
         return True
 
 

@@ -23,7 +23,6 @@ from dpaudit.report.plots import sweep_plot
 from dpaudit.report.records import AssertionRecord, ClaimRecord
 from dpaudit.report.schema import report_of
 from dpaudit.tracing.ledger import Ledger
-from dtol.output.files import FileKind
 
 HOSTILE = "<script>x</script> | [a](b) ``` *c* $\\d$ \x1b[2J\n# e"
 
@@ -254,16 +253,3 @@ def no_noise(x, rng, size=None):
 def test_a_report_written_from_python_names_its_source(subject, files):
     result = dpaudit.audit(subject, dpaudit.LossSequences(2, 1), 1.0, samples=100, trace=False)
     assert report_of(result, "a").provenance.files == files
-
-
-def test_a_file_that_another_run_moves_away_is_not_taken_for_the_users(tmp_path, monkeypatch):
-    kind, path, real_open = FileKind(b"ours"), tmp_path / "a.json", Path.open
-    kind.write(path, "ours")
-
-    def moved_first(self, *arguments):
-        path.unlink()
-        return real_open(self, *arguments)
-
-    monkeypatch.setattr(Path, "open", moved_first)
-    kind.check(path)
-    assert not path.exists()
