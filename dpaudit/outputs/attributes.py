@@ -12,7 +12,7 @@ import operator
 import pickle
 import random
 import types
-from collections import defaultdict
+from collections import ChainMap, UserDict, UserList, UserString, defaultdict
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -26,8 +26,8 @@ _SHARED = (*_GENERATORS, logging.Logger, types.ModuleType)
 _PYTHONS_OWN = frozenset({"__dict__", "__weakref__", "__orig_class__", "_abc_impl"})
 _READ_BY_VALUE = ("builtins", "collections", "datetime", "decimal", "fractions", "numpy", "pandas")
 """The libraries whose numbers and containers add nothing to their value."""
-_CONTENTS = ("data", "maps")
-"""Where the containers of `collections` keep their items."""
+_CONTENTS = {UserDict: "data", UserList: "data", UserString: "data", ChainMap: "maps"}
+"""Where these containers keep their items."""
 
 
 class Hidden(Exception):
@@ -72,10 +72,20 @@ def of_subclass(value: Any, stored_only: bool) -> dict[str, Any]:
         return {"default_factory()": value.default_factory()}
     if isinstance(value, enum.Enum):
         return {}
-    if _is_by_value(type(value)):  # The subject may have set some, as on a `Counter`.
-        held, hides = getattr(value, "__dict__", {}), type(value).__module__ != "collections"
-        return {n: v for n, v in held.items() if n not in _CONTENTS and not (hides and n[0] == "_")}
+    if _is_by_value(type(value)):
+        return added(value)
     return ({} if stored_only else derived(value)) | _in_python(value)
+
+
+def added(value: Any) -> dict[str, Any]:
+    """The attributes that the subject has set on a library's object, such as a `Counter`."""
+    kind, held = type(value), getattr(value, "__dict__", {})
+    own = {_CONTENTS.get(kind)}
+    if held and kind.__module__ != "collections":
+        # A copy has the library's own. Old pandas also keeps a column's frame, and accessors.
+        own |= {"_cacher", *vars(copy.copy(value))}
+        own |= {name for name, item in held.items() if type(item) is getattr(kind, name, None)}
+    return {name: item for name, item in held.items() if name not in own}
 
 
 def converted(value: Any) -> Any:

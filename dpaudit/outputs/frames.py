@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dpaudit.outputs.attributes import added
 from dpaudit.outputs.nodes import Instance, Keyed, Node, Symbol, content
 
 
@@ -61,7 +62,7 @@ def _pandas(pd: Any, value: Any, reader: Reader) -> Node:
         )
     if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
         notes = {"names": list(getattr(value, "names", ())), **_categories(pd, value)}
-        notes |= _set_on(value)
+        notes |= added(value)
         return Instance("Index", _pandas_values(pd, value, reader), _read_notes(notes, reader))
     if isinstance(value, pd.Interval | pd.Period):
         names = ("left", "right", "closed") if hasattr(value, "left") else ("ordinal", "freqstr")
@@ -78,18 +79,14 @@ def _pandas_values(pd: Any, column: Any, reader: Reader) -> Node:
 
 def _pandas_notes(pd: Any, table: Any) -> dict[str, Any]:
     """What a series or frame holds besides its cells and labels."""
-    notes = _set_on(table) | {"attrs": table.attrs or None}
+    notes = added(table) | {"attrs": table.attrs or None}
     for name, axis in zip(("index", "columns"), table.axes, strict=False):
-        notes |= {f"{name}.{own}": item for own, item in _set_on(axis).items()}
+        notes |= {f"{name}.{own}": item for own, item in added(axis).items()}
         notes[f"{name}.names"] = list(axis.names)
         # Rows that were dropped leave their labels behind in both of these.
         notes[f"{name}.levels"] = list(getattr(axis, "levels", ())) or None
         notes[f"{name}.categories"] = getattr(axis, "categories", None)
     return notes
-
-
-def _set_on(value: Any) -> dict[str, Any]:
-    return {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
 
 
 def _categories(pd: Any, column: Any) -> dict[str, Any]:

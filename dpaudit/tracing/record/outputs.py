@@ -18,6 +18,7 @@ import numpy as np
 from numpy.random import BitGenerator
 
 from dpaudit.errors import SubjectError
+from dpaudit.outputs.attributes import added
 from dpaudit.outputs.nodes import NUMBER_IN_TEXT, Instance, Keyed, Legacy, Node, form, key_text
 from dpaudit.outputs.parts import View
 from dpaudit.outputs.plain import _FormReader
@@ -130,16 +131,11 @@ def _is_read_in_full(value: Any) -> bool:
     if isinstance(value, deque):
         return value.maxlen is None
     if type(value).__module__.startswith("pandas"):
+        # A table of symbols is read through a copy, which has lost what was set on it.
         parts = [value, *getattr(value, "axes", ())]
-        return hasattr(value, "shape") and not any(map(_added_names, parts))
+        return hasattr(value, "shape") and not any(map(added, parts))
     libraries = (base for base in type(value).__mro__ if not is_subjects_class(base))
     return all(base.__module__.partition(".")[0] in _READ_IN_FULL for base in libraries)
-
-
-def _added_names(value: Any) -> set[str]:
-    """The attributes that the subject has set on an object of pandas. A copy has none of them."""
-    names = getattr(value, "__dict__", {}).keys() - getattr(value.copy(), "__dict__", {}).keys()
-    return {name for name in names if not hasattr(type(value), name) and "cache" not in name}
 
 
 def _details(value: Any) -> Any:

@@ -5,7 +5,7 @@ import operator
 import random
 import types
 import warnings
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, UserDict
 from fractions import Fraction
 
 import numpy as np
@@ -465,7 +465,11 @@ def labelled(output, raw, name="raw", part=lambda output: output):
     "release",
     [
         lambda x, y: labelled(Counter(total=y), x),
+        lambda x, y: labelled(Counter(total=y), x, "data"),
+        lambda x, y: labelled(UserDict(total=y), x, "maps"),
         lambda x, y: labelled(OrderedDict(total=y), x, "_raw"),
+        lambda x, y: labelled(pd.Series([y]), x, "_raw_cache"),
+        lambda x, y: labelled(pd.Series([y]), x, "mean"),
         lambda x, y: labelled(pd.Series([y]), x, "_raw"),
         lambda x, y: (y, labelled(pd.Series([1.0]), x, part=lambda series: series.index)),
         lambda x, y: np.array([y], np.dtype(float, metadata={"raw": x})),
@@ -479,6 +483,9 @@ def test_what_is_set_on_a_librarys_object_is_released(release, bound):
     "release",
     [
         lambda x: labelled(Counter(total=1), x),
+        lambda x: labelled(Counter(total=1), x, "data"),
+        lambda x: labelled(pd.Series([1.0]), x, "_raw"),
+        lambda x: labelled(np.ma.array([1.0]), x, "_raw"),
         lambda x: labelled(pd.Series([1.0]), x, part=lambda series: series.index),
     ],
 )
