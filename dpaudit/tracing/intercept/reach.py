@@ -140,7 +140,11 @@ class Reach:
         space: dict[str, Any] = {}
         with suppress(AttributeError):
             space = object.__getattribute__(found, "__dict__")  # Only now is it a referent.
-        held = [other for other in gc.get_referents(found) if other is not space]
+        # From Python 3.13, the dict's values may be referents in its place.
+        held = gc.get_referents(found)
+        for own in [space] if id(space) in map(id, held) else space.values():
+            with suppress(ValueError):
+                del held[[*map(id, held)].index(id(own))]
         is_cached = (isinstance(getattr(kind, name, None), cached_property) for name in space)
         return held + [v for v, skip in zip(space.values(), is_cached, strict=True) if not skip]
 
