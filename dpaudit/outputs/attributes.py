@@ -26,7 +26,12 @@ _SHARED = (*_GENERATORS, logging.Logger, types.ModuleType)
 _PYTHONS_OWN = frozenset({"__dict__", "__weakref__", "__orig_class__", "_abc_impl"})
 _READ_BY_VALUE = ("builtins", "collections", "datetime", "decimal", "fractions", "numpy", "pandas")
 """The libraries whose numbers and containers add nothing to their value."""
-_CONTENTS = {UserDict: "data", UserList: "data", UserString: "data", ChainMap: "maps"}
+_CONTENTS: dict[type, str] = {
+    UserDict: "data",
+    UserList: "data",
+    UserString: "data",
+    ChainMap: "maps",
+}
 """Where these containers keep their items."""
 
 

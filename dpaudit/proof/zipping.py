@@ -46,7 +46,7 @@ def zipped(one: Tree, other: Tree) -> Tree | None:
     except _Unlike:
         return None
     stages = sorted((stage for _, stage in zipper.queue), key=lambda stage: stage.start)
-    return Tree(one.symbols, None, stages)
+    return Tree(one.symbols, None, stages=stages)
 
 
 class _Zipper:

@@ -160,7 +160,7 @@ def _cast(real: Any) -> type:
                 if type(value) is Form and real is not np.float32:
                     return typed(value, real)
                 if issubclass(type(value), TracedArray):
-                    return value.astype(real, copy=False)
+                    return value.astype(real, copy=False) if value.ndim else value.astype(real)[()]
                 return value.astype(real) if hasattr(value, "astype") else real(value)
             return real(*arguments, **options)
 

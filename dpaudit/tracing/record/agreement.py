@@ -10,9 +10,10 @@ from __future__ import annotations
 import math
 import random
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count, cycle, islice, product
+from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,10 +23,13 @@ from numpy.random import PCG64
 from dpaudit.neighbours.copying import copier
 from dpaudit.subjects.forms import Batched
 from dpaudit.tracing.intercept.generators import noise_generator
+from dpaudit.tracing.intercept.reach import Reach
+from dpaudit.tracing.record.bytecode import expressions_in
 from dpaudit.tracing.record.calls import Outcome
 from dpaudit.tracing.record.exploring import Explorer
 from dpaudit.tracing.record.outputs import difference, read
 from dpaudit.tracing.record.path import UNSEEN, Affine, Piece
+from dpaudit.tracing.record.probes import Probes
 from dpaudit.tracing.record.replays import (
     MISMATCH,
     UNLIKE_IN_A_BATCH,
@@ -38,6 +42,7 @@ from dpaudit.tracing.record.symbols import Symbols
 from dpaudit.tracing.record.tree import Leaf, SymbolicInput, Tree
 from dpaudit.tracing.record.walks import Walk, edges, kinks
 from dpaudit.tracing.record.watching import Watch
+from dpaudit.tracing.sites import Place
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.forms import concrete
 from dtol.protocols import play_rounds
@@ -45,6 +50,8 @@ from dtol.protocols import play_rounds
 FEW_WALKS, SOME_WALKS, MOST_WALKS = 3, 16, 200
 _NATURAL_WALKS, _KINK_WALKS, _MOST_STEPS = 12, 48, 6_000
 """Beyond the natural ones, each walk aims at a leaf or at a kink. Long runs get fewer."""
+_PROBED_WALKS = 3
+"""In so many, and in each that reaches new code, every expression is compared."""
 _SPREADS = (1, 1, 0.01, 5, 1, 40)
 """Factors on the size of the draws: NumPy's own noise ends near 36 scales."""
 _BATCHES, _REPLAYED_BATCHES = (63, 1000, 2**16), (2, 3, 3, 3, 7, 40)
@@ -52,6 +59,8 @@ _MIXED_BATCHES = ((2, 0), (2, -1), (3, 0), (3, -1), (9, 0), (9, -1))
 """Each size, and the one replica that gets known draws. The others' noise must not reach it."""
 _MOST_NAMED_SIZES, _AT_EACH_SIZE, _MOST_REPLAYED_CELLS = 8, 8, 20_000
 _FIRST_RUNS, _LAST_RUNS, _MOST_CELLS = 4, 24, 1_000_000
+
+_UNCHECKED = "No plain run could be led along some path, so its code could not be checked."
 
 _Replayed = tuple[Walk, Replay, Outcome]
 
@@ -61,6 +70,7 @@ class Agreement:
 
     def __init__(self, explorer: Explorer, inputs: Sequence[Any], seed: int) -> None:
         self._explorer, self._random, self._watch = explorer, random.Random(seed), Watch()
+        self._probes = Probes()
         self.runs = 0
         """The plain runs that have agreed with a tree."""
         self._inputs, self._rng, self._turns = inputs, np.random.default_rng(seed), count()
@@ -82,8 +92,16 @@ class Agreement:
         if self._confirmed.get(tree, 0) >= most:
             return
         self._explorer.patches.use(frozenset())
+        n_probed = _PROBED_WALKS if most == MOST_WALKS else 0
         for walk, route, is_at_a_kink in self._walks(tree, most):
-            if route and (replayed := self._replay(walk, route, tree)):
+            if not route:
+                continue
+            n_executed = self._watch.n_executed
+            replayed = self._replay(walk, route, tree)
+            if n_probed > 0 or self._watch.n_executed > n_executed:
+                self._probe(walk, route, tree)
+                n_probed -= 1
+            if replayed:
                 if is_at_a_kink and self._is_batched:
                     self._at_kinks.append(replayed)
                 elif len(self._replayed) < _NATURAL_WALKS:
@@ -96,17 +114,19 @@ class Agreement:
     def require_coverage(self) -> None:
         """Call it before a proof, once the trees cover all the inputs that this was made with."""
         executed = self._explorer.watch.executed
+        probed = {c: found for c, found in self._watch.executed.items() if self._probes.covers(c)}
+        listed = ((code, offsets & expressions_in(code)) for code, offsets in executed.items())
+        if place := _first_missed(listed, probed):
+            raise Untraceable(_UNCHECKED, ((place,), "is on such a path"))
         # Code that treats some size of batch apart most often has that number in it.
         numbers = {n for code in executed for n in code.co_consts if type(n) is int and n > 3}
         named = [n + more for n in sorted(numbers)[-_MOST_NAMED_SIZES:] for more in (0, 1)]
         last = int(min(_LAST_RUNS, self._runs_left / 4))
         self._run_plainly([*named, *_BATCHES] if self._is_batched else [1] * last)
         first = [entry for entry in self._first.items() if entry[0] in executed]
-        for code, offsets in (*first, *self._watch.executed.items()):
-            if missed := offsets - executed.get(code, set()):
-                line = next(n for start, stop, n in code.co_lines() if start <= min(missed) < stop)
-                note = "runs on plain numbers or in a larger batch, and on no path"
-                raise Untraceable(MISMATCH, (((code.co_filename, line or 0),), note))
+        if place := _first_missed((*first, *self._watch.executed.items()), executed):
+            note = "runs on plain numbers or in a larger batch, and on no path"
+            raise Untraceable(MISMATCH, ((place,), note))
         sizes = [*_REPLAYED_BATCHES, *named] if self._is_batched else []
         batches = [*((size, None) for size in sizes), *_MIXED_BATCHES * self._is_batched]
         at_kinks = [((2, None), replayed) for replayed in self._at_kinks[-2 * _KINK_WALKS :]]
@@ -122,6 +142,7 @@ class Agreement:
         longest = max(len(leaf.log) + len(leaf.path.output) for leaf in leaves)
         room = int(min(_MOST_STEPS / (longest + tree.stages[-1].start + 1), self._runs_left / 12))
         doubtful = min(3 * sum(leaf.unconfirmed is not None for leaf in leaves), MOST_WALKS)
+        room = max(room, sum(leaf.has_new_code for leaf in leaves))
         for turn in range(max(min(_NATURAL_WALKS + tree.n_runs, most, room), FEW_WALKS) + doubtful):
             walk = Walk(tree, self._random, self._input(tree), _SPREADS[turn % len(_SPREADS)])
             yield walk, walk.route(visits if turn % 4 or turn >= _NATURAL_WALKS else None), False
@@ -141,7 +162,7 @@ class Agreement:
 
     def _replay(self, walk: Walk, route: list[Leaf], tree: Tree) -> _Replayed | None:
         """None if the run raised, as its path says."""
-        run = Replay(walk, (entry for leaf in route for entry in leaf.log))
+        run = Replay(walk, route)
         with self._watch.watching(run):
             outcome = self._explorer.caller.call(run, walk.x)
         pieces = [piece for leaf in route for piece in leaf.path.output]
@@ -167,6 +188,18 @@ class Agreement:
             leaf.unconfirmed = None
         self.runs += 1
         return (walk, run, outcome) if run.error is None else None
+
+    def _probe(self, walk: Walk, route: list[Leaf], tree: Tree) -> None:
+        explorer = self._explorer
+        functions = [f for f in Reach(explorer.caller.subject).objects if type(f) is FunctionType]
+        functions = [f for f in functions if explorer.watch.has_met(f.__code__)]
+        with self._probes.noting(functions) as on_symbols:
+            explorer.follow(tree, route)
+        explorer.patches.use(frozenset())
+        with self._probes.noting(functions) as on_numbers:
+            explorer.caller.call(Replay(walk, route), walk.x)
+        if found := on_symbols.difference(on_numbers, walk):
+            raise Untraceable(MISMATCH, ((found[0],), f"{found[1]} on plain numbers"))
 
     def _other_type(self, pieces: list[Piece], plain: Sequence[Piece], tree: Tree) -> str | None:
         """The same noise in the same place must have one type, on all inputs."""
@@ -242,3 +275,13 @@ class Agreement:
             rounds = (np.broadcast_to(row, shape) for row in np.asarray(x, float))
             return [np.array(played) for played in play_rounds(subject, rounds, shape, len(x), rng)]
         return subject.function(x, rng, size) if isinstance(subject, Batched) else subject(x, rng)
+
+
+def _first_missed(
+    executed: Iterable[tuple[CodeType, set[int]]], known: Mapping[CodeType, set[int]]
+) -> Place | None:
+    for code, offsets in executed:
+        if missed := offsets - known.get(code, set()):
+            line = next(n for start, stop, n in code.co_lines() if start <= min(missed) < stop)
+            return code.co_filename, line or 0
+    return None

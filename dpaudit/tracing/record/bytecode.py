@@ -1,4 +1,4 @@
-"""What the instructions of a function show: its loops, its uses of `is`, and where it stores."""
+"""What the instructions of a function show: its loops, expressions, stores and uses of `is`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,12 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any, NamedTuple
 
+_VARIABLES = ("LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD_FAST")
+EXPRESSIONS = (
+    *("BINARY_", "CALL", "COMPARE_OP", "CONTAINS_OP", "FORMAT_", "IS_OP", "LOAD_ATTR"),
+    *("LOAD_GLOBAL", "UNARY_", *_VARIABLES),
+)
+"""The names of the instructions that give the value of an expression start so."""
 _ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 _SETTERS = ("__dict__", "__setattr__", "delattr", "setattr")
 
@@ -16,6 +22,19 @@ class Loop(NamedTuple):
     end: int
     live: frozenset[str] | None
     """The variables whose value at the head may still be read. None for all."""
+
+
+def expressions_in(code: CodeType) -> set[int]:
+    """Their offsets, but for those that only make an exception out of constants."""
+    steps = [
+        (step, step.positions and step.positions.lineno) for step in dis.get_instructions(code)
+    ]
+    raising = {line for step, line in steps if step.opname == "RAISE_VARARGS"}
+    return {
+        step.offset
+        for step, line in steps
+        if step.opname.startswith(_VARIABLES if line in raising else EXPRESSIONS)
+    }
 
 
 def identities_in(code: CodeType) -> set[Any]:

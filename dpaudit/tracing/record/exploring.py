@@ -86,21 +86,27 @@ class Explorer:
         """Raises `Untraceable` if the tree would not be the subject's, or is too large."""
         while True:
             self.patches.use(self.hooks)
-            tree = Tree(Symbols() if symbols is None else symbols, x)
+            tree = Tree(Symbols() if symbols is None else symbols, x, self.hooks, most_outputs)
             for _ in range(int(np.prod(x.shape))) if type(x) is SymbolicInput else ():
                 tree.symbols.datum(x.low, x.high)
             self.last = tree
             try:
                 with suppress(_Again), self.scratch.marked():
-                    _Exploration(self, tree, most_outputs).complete()
+                    _Exploration(self, tree).complete()
                     return tree
             finally:
                 tree.stages.sort(key=lambda stage: stage.start)
 
+    def follow(self, tree: Tree, route: list[Leaf]) -> None:
+        """Run the subject on symbols once more, through these leaves."""
+        self.patches.use(tree.hooks)
+        with self.scratch.marked():
+            _Run(_Exploration(self, tree), route[::-1]).run()
+
 
 class _Exploration:
-    def __init__(self, explorer: Explorer, tree: Tree, most_outputs: int) -> None:
-        self.explorer, self.tree, self.most_outputs = explorer, tree, most_outputs
+    def __init__(self, explorer: Explorer, tree: Tree) -> None:
+        self.explorer, self.tree = explorer, tree
         self.surroundings = Surroundings(explorer.caller.subject)
         self.states: dict[Hashable, Stage] = {}
         self.has_parted = self.has_repeats = False
@@ -117,11 +123,10 @@ class _Exploration:
         start = explorer.steps
         spare = _PATHS_PAST_A_BRANCH
         while _route(tree.stages[0]) is not None:
-            run = _Run(self)
-            x = np.zeros(tree.x.shape) if type(tree.x) is SymbolicInput else tree.x
+            run = _Run(self, [])
             try:
                 with suppress(_Ended), explorer.watch.watching(run):
-                    run.finish(explorer.caller.call(run, x, run.release))
+                    run.run()
             except Untraceable:
                 self._learn_from(run)
                 raise
@@ -192,13 +197,11 @@ def _route(stage: Stage) -> list[Leaf] | None:
 class _Run(Drawing, Binding, Releasing):
     """Follows known decisions to one that is untried, and takes the first option from there on."""
 
-    def __init__(self, exploration: _Exploration) -> None:
-        super().__init__(
-            exploration.tree.symbols, exploration.explorer.hooks, exploration.most_outputs
-        )
-        self._exploration, self._tree = exploration, exploration.tree
+    def __init__(self, exploration: _Exploration, route: list[Leaf]) -> None:
+        tree = exploration.tree
+        super().__init__(tree.symbols, tree.hooks, tree.most_outputs)
+        self._exploration, self._tree, self._route = exploration, tree, route
         self.n_leaves = 0
-        self._route: list[Leaf] = []
         self._kept: list[Any] = []
         self._errors: list[BaseException] = []
         self._enter(self._tree.stages[0])
@@ -216,6 +219,7 @@ class _Run(Drawing, Binding, Releasing):
         self._share, self._passes = 1.0, 0
         self._unconfirmed: Note | None = None
         self._raisings: list[Raising] = []
+        self._n_executed = self._exploration.explorer.watch.n_executed
 
     def input(self, x: Any) -> Any:
         if type(self._tree.x) is not SymbolicInput:
@@ -310,6 +314,7 @@ class _Run(Drawing, Binding, Releasing):
         }:
             self.stop(Untraceable(_HIDDEN_DRAW, (here(), "uses a draw of an earlier round")))
         leaf.raisings = tuple(self._raisings)
+        leaf.has_new_code = self._exploration.explorer.watch.n_executed > self._n_executed
         children[place] = leaf
         self._stage.leaves.append(leaf)
         self._stage.listed += max(self._share, 1e-300)
@@ -320,7 +325,9 @@ class _Run(Drawing, Binding, Releasing):
         mark(self._leaf())
         self.stop(_Ended(""))
 
-    def finish(self, outcome: Outcome) -> None:
+    def run(self) -> None:
+        x = np.zeros(self._tree.x.shape) if type(self._tree.x) is SymbolicInput else self._tree.x
+        outcome = self._exploration.explorer.caller.call(self, x, self.release)
         if self.error is not None:
             self._tree.errors.append(self.error)
             if not any(self.error is known for known in self._errors):

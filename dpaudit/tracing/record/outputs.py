@@ -221,18 +221,16 @@ def difference(
     if slack is not None:
         one, other = ([p for p in pieces if p.aspect != "form"] for pieces in (one, other))
     for mine, theirs in zip(one, other, strict=False):
-        if mine != theirs and not (
-            slack is not None and _is_close(mine.value, theirs.value, slack)
-        ):
+        if mine != theirs and not (slack is not None and is_close(mine.value, theirs.value, slack)):
             return mine.name
     return None if len(one) == len(other) else "output"
 
 
-def _is_close(one: Any, other: Any, slack: float) -> bool:
+def is_close(one: Any, other: Any, slack: float) -> bool:
     if type(one) is type(other) is str:
         mine, theirs = (map(float, NUMBER_IN_TEXT.findall(text)) for text in (one, other))
         return NUMBER_IN_TEXT.split(one) == NUMBER_IN_TEXT.split(other) and all(
-            _is_close(a, b, slack) for a, b in zip(mine, theirs, strict=True)
+            is_close(a, b, slack) for a, b in zip(mine, theirs, strict=True)
         )
     if {type(one), type(other)} == {int} or not (isinstance(one, Real) and isinstance(other, Real)):
         return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 from typing import Any, NoReturn
@@ -13,6 +13,7 @@ import numpy as np
 from dpaudit.tracing.intercept.runs import WIDE, Run, Sample
 from dpaudit.tracing.laws import Law
 from dpaudit.tracing.record.path import Choice
+from dpaudit.tracing.record.tree import Leaf
 from dpaudit.tracing.record.walks import Walk
 from dpaudit.tracing.record.watching import Raising, raising
 from dpaudit.tracing.sites import here
@@ -34,9 +35,9 @@ class Replay(Run):
 
     is_exact = True
 
-    def __init__(self, walk: Walk, log: Iterable[int | Choice]) -> None:
+    def __init__(self, walk: Walk, route: list[Leaf]) -> None:
         super().__init__(seed=_SEED)
-        self._walk, self._log = walk, iter(log)
+        self._walk, self._log = walk, (entry for leaf in route for entry in leaf.log)
         self.calls: Calls = [((0,), [])]
         self.raisings: dict[BaseException, Raising] = {}
 

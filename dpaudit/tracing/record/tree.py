@@ -72,6 +72,8 @@ class Leaf:
     """The exceptions on this path, caught or not."""
     unconfirmed: tuple[Site, str] | None = None
     """An exception on this path that may be due to symbols, until a plain run raises it too."""
+    has_new_code: bool = False
+    """Whether it executed an instruction that no earlier path had."""
 
 
 @dataclass(eq=False)
@@ -94,6 +96,9 @@ class Stage:
 class Tree:
     symbols: Symbols
     x: Any
+    hooks: frozenset[str] = frozenset()
+    most_outputs: int = MOST_OUTPUTS
+    """With `hooks`, what a run needs in order to take the same paths again."""
     stages: list[Stage] = field(default_factory=lambda: [Stage(0)])
     """Each comes before those that follow it."""
     keeps_types: bool = True

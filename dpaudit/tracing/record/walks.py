@@ -124,7 +124,8 @@ class Walk:
 
     def _aim(self, stage: Stage, visits: Counter[Leaf]) -> Leaf:
         def turn(leaf: Leaf) -> float:
-            return visits[leaf] - 2.5 * bool(leaf.unconfirmed) + self._random.random() / 2
+            need = 2.5 * bool(leaf.unconfirmed) + 0.5 * leaf.has_new_code
+            return visits[leaf] - need + self._random.random() / 2
 
         visits[aim := min(stage.leaves, key=turn)] += 1
         rows, is_alone = aim.path.constraints, len(self._tree.stages) == 1
@@ -220,9 +221,12 @@ class Walk:
         """With a number in the place of its form."""
         if type(form := piece.value) is not Affine:
             return piece
-        value = self.value(form)
-        terms: list[Any] = [self.symbols[i] for i in self.symbols.terms_in(form)]
-        for inner in (form, *(argument for term in terms for argument in term.arguments)):
-            parts = (abs(float(a) * self.values.get(i, 0)) * 1e-3 for i, a in inner.terms.items())
-            self.size = max([self.size, *filter(math.isfinite, parts)])
+        value, self.size = self.value(form), max(self.size, self.size_of(form))
         return piece._replace(value=value if value == value else "NaN")
+
+    def size_of(self, form: Affine) -> float:
+        """That by which the rounding of one form is judged. Ask for its value first."""
+        terms: list[Any] = [self.symbols[i] for i in self.symbols.terms_in(form)]
+        forms = form, *(argument for term in terms for argument in term.arguments)
+        parts = (abs(float(a) * self.values.get(i, 0)) for f in forms for i, a in f.terms.items())
+        return max(1.0, 1e-3 * max(filter(math.isfinite, parts), default=0))

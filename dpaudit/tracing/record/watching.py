@@ -110,6 +110,13 @@ class Watch:
         self._watcher: Watcher | None = None
         _listen_for_the_system()
 
+    @property
+    def n_executed(self) -> int:
+        return sum(map(len, self.executed.values()))
+
+    def has_met(self, code: CodeType) -> bool:
+        return id(code) in self._known
+
     @contextmanager
     def watching(self, watcher: Watcher | None = None) -> Iterator[None]:
         outer, self._watcher = sys.gettrace(), watcher
@@ -161,10 +168,7 @@ class Watch:
     def _meet(self, frame: FrameType) -> bool:
         """Whether code that runs for the first time is the subject's, and so to be watched."""
         code, file = frame.f_code, frame.f_code.co_filename
-        outer = frame.f_back.f_globals.get("__name__", "") if frame.f_back else ""
-        # SciPy writes a distribution's methods as it makes it.
-        is_scipys = file == "<string>" and outer == "scipy.stats._distn_infrastructure"
-        if (is_scipys and "__name__" not in frame.f_globals) or _is_importing():
+        if _is_importing():
             return False
         if not is_subjects(file):
             package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -178,7 +182,7 @@ class Watch:
                 ):
                     active().stop(Untraceable(_OUT_OF_SIGHT, (here(), f"calls into `{package}`")))
             return False
-        is_own = is_users(file) and not (file == "<string>" and code.co_name.startswith("__"))
+        is_own = is_users(file) and not _is_generated(code)
         if self._watcher:
             if is_own and (found := next(_out_of_sight(code, frame.f_globals), None)):
                 site: Site = ((file, found[0]), *here()[1:])
@@ -187,6 +191,12 @@ class Watch:
         executed, stores = (self.executed[code], dict(stores_in(code))) if is_own else (None, {})
         self._known[id(code)] = _Code(code, executed, loops_in(code), stores)
         return True
+
+
+def _is_generated(code: CodeType) -> bool:
+    """Whether a dataclass, a named tuple or one of SciPy's laws wrote it. It has no file."""
+    is_named = code.co_qualname.startswith(("<module>", "__create_fn__", "_parse_args"))
+    return code.co_filename == "<string>" and (is_named or "_tuple_new" in code.co_names)
 
 
 def _named(frame: FrameType, variable: str = "", *attributes: str) -> Any:

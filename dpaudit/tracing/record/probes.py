@@ -1,0 +1,188 @@
+"""Notes the value of each expression in the subject's code, so that two runs can be compared.
+
+A wrong model of some function may not show in the output, if the subject multiplies it by what is
+nearly always 0. It does show in the expression that calls the function.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+from bytecode import Bytecode, Instr
+
+from dpaudit.tracing.record.bytecode import EXPRESSIONS
+from dpaudit.tracing.record.outputs import is_close
+from dpaudit.tracing.record.path import Affine
+from dpaudit.tracing.record.walks import Walk
+from dpaudit.tracing.sites import Place
+from dpaudit.tracing.symbolic.arrays import Flat, TracedArray
+from dpaudit.tracing.symbolic.forms import PYTHON_KINDS, Form
+from dpaudit.tracing.symbolic.ordering import SortedList
+
+_FIRST_VALUES = 64
+"""An expression's later values are noted ever more rarely, so that a long run stays cheap."""
+_MOST_CELLS = 64
+_NUMBERS = (int, float, np.bool_, np.integer, np.floating)
+
+
+class _Value(NamedTuple):
+    """What is noted of a value. A None is a part that symbols leave open."""
+
+    kind: Hashable
+    size: Hashable = ()
+    cells: tuple[Any, ...] = ()
+    memory: int | None = None
+    """The same for all arrays that are views of one."""
+
+
+class Notes:
+    """The values of one run, by their expression and their turn."""
+
+    def __init__(self) -> None:
+        self.values: dict[tuple[_Probe, int], _Value] = {}
+        self.turns = Counter[_Probe]()
+        self._owners: dict[int, tuple[weakref.ref[Any], int]] = {}
+        self._knows_scalars = True
+        """Whether the run could tell Python's scalars from NumPy's. A table hides that."""
+
+    def add(self, probe: _Probe, value: Any) -> None:
+        self.turns[probe] = turn = self.turns[probe] + 1
+        if turn <= _FIRST_VALUES or turn.bit_count() == 1:
+            self.values[probe, turn] = self._noted(value)
+
+    def _noted(self, value: Any) -> _Value:
+        """It reveals no order and decides no type, so the run goes on as it would have."""
+        kind: Any = type(value)
+        if kind is Form:
+            self._knows_scalars &= not value.run.has_unsure_bools
+            return _Value(value.kind if issubclass(value.kind, _NUMBERS) else None, (), (value,))
+        if issubclass(kind, _NUMBERS):
+            return _Value(kind, (), (value,))
+        if kind in (str, bytes, type(None)):
+            return _Value(kind, value)
+        if kind is np.ndarray:
+            return _Value(value.dtype, value.shape, _some(value.flat, value.size), self._of(value))
+        if issubclass(kind, TracedArray) and kind is not Flat:
+            return self._noted(value._cells)._replace(kind=getattr(value, "_dtype", None))
+        if kind is SortedList:
+            return _Value(list, len(value)) if value._read else self._noted(value.data)
+        if kind in (list, tuple, dict):
+            cells = _some(value.values() if kind is dict else value, len(value))
+            return _Value(kind, len(value), cells)
+        if hasattr(kind, "iloc"):  # A table holds symbols as objects.
+            return self._noted(np.array(value._values))._replace(kind=None)
+        return _Value(object)
+
+    def _of(self, array: Any) -> int:
+        """A weak reference, since what an in-place sum does on symbols hangs on who holds it."""
+        owner = array.base if type(array.base) is np.ndarray else array
+        if id(owner) not in self._owners or self._owners[id(owner)][0]() is not owner:
+            self._owners[id(owner)] = weakref.ref(owner), len(self.values)
+        return self._owners[id(owner)][1]
+
+    def difference(self, plain: Notes, walk: Walk) -> tuple[Place, str] | None:
+        """The first line at which a plain run on this walk differs, and in what."""
+        latest, left = dict[tuple[bool, Any], Any](), set[tuple[bool, Any]]()
+        for (probe, turn), own in self.values.items():
+            if (other := plain.values.get((probe, turn))) is None:
+                break
+            if not self._is_one_kind(own.kind, other.kind):
+                return probe.place, "gives another type"
+            pairs = zip(own.cells, other.cells, strict=False)
+            if own.size != other.size or not all(_agree(*pair, walk) for pair in pairs):
+                return probe.place, "gives another value"
+            # One run may move an array to new memory, so long as it never comes back to the old.
+            memories = (True, own.memory), (False, other.memory)
+            for here, there in (memories, memories[::-1]) if own.memory is not None else ():
+                if here in left:
+                    return probe.place, "shares other memory"
+                if (earlier := latest.setdefault(here, there)) != there:
+                    left.add(earlier)
+                latest[here] = there
+        uneven = (p for p in (*self.turns, *plain.turns) if self.turns[p] != plain.turns[p])
+        return next(((probe.place, "runs another number of times") for probe in uneven), None)
+
+    def _is_one_kind(self, one: Any, other: Any) -> bool:
+        if not self._knows_scalars:
+            one, other = (PYTHON_KINDS.get(kind, kind) for kind in (one, other))
+        return one is None or other is None or (type(one) is type(other) and one == other)
+
+
+def _some(cells: Iterable[Any], count: int) -> tuple[Any, ...]:
+    chosen = islice(cells, 0, None, count // _MOST_CELLS + 1)
+    return tuple(c if issubclass(type(c), (Form, *_NUMBERS)) else None for c in chosen)
+
+
+def _agree(own: Any, plain: Any, walk: Walk) -> bool:
+    if own is None or plain is None:
+        return True
+    if type(own) is not Form:
+        return bool(own == plain or (own != own and plain != plain) or is_close(own, plain, 1))
+    # Floats overflow where real numbers do not.
+    form = Affine(own.constant, own.terms)
+    return not math.isfinite(plain) or is_close(walk.value(form), float(plain), walk.size_of(form))
+
+
+class _Probe:
+    """Is asked `value in probe`, which takes the same few instructions in every Python."""
+
+    def __init__(self, probes: Probes, place: Place) -> None:
+        self._probes, self.place = probes, place
+
+    def __contains__(self, value: Any) -> bool:
+        self._probes.notes.add(self, value)
+        return False
+
+
+class Probes:
+    """Copies of the subject's code, with a probe after each expression."""
+
+    def __init__(self) -> None:
+        self.notes = Notes()
+        self._probed: dict[int, tuple[CodeType, CodeType]] = {}
+
+    def covers(self, code: CodeType) -> bool:
+        return id(code) in self._probed
+
+    @contextmanager
+    def noting(self, functions: Iterable[FunctionType]) -> Iterator[Notes]:
+        """Meanwhile, these functions and those that they define run their copies."""
+        originals = {function: function.__code__ for function in functions}
+        self.notes = Notes()
+        try:
+            for function, code in originals.items():
+                function.__code__ = self._with_probes(code)
+            yield self.notes
+        finally:
+            for function, code in originals.items():
+                function.__code__ = code
+
+    def _with_probes(self, code: CodeType) -> CodeType:
+        if not self.covers(code):
+            steps = Bytecode.from_code(code)
+            steps[:] = [new for step in steps for new in (step, *self._after(step, code))]
+            self._probed[id(code)] = code, steps.to_code()
+        return self._probed[id(code)][1]
+
+    def _after(self, step: Any, code: CodeType) -> Iterator[Instr]:
+        if type(step) is not Instr:
+            return
+        if type(step.arg) is CodeType:
+            step.arg = self._with_probes(step.arg)
+        # These two leave a slot that may hold no object.
+        is_callee = type(step.arg) is tuple and any(a is True for a in step.arg)
+        if step.name.startswith(EXPRESSIONS) and not is_callee and "CLEAR" not in step.name:
+            for depth in range(max(step.name.count("LOAD_FAST"), 1), 0, -1):
+                probe = _Probe(self, (code.co_filename, step.lineno or code.co_firstlineno))
+                yield Instr("COPY", depth, location=step.location)
+                yield Instr("LOAD_CONST", probe, location=step.location)
+                yield Instr("CONTAINS_OP", 0, location=step.location)
+                yield Instr("POP_TOP", location=step.location)

@@ -1,0 +1,121 @@
+"""A fault in the recorder ends in "undecided", however narrow the leak that it hides.
+
+Each test plants a fault of its own, so none leans on the mend of a known one.
+"""
+
+import math
+from operator import attrgetter, itemgetter, methodcaller
+
+import numpy as np
+import pytest
+
+from dpaudit import LossSequences, Pairs, Vectors
+from dpaudit.tracing.record.probes import Notes
+from dpaudit.tracing.symbolic.arrays import TracedArray
+
+
+def spike(value):
+    """Far from 0 only near 0.61, and with no kink at which a plain run would aim."""
+    return 100 * (np.tanh(1e6 * (value - 0.61)) - np.tanh(1e6 * (value - 0.6101)))
+
+
+def by_a_value(x, rng):
+    return x[0] + rng.laplace() + [0.0, spike(x[0])][x.strides[0] // 8]
+
+
+def by_a_view(x, rng):
+    total = x * 0.0 + 0.0
+    total.T[0] += spike(x[0])
+    return x[0] + rng.laplace() + total[0]
+
+
+def by_a_type(x, rng):
+    other = total = (x[:1] * 0.0 + 0.0).reshape(()).T
+    other += spike(x[0])
+    return x[0] + rng.laplace() + total
+
+
+def on_a_rare_path(x, rng):
+    if rng.laplace() > 30:
+        return x[0] + rng.laplace() + [0.0, spike(x[0])][x.strides[0] // 8]
+    return x[0] + rng.laplace()
+
+
+def on_listed_inputs(x, rng):
+    noise = rng.laplace(size=2)
+    return x + noise[0] + x * [0.0, spike(noise[1])][noise.strides[0] // 8]
+
+
+class InALateRound:
+    def init(self, n_replicas, n_actions, horizon, rng):
+        return np.zeros(n_replicas, int)
+
+    def act(self, state, t, rng):
+        return state
+
+    def update(self, state, t, actions, losses, rng):
+        if t != 5:
+            return state
+        leak = [0.0, spike(losses)][losses.strides[1] // 8]
+        return (losses + leak + rng.laplace(scale=2, size=losses.shape)).argmin(axis=1)
+
+
+SHORT_STRIDES = "strides", attrgetter("shape")
+FAULTS = [
+    (by_a_value, Vectors(2), SHORT_STRIDES),
+    (on_a_rare_path, Vectors(2), SHORT_STRIDES),
+    (on_listed_inputs, Pairs([(0.0, 1.0)]), SHORT_STRIDES),
+    (InALateRound(), LossSequences(2, 7), SHORT_STRIDES),
+    (by_a_view, Vectors(2), ("T", methodcaller("copy"))),
+    (by_a_type, Vectors(2), ("T", itemgetter(()))),
+]
+
+
+@pytest.mark.parametrize(("subject", "relation", "fault"), FAULTS)
+def test_a_wrong_model_shows_in_its_expression(subject, relation, fault, bound, monkeypatch):
+    monkeypatch.setattr(TracedArray, fault[0], property(fault[1]))
+    value, reason = bound(subject, relation)
+    assert value == math.inf
+    assert "another on plain numbers" in reason
+    monkeypatch.setattr(Notes, "difference", lambda *_: None)
+    assert bound(subject, relation)[0] == pytest.approx(1)  # No other check sees it.
+
+
+def test_code_that_no_plain_run_reaches_is_not_proved(bound, monkeypatch):
+    def subject(x, rng):
+        noisy = x[0] + rng.laplace()
+        if spike(rng.laplace()) > 1:
+            return noisy + [0.0, x[0]][x.strides[0] // 8]
+        return noisy
+
+    monkeypatch.setattr(TracedArray, SHORT_STRIDES[0], property(SHORT_STRIDES[1]))
+    value, reason = bound(subject, Vectors(2))
+    assert value == math.inf
+    assert "No plain run" in reason
+
+
+def test_a_guard_that_only_raises_need_not_be_reached(bound):
+    def subject(x, rng):
+        noisy = x[0] + rng.laplace()
+        if noisy**2 > 1e12:
+            raise ValueError("the answer is out of range")
+        return noisy
+
+    assert bound(subject, Vectors(2))[0] == pytest.approx(1)
+
+
+def test_probes_leave_generators_handlers_and_closures_as_they_were(bound):
+    def subject(x, rng):
+        def clipped():
+            yield from (min(max(value, 0.0), limit) for value in x)
+
+        try:
+            limit = {}["limit"]
+        except KeyError:
+            limit = 5.0
+        finally:
+            noise = rng.laplace()
+        with np.errstate(over="ignore"):
+            return float(sum([*clipped()]) + noise)
+
+    assert bound(subject, Vectors(2))[0] == pytest.approx(1)
