@@ -32,7 +32,7 @@ from dpaudit.tracing.symbolic.arrays import (
     is_traced,
     plain,
 )
-from dpaudit.tracing.symbolic.forms import concrete, typed
+from dpaudit.tracing.symbolic.forms import Form, concrete, total, typed, untyped
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.ufuncs import linear
 
@@ -140,6 +140,23 @@ def _scipy_linalg(module: Any, replace: Replace) -> None:
         replace(module, name, solver(getattr(module, name)))
 
 
+def _statistics(module: Any, replace: Replace) -> None:
+    """These add up fractions, or call compiled code."""
+
+    def averaging(original: Any, kind: type | None) -> Any:
+        def mean(data: Any, *arguments: Any, **options: Any) -> Any:
+            items = list(data)
+            kinds = {item.kind if type(item) is Form else None for item in items}
+            if arguments or options or kinds not in ({float}, {np.float64}):
+                return original(items, *arguments, **options)
+            return typed(total(map(untyped, items)) / len(items), kind or kinds.pop())
+
+        return mean
+
+    replace(module, "mean", averaging(module.mean, None))
+    replace(module, "fmean", averaging(module.fmean, float))
+
+
 def _counter(module: Any, replace: Replace) -> None:
     original = module.Counter.most_common
 
@@ -176,6 +193,11 @@ def _pandas(module: Any, replace: Replace) -> None:
             return self.iloc[plain(order[: max(n, 0)])]
 
         replace(module.Series, name, method)
+
+    def mean(self: Any, *arguments: Any, **options: Any) -> Any:
+        if arguments or options or not forms_in(self):
+            return original_mean(self, *arguments, **options)
+        return self.sum() / int(self.count())
 
     def on_numbers(owner: Any, name: str) -> None:
         original = getattr(owner, name)
@@ -237,7 +259,8 @@ def _pandas(module: Any, replace: Replace) -> None:
         return function
 
     base = module.core.generic.NDFrame
-    original_init = base.__init__
+    original_init, original_mean = base.__init__, module.Series.mean
+    replace(module.Series, "mean", mean)
     replace(base, "__init__", initialise)
     replace(base, "__getattribute__", attribute)
     for name in ("isna", "isnull", "notna", "notnull"):
@@ -315,6 +338,7 @@ STAND_INS: dict[str, Callable[[Any, Replace], None]] = {
     "scipy.special": _scipy_special,
     "scipy.linalg": _scipy_linalg,
     "collections": _counter,
+    "statistics": _statistics,
     "pandas": _pandas,
     "diffprivlib.mechanisms": _diffprivlib,
 }

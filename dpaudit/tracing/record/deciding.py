@@ -33,6 +33,10 @@ CONCRETE = (
     "A symbol becomes a plain value: by `int`, an index, a hash, text, compiled code, a library "
     "or an array of floats. Do that to the output instead, outside the subject."
 )
+_RAW = (
+    "Raw data becomes a plain value: by `int`, an index, a hash, text, compiled code or a library. "
+    "Write that step with NumPy's sums and comparisons, or list the inputs in Pairs or Records."
+)
 TIED = (
     "Whole noise meets an edge or misses it as a float such as 0.1 is rounded. Compare or round "
     "whole numbers, and scale them afterwards."
@@ -160,7 +164,8 @@ class Deciding(Run):
             return form if type(form) is not Form else 0.0
         (value,) = self._looked_at([self.affine(form)])
         if value.terms and not regions.is_discrete(value, self.symbols):
-            self._refuse(CONCRETE, "needs the value of a real number")
+            reason = CONCRETE if self.symbols.draws_in(value) else _RAW
+            self._refuse(reason, "needs the value of a real number")
         return self._listed(value)
 
     def _listed(self, form: Affine) -> Any:

@@ -110,6 +110,8 @@ class _Exploration:
         self.surroundings = Surroundings(explorer.caller.subject)
         self.states: dict[Hashable, Stage] = {}
         self.has_parted = self.has_repeats = False
+        self._n_checked = 0
+        explorer.may_merge &= self.surroundings.are_legible
         self.last_step = min(explorer.steps + explorer.most_steps, explorer.last_step)
         self.too_long = OutOfSteps(f"Listing the paths takes over {explorer.most_steps:,} steps.")
         for found in self.surroundings.objects:
@@ -153,19 +155,18 @@ class _Exploration:
         explorer = self.explorer
         hooks = explorer.hooks | run.wanted_hooks
         hooks -= {"lazy scalars"} if run.compares_identities else set()
-        has_merged = len(self.tree.stages) > 1 or self.has_repeats
-        is_wrong = has_merged and not (explorer.may_merge and self.surroundings.are_legible)
+        explorer.may_merge &= self.surroundings.are_legible
+        is_wrong = (len(self.tree.stages) > 1 or self.has_repeats) and not explorer.may_merge
         if is_wrong or hooks != explorer.hooks or explorer.patches.use(hooks):
             explorer.hooks = hooks
-            explorer.may_merge &= not is_wrong
             raise _Again("")
-        names = self.surroundings.names
+        names, objects = self.surroundings.names, self.surroundings.objects
         if explorer.uses_is and ("__class__" in names or {"dtype", "type"} <= names):
             raise Untraceable("`is` may tell a symbol's class from a number's. Use `isinstance`.")
-        if explorer.uses_is and any(
-            overrides.of(held, hooks) for held in self.surroundings.objects
-        ):
-            raise Untraceable("`is` may tell a function from its stand-in. Use `==`.")
+        if explorer.uses_is:
+            unchecked, self._n_checked = objects[self._n_checked :], len(objects)
+            if any(overrides.of(held, hooks) for held in unchecked):
+                raise Untraceable("`is` may tell a function from its stand-in. Use `==`.")
         if run.stale:
             notes = [(site, "adds symbols in place") for site, _ in run.stale.values()]
             raise Untraceable("An array that has two names cannot hold symbols.", *notes)

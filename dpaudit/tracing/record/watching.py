@@ -168,7 +168,7 @@ class Watch:
     def _meet(self, frame: FrameType) -> bool:
         """Whether code that runs for the first time is the subject's, and so to be watched."""
         code, file = frame.f_code, frame.f_code.co_filename
-        if _is_importing():
+        if _is_generated(code) or _is_importing():
             return False
         if not is_subjects(file):
             package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -182,7 +182,7 @@ class Watch:
                 ):
                     active().stop(Untraceable(_OUT_OF_SIGHT, (here(), f"calls into `{package}`")))
             return False
-        is_own = is_users(file) and not _is_generated(code)
+        is_own = is_users(file)
         if self._watcher:
             if is_own and (found := next(_out_of_sight(code, frame.f_globals), None)):
                 site: Site = ((file, found[0]), *here()[1:])

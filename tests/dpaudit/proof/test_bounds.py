@@ -2,10 +2,12 @@
 
 import math
 import random
+import statistics
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import dpaudit
 import dtol
@@ -274,3 +276,24 @@ class Exp3OnNoisyLosses:
 def test_an_overflow_that_no_plain_run_meets_does_not_stop_a_proof(bound):
     learner = dpaudit.from_object(Exp3OnNoisyLosses, feedback="bandit")
     assert bound(learner, LossSequences(2, 3)) == (1, "")
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        lambda x, rng: stats.laplace(loc=x.sum(), scale=1).rvs(random_state=rng),
+        lambda x, rng: statistics.mean(x) + rng.laplace(scale=0.5),
+        lambda x, rng: statistics.fmean(2 * value for value in x) + rng.laplace(),
+        lambda x, rng: pd.Series(x).mean() + rng.laplace(scale=0.5),
+        lambda x, rng: pd.Series([*x, np.nan]).mean() + rng.laplace(scale=0.5),
+    ],
+)
+def test_the_laws_and_means_of_libraries_are_followed(release, bound):
+    assert bound(release, Vectors(2))[0] == pytest.approx(1)
+
+
+def test_the_advice_fits_raw_data(bound):
+    reason = bound(lambda x, rng: np.histogram(x, [0, 5, 10])[0] + rng.laplace(size=2), Vectors(2))[
+        1
+    ]
+    assert reason.startswith("Raw data becomes a plain value")
