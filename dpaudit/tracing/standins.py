@@ -199,6 +199,14 @@ def _pandas(module: Any, replace: Replace) -> None:
             return original_mean(self, *arguments, **options)
         return self.sum() / int(self.count())
 
+    def clip(self: Any, lower: Any = None, upper: Any = None, **options: Any) -> Any:
+        ends = [end for end in (lower, upper) if end is not None]
+        is_simple = all(type(end) in (int, float) and end == end for end in ends)
+        kinds = {form.kind for form in forms_in(self)}
+        if options or kinds != {float} or not is_simple or ends != sorted(ends):
+            return original_clip(self, lower, upper, **options)
+        return self.map(lambda cell: untyped(np.clip(typed(cell, float), lower, upper)))
+
     def on_numbers(owner: Any, name: str) -> None:
         original = getattr(owner, name)
 
@@ -260,7 +268,9 @@ def _pandas(module: Any, replace: Replace) -> None:
 
     base = module.core.generic.NDFrame
     original_init, original_mean = base.__init__, module.Series.mean
+    original_clip = module.Series.clip
     replace(module.Series, "mean", mean)
+    replace(module.Series, "clip", clip)
     replace(base, "__init__", initialise)
     replace(base, "__getattribute__", attribute)
     for name in ("isna", "isnull", "notna", "notnull"):

@@ -36,7 +36,17 @@ from dpaudit.tracing.symbolic.arrays import (
     is_traced,
     plain,
 )
-from dpaudit.tracing.symbolic.forms import Form, operate, subtract, total, typed, untyped
+from dpaudit.tracing.symbolic.forms import (
+    Form,
+    history,
+    operate,
+    subtract,
+    total,
+    type_history,
+    typed,
+    unsure,
+    untyped,
+)
 from dpaudit.tracing.symbolic.functions import unwritten
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.ordering import SortedList, by_network, is_raw, sorted_list, winner
@@ -119,10 +129,12 @@ def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any
         result = run.bind(np.maximum if real is max else np.minimum, keys)
         run.mixes_kinds |= len(kinds) > 1 and not kinds <= {float, np.float64, Real}
         if len(kinds) > 1:
-            run.unsure_kinds.append(tuple(sorted(kinds, key=repr)))
             run.raw_unsure_sites += [] if any(map(run.is_noisy, keys)) else [here()]
-        if len(kinds) == 1 or type(result) is Form:
-            return typed(result, kinds.pop() if len(kinds) == 1 else Real)
+        if len(kinds) == 1 and not any(item.type_history for item in items if type(item) is Form):
+            return typed(result, kinds.pop())
+        if type(result) is Form:
+            how = history(real, *map(type_history, items), *run.roles(keys, result))
+            return unsure(result, kinds.pop() if len(kinds) == 1 else Real, how)
     return items[winner(keys, largest=real is max)]
 
 
@@ -274,7 +286,7 @@ def _as_array(real: Any, value: Any, dtype: Any = None, *more: Any, **options: A
         suspect("asks for an order in memory")
     if is_loose(value):
         if dtype is None and type(value) in (list, tuple) and not options:
-            return LooseArray(cells_of(floats(value)))
+            return LooseArray(value)
         value = value if dtype is None else floats(value)
     try:
         array = value

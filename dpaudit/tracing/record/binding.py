@@ -19,7 +19,7 @@ from dpaudit.tracing.record.symbols import HALF, ONE, ZERO, symbol
 from dpaudit.tracing.record.terms import OutsideDomain, Terms
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Unsupported
-from dpaudit.tracing.symbolic.forms import Form, signed, typed
+from dpaudit.tracing.symbolic.forms import Form, history, signed, typed
 from dpaudit.tracing.symbolic.interpreter import Cell
 
 _LARGEST_EXPONENT = math.log(np.finfo(float).max)
@@ -88,7 +88,7 @@ class Binding(Deciding):
         sources = [
             form
             for cell, form in zip(cells, forms, strict=True)
-            if (type(cell) is Form and cell.may_be_minus_zero)
+            if (type(cell) is Form and cell.sign_history)
             or (name in _SIGNING and symbols.range(form)[0] < 0)
         ]
         if sources and name == "where" and forms[0].terms and forms[1] == forms[2]:
@@ -97,7 +97,8 @@ class Binding(Deciding):
             result = sum((symbols.zero(form, here()) for form in sources if form.terms), result)
         elif sources:
             self._require_kept_signs(cells, result if name in ("maximum", "minimum") else None)
-        return signed(self._cell(result), sources)
+        earlier = (type(cell) is Form and cell.sign_history for cell in cells)
+        return signed(self._cell(result), len(sources) and history(name, *earlier))
 
     def _require_kept_signs(self, cells: Sequence[Cell], extreme: Affine | None = None) -> None:
         """A function may show the sign of a zero. A shift keeps a sum's value, and not that sign.
@@ -115,7 +116,7 @@ class Binding(Deciding):
 
     def _is_pole(self, dividend: Cell, divisor: Cell) -> bool:
         """Whether a quotient is positive, and at worst infinite."""
-        if type(dividend) is Form or dividend <= 0 or divisor.may_be_minus_zero:
+        if type(dividend) is Form or dividend <= 0 or divisor.sign_history:
             return False
         return bool(self.symbols.range(self.affine(divisor))[0] >= 0)
 
@@ -136,6 +137,14 @@ class Binding(Deciding):
             return typed(self._cell(terms.divide(dividend, raised)), cell.kind)
 
         return list(map(finite, cells))
+
+    def roles(self, cells: Sequence[Cell], extreme: Cell) -> list[str]:
+        forms = [self.affine(c) if type(c) is Form or math.isfinite(c) else c for c in cells]
+        kept: Sequence[Affine] = [result := self.affine(extreme)]
+        if result not in forms and (term := self.symbols.term(max(result.terms))):
+            kept = term.arguments
+        # A proof keeps the arguments of a term. One that was dropped may still win a tie.
+        return [repr(kept.index(form) if form in kept else form) for form in forms]
 
     def _nearly_ties(self, name: str, form: Affine, other: Affine | None = None) -> bool:
         if name in _COMPARING:

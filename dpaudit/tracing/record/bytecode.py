@@ -42,8 +42,10 @@ def identities_in(code: CodeType) -> set[Any]:
 
     `(z > 0) is True` and `max(a, b) is a` fail on a term, so none may stand for these.
     """
-    operands = (a for a, b in pairwise(dis.get_instructions(code)) if b.opname == "IS_OP")
-    found = (a.argval if a.opname == "LOAD_CONST" else ... for a in operands)
+    uses = ((a, b) for a, b in pairwise(dis.get_instructions(code)) if b.opname == "IS_OP")
+    found = (
+        a.argval if a.opname == "LOAD_CONST" and not b.is_jump_target else ... for a, b in uses
+    )
     return {value if type(value) is bool else ... for value in found if value is not None}
 
 

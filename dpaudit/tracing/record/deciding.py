@@ -57,7 +57,7 @@ class Deciding(Run):
         self.log: list[int | Choice] = []
         """The symbols of the draws and the choices, in the order in which they were made."""
         self.has_listed = self.hides_signs = False
-        self.n_released, self.unseen = 0, dict[int, Hashable]()
+        self.n_released, self.unseen = 0, dict[tuple[int, str], Hashable]()
         """What may tell two outputs apart, though their forms be the same."""
         self.n_signed = 0
         """The opaque terms that may see the sign of a zero."""
@@ -138,7 +138,7 @@ class Deciding(Run):
         )
 
     def _may_be_minus_zero(self, cell: Cell) -> bool:
-        if type(cell) is not Form or not cell.may_be_minus_zero:
+        if type(cell) is not Form or not cell.sign_history:
             return False
         return bool((form := self.affine(cell)).terms) and self.symbols.may_be_zero(form)
 

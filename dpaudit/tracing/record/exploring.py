@@ -151,6 +151,13 @@ class _Exploration:
         with self.explorer.scratch.marked():
             yield self.surroundings
 
+    def is_as_between_runs(self) -> bool:
+        """A fingerprint leaves out the surroundings, which a run may change and then put back."""
+        with suppress(Untraceable), self.between_runs() as surroundings:
+            surroundings.require_unchanged()
+            return True
+        return False
+
     def _learn_from(self, run: _Run) -> None:
         explorer = self.explorer
         hooks = explorer.hooks | run.wanted_hooks
@@ -450,12 +457,11 @@ class _Run(Drawing, Binding, Releasing):
         seen["depth"], self._passes = depth, self._passes + 1
         state = tuple(live.items()), self._exploration.explorer.scratch.values()
         around = self._exploration.surroundings
-        if self._may_merge and (key := fingerprint(state, around, self.affine, self._kept)):
+        key = self._may_merge and fingerprint(state, around, self.affine, self._kept)
+        if key and self._exploration.is_as_between_runs():
             here_now = Repeat(tuple(self._decisions), len(self.constraints), len(self.choices))
             repeat, n_logged = seen.setdefault(key, (here_now, len(self.log)))
             if repeat is not here_now and self._is_fresh_since(repeat, n_logged):
-                with self._exploration.between_runs() as surroundings:
-                    surroundings.require_unchanged()
                 self._exploration.has_repeats = True
                 self._end(lambda leaf: setattr(leaf, "repeat", repeat))
         rarest = self._exploration.explorer.rarest

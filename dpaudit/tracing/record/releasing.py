@@ -25,15 +25,17 @@ class Releasing(Deciding):
         symbols = self.symbols
         # A shift of a draw beside a term keeps their sum, and not the term.
         is_shifted = any(map(symbols.law, form.terms))
-        if cell.kind is Real or (cell.kind is np.bool_ and self.has_unsure_bools):
+        if is_unsure := cell.kind is Real or (cell.kind is np.bool_ and self.has_unsure_bools):
             terms = (symbols.term(i) for i in form.terms if is_shifted and symbols.data[i])
             if sites := self.raw_unsure_sites or [term.site for term in terms if term]:
                 self.stop(Untraceable(_TYPED, (sites[0], "may give a number of either type")))
-            self.unseen[0] = tuple(self.unsure_kinds)
+        if is_unsure or cell.type_history:
+            self.unseen[self.n_released, "type"] = cell.type_history
         if cell.kind in (float, np.float64, Real) and self._may_be_minus_zero(cell):
             if is_shifted and symbols.data_in(form):
                 self.stop(Untraceable(_SIGNED))
-            self.unseen[self.n_released], self.hides_signs = is_shifted and form, True
+            self.unseen[self.n_released, "sign"] = cell.sign_history, is_shifted and form
+            self.hides_signs = True
 
     def release(self, cell: Form) -> Any:
         """A returned form is listed if it has few values, and else stays a form."""

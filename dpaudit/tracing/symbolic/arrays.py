@@ -18,7 +18,16 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from dpaudit.tracing.sites import sees_plain_types
-from dpaudit.tracing.symbolic.forms import PYTHON_KINDS, Form, apply, concrete, typed, untyped
+from dpaudit.tracing.symbolic.forms import (
+    PYTHON_KINDS,
+    Form,
+    apply,
+    concrete,
+    history,
+    type_history,
+    typed,
+    untyped,
+)
 from dpaudit.tracing.symbolic.interpreter import Cell, active, suspect, unknown_type
 
 Cells = NDArray[Any]
@@ -241,10 +250,10 @@ class Flat(TracedArray):
 class LooseArray(TracedArray):
     """Whole numbers or floats, by their values. Only what is the same for both is followed."""
 
-    __slots__ = ()
+    __slots__ = ("_history",)
 
-    def __init__(self, cells: Cells) -> None:
-        self._cells = cells
+    def __init__(self, items: Any) -> None:
+        self._cells, self._history = cells_of(floats(items)), loose_history(items)
 
     @property
     def cells(self) -> Cells:
@@ -265,6 +274,13 @@ def is_loose(value: Any) -> bool:
     if type(value) in (list, tuple):
         return holds_traced(value) and any(map(is_loose, value))
     return value.may_be_int if type(value) is Form else type(value) is LooseArray
+
+
+def loose_history(value: Any) -> int:
+    """What made the dtype of a loose value: see `Form`."""
+    if type(value) in (list, tuple):
+        return history(*map(loose_history, value))
+    return value._history if type(value) is LooseArray else history(type_history(value))
 
 
 def floats(value: Any) -> Any:

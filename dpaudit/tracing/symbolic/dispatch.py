@@ -29,10 +29,11 @@ from dpaudit.tracing.symbolic.arrays import (
     holds_traced,
     is_loose,
     is_traced,
+    loose_history,
     plain,
     simplest,
 )
-from dpaudit.tracing.symbolic.forms import Form, typed, untyped
+from dpaudit.tracing.symbolic.forms import Form, typed, unsure, untyped
 from dpaudit.tracing.symbolic.functions import COMPUTING, MOVING, Rule
 from dpaudit.tracing.symbolic.interpreter import suspect, unknown_type
 from dpaudit.tracing.symbolic.ufuncs import stand_in, store
@@ -64,7 +65,7 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
             return result
         if type(result) is not Form:
             unknown_type()
-        return typed(result, Real)
+        return unsure(result, Real, loose_history(arguments[0]))
     if function in (np.shares_memory, np.may_share_memory):
         suspect("asks which arrays share memory")
     if len(arguments) > _PLACE_OF_OUT.get(function, len(arguments)):

@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from fractions import Fraction
 from functools import cache
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,10 +38,25 @@ def _made(run: Interpreter, constant: Any, terms: Terms) -> Cell:
     return int(constant) if constant.denominator == 1 else float(constant)
 
 
-def signed(cell: Cell, may_be_minus_zero: Any) -> Cell:
+def history(*step: Hashable) -> int:
+    """A digest of a step, and of the histories of what it took. It is never 0."""
+    return hash(step) or 1
+
+
+def signed(cell: Cell, sign_history: int) -> Cell:
     """Marks a new form. A sum is -0.0 only if both its parts are."""
-    if may_be_minus_zero and type(cell) is Form:
-        cell.may_be_minus_zero = True
+    if sign_history and type(cell) is Form:
+        cell.sign_history = sign_history
+    return cell
+
+
+def unsure(cell: Cell, kind: Any, how: int) -> Cell:
+    """As `typed`, for a type that a comparison has still to decide."""
+    if type(cell := typed(cell, kind)) is Form:
+        cell = signed(
+            Form(cell.run, cell.constant, cell.terms, kind, cell.is_wild), cell.sign_history
+        )
+        cell.type_history = how
     return cell
 
 
@@ -61,7 +76,8 @@ def add(one: Cell, other: Cell, sign: int = 1) -> Cell:
         if not math.isfinite(other):
             return sign * other
         form = Form(one.run, one.constant + sign * one.run.number(other), one.terms)
-        return signed(form, one.may_be_minus_zero and not other and math.copysign(1, other) != sign)
+        adds_minus_zero = not other and math.copysign(1, other) != sign
+        return signed(form, adds_minus_zero and one.sign_history)
     if type(one) is not Form:
         return add(other if sign == 1 else multiply(other, -1), one)
     if (run := one.run) is not other.run:
@@ -80,7 +96,8 @@ def add(one: Cell, other: Cell, sign: int = 1) -> Cell:
         else:
             del terms[i]
     summed = _made(run, one.constant + sign * other.constant, terms)
-    return signed(summed, one.may_be_minus_zero and (sign != 1 or other.may_be_minus_zero))
+    is_signed = one.sign_history and (sign != 1 or other.sign_history)
+    return signed(summed, is_signed and history(sign, one.sign_history, other.sign_history))
 
 
 def subtract(one: Cell, other: Cell) -> Cell:
@@ -116,9 +133,8 @@ def _is_factor(form: Cell, number: Cell) -> bool:
 
 def _scaled(form: Form, factor: Any) -> Cell:
     terms = {i: product for i, a in form.terms.items() if (product := a * factor)}
-    return signed(
-        _made(form.run, form.constant * factor, terms), form.may_be_minus_zero or factor < 0
-    )
+    sign_history = history("-", form.sign_history) if factor < 0 else form.sign_history
+    return signed(_made(form.run, form.constant * factor, terms), sign_history)
 
 
 def multiply(one: Cell, other: Cell) -> Cell:
@@ -172,7 +188,8 @@ def typed(cell: Cell, kind: Any) -> Any:
         if cell.kind is kind and not cell.is_wild:  # Lists tell two NaNs apart by identity.
             return cell
         form = Form(cell.run, cell.constant, cell.terms, kind, cell.is_wild)
-        return signed(form, cell.may_be_minus_zero and kind not in (int, np.int64))
+        form.type_history = cell.kind is kind and cell.type_history
+        return signed(form, kind not in (int, np.int64) and cell.sign_history)
     return cell if kind is Real else kind(cell)
 
 
@@ -202,9 +219,7 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
         next(o for o in operands if type(o) is Form).run.narrowed(np.dtype(kind))
         kind = np.float64
     run = next(o for o in operands if type(o) is Form).run
-    if Real in kinds:
-        run.unsure_kinds.append(kinds)
-        run.has_unsure_bools |= kind is np.bool_
+    run.has_unsure_bools |= Real in kinds and kind is np.bool_
     is_of_bools = run.has_unsure_bools and {bool, np.bool_}.issuperset(kinds)
     if is_of_bools and function in (np.add, np.multiply, np.invert, np.negative, np.subtract):
         unknown_type()  # Python's bools count, where NumPy's do logic.
@@ -218,10 +233,17 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
     if kind is np.int64 and not is_plain:
         run.require_fit(result)
     if is_plain and run.has_unsure_bools and kind in (bool, np.bool_):
-        return Form(run, run.number(int(result)), {}, kind)  # So a sum with it is still refused.
+        result = Form(run, run.number(int(result)), {}, kind)  # So a sum with it is still refused.
     if is_plain and kind is Real:
         unknown_type()
+    sources = [o for o in operands if type(o) is Form and o.type_history]
+    if sources and (kind in (Real, np.bool_) or any(o.kind is not Real for o in sources)):
+        return unsure(result, kind, history(python, *map(type_history, operands)))
     return result if is_plain and function is np.power and kind in _PLAIN else typed(result, kind)
+
+
+def type_history(value: Any) -> Any:
+    return (value.type_history or value.kind) if type(value) is Form else type(value)
 
 
 def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = False) -> Any:
@@ -232,10 +254,13 @@ def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = Fals
             is_list = kind in (list, tuple) and function is not np.multiply
             if hasattr(kind, "__array__") or (is_list and self.kind in PYTHON_KINDS):
                 return function(other, self) if reflected else function(self, other)
-            if not issubclass(kind, Real):
+            if not issubclass(kind, Number):
                 return NotImplemented
             if kind is not Fraction or self.kind not in (float, np.float64):
                 self.run.suspect(f"mixes a symbol with a {kind.__name__}")
+            if not issubclass(kind, Real):
+                pair = self.concretized(), other
+                return python(*(pair[::-1] if reflected else pair))
             other = int(other) if issubclass(kind, int) else float(other)
         return operate(function, python, *((other, self) if reflected else (self, other)))
 
@@ -269,9 +294,12 @@ class Form:
 
     `kind` is the type that it would have on plain numbers, or `Real` if that depends on its value.
     One that `is_wild` may be NaN or infinite, so that no rule of arithmetic holds for it.
+
+    Equal forms may still differ in the sign of a zero, or in their type. A form of which either is
+    open has a `sign_history` or a `type_history`, and those with equal histories act alike.
     """
 
-    __slots__ = ("constant", "is_wild", "kind", "may_be_minus_zero", "run", "terms")
+    __slots__ = ("constant", "is_wild", "kind", "run", "sign_history", "terms", "type_history")
 
     def __init__(
         self, run: Any, constant: Any, terms: Terms, kind: Any = float, is_wild: bool = False
@@ -281,7 +309,7 @@ class Form:
         self.terms = terms
         self.kind = kind
         self.is_wild = is_wild
-        self.may_be_minus_zero = False
+        self.sign_history = self.type_history = 0
 
     def concretized(self) -> Any:
         """The plain value, of its own type."""
@@ -324,7 +352,8 @@ class Form:
             return operate(np.rint, round, self)
         if not self.run.is_exact:
             return round(self.concretized(), ndigits)
-        return typed(apply(np.rint, [self * 10.0**ndigits]) / 10.0**ndigits, self.kind)
+        rounded = apply(np.rint, [self * 10.0**ndigits]) / 10.0**ndigits
+        return unsure(rounded, self.kind, self.type_history)
 
     def __bool__(self) -> bool:
         is_bool = self.kind is bool or self.kind is np.bool_

@@ -73,8 +73,6 @@ class Interpreter:
         """Whether no term may stand for a Python comparison or maximum."""
         self.mixes_kinds = False
         """Whether a maximum is an `int` or a `float`, by a comparison that is not yet decided."""
-        self.unsure_kinds: list[tuple[Any, ...]] = []
-        """The kinds that have met in maxima of two types, or in what came of those."""
         self.has_unsure_bools = False
         """Whether a comparison gave a `bool` or an `np.bool_`, as such a maximum decides."""
         self.raw_unsure_sites: list[Site] = []
@@ -128,6 +126,10 @@ class Interpreter:
     def capped(self, cells: Sequence[Cell]) -> Sequence[Cell]:
         """Cells of which the same one is the least, with the same value."""
         return cells
+
+    def roles(self, cells: Sequence[Cell], extreme: Cell) -> list[str]:
+        """What each cell is to their maximum or minimum. Together they tell which one wins."""
+        raise NotImplementedError
 
     def opaque(self, name: str, cells: Sequence[Cell], compute: Callable[..., Any]) -> Cell:
         """`compute(*cells)`, for an exact run to keep as a term. One name is one function."""

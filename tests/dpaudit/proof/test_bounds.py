@@ -284,6 +284,8 @@ def test_an_overflow_that_no_plain_run_meets_does_not_stop_a_proof(bound):
         lambda x, rng: stats.laplace(loc=x.sum(), scale=1).rvs(random_state=rng),
         lambda x, rng: statistics.mean(x) + rng.laplace(scale=0.5),
         lambda x, rng: statistics.fmean(2 * value for value in x) + rng.laplace(),
+        lambda x, rng: pd.Series(x).clip(0, 5).sum() + rng.laplace(),
+        lambda x, rng: (pd.Series(x) + rng.laplace(size=2)).clip(lower=0),
         lambda x, rng: pd.Series(x).mean() + rng.laplace(scale=0.5),
         lambda x, rng: pd.Series([*x, np.nan]).mean() + rng.laplace(scale=0.5),
     ],

@@ -579,3 +579,60 @@ def test_an_exit_of_a_loop_is_not_paired_with_another_leaf(bound):
                 return "none"
 
     assert bound(retries, Pairs([(0, 1)]))[0] >= math.log(10)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (lambda y, g: max(y, 0, 0.0), lambda y, g: max(y, 0.0, 0)),
+        (lambda y, g: max(y, 0, 1.0), lambda y, g: max(y, 1, 0.0)),
+        (lambda y, g: max(y, 0, 0.0) * 2, lambda y, g: max(y, 0.0, 0) * 2),
+        (lambda y, g: np.sum([max(y, 0, 0.0)]), lambda y, g: np.sum([max(y, 0.0, 0)])),
+        (lambda y, g: round(max(y, 0, 0.0), 1), lambda y, g: round(max(y, 0.0, 0), 1)),
+        (lambda y, g: max(g[0], float(g[1])), lambda y, g: max(float(g[0]), g[1])),
+        (lambda y, g: max(0, max(y, 0.0)), lambda y, g: max(-1, max(y, 0.0))),
+        (lambda y, g: max(-1, max(y, 0.0), -3), lambda y, g: max(0, max(y, 0.0), -3)),
+        (lambda y, g: np.rint(y), lambda y, g: -(0.0 - np.rint(y))),
+    ],
+)
+def test_equal_forms_differ_by_what_made_their_type_or_sign(one, other, bound):
+    def choosing(*releases):
+        def subject(bit, rng):
+            y, g = bit + rng.laplace(), [rng.geometric(0.5), rng.geometric(0.5)]
+            return y, [release(y, g) for release in releases][bit]
+
+        return subject
+
+    assert bound(choosing(one, other), Pairs([(0, 1)]))[0] == math.inf
+    assert bound(choosing(one, one), Pairs([(0, 1)]))[0] == pytest.approx(1)
+
+
+IS_FIRST = [False]
+
+
+def test_a_loop_does_not_repeat_a_pass_that_began_with_other_globals(bound):
+    def subject(x, rng):
+        IS_FIRST[0] = True
+        while True:
+            is_first, IS_FIRST[0] = IS_FIRST[0], False
+            if rng.random() < 0.5:
+                return x[0] + rng.laplace(scale=0.5 + 0.5 * is_first)
+
+    assert bound(subject, Vectors(1))[0] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    "is_hit",
+    [
+        lambda value: value == Decimal("3.703125"),
+        lambda value: value == 3.7 + 0j,
+        lambda value: [value].count(Decimal("3.703125")),
+        lambda value, on=True: (abs(value**3 - 50) < 1e-3) is (True if on else None),
+        lambda value, on=True: (abs(value**3 - 50) < 1e-3) is (on or None),
+    ],
+)
+def test_a_comparison_never_falls_back_on_identity(is_hit, bound):
+    def subject(x, rng):
+        return x[0] + rng.laplace() + 100 * is_hit(float(x[0]))
+
+    assert bound(subject, Vectors(1))[0] > 100
