@@ -111,14 +111,21 @@ class Integrals:
         if (found := self._known.get(key)) is None:
             self.watch()
             try:
-                rows = self._moved(region, side, size) if side else region.rows
-                found = Chance.of(chance(rows, self.symbols, factors=region.factors))
+                if not side and self.may_tie(region):
+                    found = Chance(self.of(region, -1).low, self.of(region, 1).high)
+                else:
+                    rows = self._moved(region, side, size) if side else region.rows
+                    found = Chance.of(chance(rows, self.symbols, factors=region.factors))
             except Unsupported as stop:
                 found, self.stop = UNKNOWN, self.stop or stop
             if len(self._known) > _MOST_KEPT:
                 self._known.clear()
             self._known[key] = found
         return found
+
+    def may_tie(self, region: Region, values: Iterable[Affine] = ()) -> bool:
+        edges = [row.form for row in region.rows]
+        return ties.may_tie(edges, [*region.factors, *values], self.symbols)
 
     def _moved(self, region: Region, side: int, size: int) -> Rows:
         """A constraint that atoms meet exactly or miss clearly stays where it is."""

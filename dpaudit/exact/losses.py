@@ -144,7 +144,7 @@ def pure_loss(first: Law, second: Law) -> float:
         worst = [worst_sequence(*laws, True, _MOST_ALIKE) for laws in ways]
         return max(way.log_ratio if way.is_complete else math.inf for way in worst)
     if has_real_outputs(first, second):
-        return densities.density_loss(_paths(first), _paths(second))
+        return _density_loss(first, second)
     one, other = log_table(first, second)
     return max(
         0.0, *(float(_log_ratios(a[1], b[0]).max()) for a, b in ((one, other), (other, one)))
@@ -172,8 +172,7 @@ def upper(claim: Claim, first: Law, second: Law) -> float:
             ways = (_of_table(claim, a[1], b[0], lost) for a, b in ((one, other), (other, one)))
             return min(bound, max(ways))
         if isinstance(claim, PureDP) and claim.slack > 2 * lost:
-            paths = _paths(first), _paths(second)
-            return min(bound, densities.density_loss(*paths, claim.slack - 2 * lost))
+            return min(bound, _density_loss(first, second, claim.slack - 2 * lost))
     except TooLarge:
         pass
     return bound
@@ -224,7 +223,19 @@ def _of_table(claim: Claim, log_p: Column, log_q: Column, lost: float) -> float:
 def is_unbounded(first: Law, second: Law) -> bool:
     """Whether the ratio of the densities of real outputs surely has no bound."""
     is_whole = not (first.all_lost > 0 or second.all_lost > 0)
-    return is_whole and densities.is_unbounded(_paths(first), _paths(second))
+    is_known = is_whole and not _may_tie(first, second)
+    return is_known and densities.is_unbounded(_paths(first), _paths(second))
+
+
+def _density_loss(first: Law, second: Law, delta: float = 0.0) -> float:
+    if _may_tie(first, second):
+        return math.inf
+    return densities.density_loss(_paths(first), _paths(second), delta)
+
+
+def _may_tie(*laws: Law) -> bool:
+    outcomes = ((law.integrals, outcome) for law in laws for outcome in law.outcomes)
+    return any(integrals.may_tie(o.region, o.forms.values()) for integrals, o in outcomes)
 
 
 def _paths(law: Law) -> list[tuple[arb, Path]]:

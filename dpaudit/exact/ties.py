@@ -1,8 +1,9 @@
 """Atoms that only rounding keeps off an edge.
 
 A float counts as the binary fraction that it is, while `/ 10` is exact. So `0.3 + k / 10` misses
-0.5 at k = 2, though it meets it both in floats and in the decimals that were meant. No chance that
-such a near tie decides may refute a claim. A tie that is exact is the subject's own, and stands.
+0.5 at k = 2, though it meets it both in floats and in the decimals that were meant. A quotient or a
+logarithm is rounded too. No chance that such a near tie decides may refute a claim, or clear a
+pair. A tie that is exact is the subject's own, and stands.
 """
 
 from __future__ import annotations
@@ -57,6 +58,13 @@ def slip(form: Affine, symbols: Symbols, size: int, spacing: Any = ZERO) -> Any:
     room, step = _SLIP * (reach + max(map(abs, atoms.offsets))), _gcd(atoms.step, spacing)
     gaps = (min(x % step, -x % step) if step else abs(x) for x in atoms.offsets)
     return room if any(0 < gap <= room for gap in (step, *gaps)) else ZERO
+
+
+def may_tie(edges: list[Affine], values: list[Affine], symbols: Symbols) -> bool:
+    """Whether rounding may decide the sign of an edge, or a jump within any of these forms."""
+    terms: list[Any] = [symbols[i] for i in symbols.terms_in(*edges, *values)]
+    jumps = (*((form, ZERO) for form in edges), *(jump for t in terms for jump in _jumps(t)))
+    return any(slip(form, symbols, 1, spacing) for form, spacing in jumps)
 
 
 def require_clear_jumps(forms: list[Affine], symbols: Symbols, size: int) -> None:

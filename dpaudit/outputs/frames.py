@@ -62,7 +62,7 @@ def _pandas(pd: Any, value: Any, reader: Reader) -> Node:
         )
     if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
         notes = {"names": list(getattr(value, "names", ())), **_categories(pd, value)}
-        notes |= added(value)
+        notes |= added(value) | {"levels": list(getattr(value, "levels", ())) or None}
         return Instance("Index", _pandas_values(pd, value, reader), _read_notes(notes, reader))
     if isinstance(value, pd.Interval | pd.Period):
         names = ("left", "right", "closed") if hasattr(value, "left") else ("ordinal", "freqstr")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any, NoReturn
 
 from gmpy2 import mpq
@@ -18,7 +18,11 @@ from dpaudit.tracing.intercept.runs import Run
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.path import Affine, Choice, Constraint
 from dpaudit.tracing.record.symbols import (
+    HALF,
+    INDICATORS,
+    ONE,
     PIECEWISE,
+    ROUNDINGS,
     Symbols,
     constant,
     symbol,
@@ -108,11 +112,22 @@ class Deciding(Run):
         return self._current(Affine(cell.constant, cell.terms))
 
     def _current(self, form: Affine) -> Affine:
-        return self.symbols.substituted(form, self._values) if self.decided else form
+        return self._substituted(form, self._values) if self.decided else form
+
+    def _substituted(self, form: Affine, values: dict[int, Affine]) -> Affine:
+        """What is put in may bring a comparison or a rounding to a near tie."""
+        symbols, n_known = self.symbols, len(values)
+        form = symbols.substituted(form, values)
+        for i in islice(reversed(values), len(values) - n_known):
+            if term := symbols.term(i, *INDICATORS, *ROUNDINGS):
+                edge = term.arguments[0].replaced(values) - HALF * (term.function == "rint")
+                if regions.nearly_ties(edge, symbols, ONE * (term.function in ROUNDINGS)):
+                    self.stop(Untraceable(TIED, (term.site, "compares or rounds noise")))
+        return form
 
     def _settle(self, index: int, value: Affine) -> None:
         for i in self._open:
-            self.decided[i] = self.symbols.substituted(self.decided[i], {index: value})
+            self.decided[i] = self._substituted(self.decided[i], {index: value})
         self.decided[index] = value
         self._open = [i for i in (*self._open, index) if self.decided[i].terms]
         self._values = dict(self.decided)

@@ -6,7 +6,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from types import BuiltinFunctionType, FrameType, SimpleNamespace
+from enum import Enum
+from types import FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,13 @@ from dpaudit.tracing.record.calls import Caller, Outcome
 from dpaudit.tracing.record.drawing import Drawing
 from dpaudit.tracing.record.path import UNSEEN, Affine, Path, Piece
 from dpaudit.tracing.record.releasing import Releasing
-from dpaudit.tracing.record.state import Scratch, Surroundings, fingerprint, is_made_in_a_run
+from dpaudit.tracing.record.state import (
+    Scratch,
+    Surroundings,
+    fingerprint,
+    is_made_in_a_run,
+    may_hide,
+)
 from dpaudit.tracing.record.symbols import FEW_FLAGS, ONE, ZERO, Symbols
 from dpaudit.tracing.record.tree import (
     MAX_PATHS,
@@ -116,7 +123,7 @@ class _Exploration:
         self.too_long = OutOfSteps(f"Listing the paths takes over {explorer.most_steps:,} steps.")
         for found in self.surroundings.objects:
             # A function in Python is watched when it is called. Every dataclass holds `hash`.
-            is_compiled = type(found) is BuiltinFunctionType or isinstance(found, type)
+            is_compiled = callable(found) and type(found) is not FunctionType
             if is_compiled and found is not hash and not is_followed(found):
                 raise Untraceable(f"The subject holds `{found.__name__}`, which is out of sight.")
 
@@ -353,6 +360,9 @@ class _Run(Drawing, Binding, Releasing):
         if is_made_in_a_run(kind, self._exploration.surroundings.ids):
             reason = f"The class `{kind.__name__}` is made anew in each run, and may hold the data."
             self.stop(Untraceable(f"{reason} Define it outside the subject."))
+        if not issubclass(kind, Enum) and may_hide(kind):
+            reason = f"The class `{kind.__name__}` changes how its objects are read."
+            self.stop(Untraceable(f"{reason} Return a list, a dict or a dataclass."))
 
     def played(self, t: int, action: int) -> None:
         self._actions.append(Piece((t,), "action", action))

@@ -9,8 +9,9 @@ import array
 import gc
 import math
 from collections import ChainMap, deque
-from collections.abc import Callable, Iterator, MappingView, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, MappingView, Sequence, Set
 from decimal import Decimal
+from enum import Enum
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,7 @@ from numpy.random import BitGenerator
 
 from dpaudit.errors import SubjectError
 from dpaudit.outputs.attributes import added
+from dpaudit.outputs.frames import dtypes_of
 from dpaudit.outputs.nodes import NUMBER_IN_TEXT, Instance, Keyed, Legacy, Node, form, key_text
 from dpaudit.outputs.parts import View
 from dpaudit.outputs.plain import _FormReader
@@ -38,6 +40,8 @@ _READ_IN_FULL = (
     *("enum", "fractions", "numbers", "types", "typing"),
 )
 """An object of any other library may hold what the reader of outputs does not know of."""
+_OF_TABLES = ("category", "str", "string")
+"""The dtypes of pandas' own that are read in full."""
 _FIRST_MARK = -7_314_159_265_358_979
 """Numbers from here up stand for forms while an output is read. A float holds each exactly."""
 
@@ -95,6 +99,15 @@ class _Reader(_FormReader):
             node.form += f" {details}"
         return node
 
+    def keyed(self, keys: Iterable[Any], values: Node) -> Keyed:
+        keys = tuple(keys)
+        if any(
+            isinstance(k, int) and is_subjects_class(type(k)) and not isinstance(k, Enum)
+            for k in keys
+        ):
+            suspect("returns a key that is read as a bare number, and may hold more")
+        return super().keyed(keys, values)
+
     def _numeric(self, table: Any) -> Any:
         """A table holds symbols as objects, where it would hold numbers."""
 
@@ -122,18 +135,23 @@ class _Reader(_FormReader):
 
 def _is_read_in_full(value: Any) -> bool:
     """Whether a caller can tell apart no two values of this kind that are read alike."""
+    if isinstance(value, np.str_ | np.bytes_):
+        return len(value) == len(value.item())  # That drops the NULs at its end.
     if isinstance(value, np.ndarray | np.generic):
         dtype, is_masked = value.dtype, isinstance(value, np.ma.MaskedArray)
         is_named = np.dtype(dtype.str).type is dtype.type  # `longlong` is named `int64`.
         return is_named and dtype.kind not in "mM" and not dtype.metadata and not is_masked
     if isinstance(value, range | ChainMap | MappingView):
         return False
+    if isinstance(value, Iterator) and is_subjects_class(type(value)):
+        return False  # It is read by what it yields.
     if isinstance(value, deque):
         return value.maxlen is None
     if type(value).__module__.startswith("pandas"):
         # A table of symbols is read through a copy, which has lost what was set on it.
         parts = [value, *getattr(value, "axes", ())]
-        return hasattr(value, "shape") and not any(map(added, parts))
+        is_plain = all(isinstance(d, np.dtype) or str(d) in _OF_TABLES for d in dtypes_of(value))
+        return hasattr(value, "shape") and is_plain and not any(map(added, parts))
     libraries = (base for base in type(value).__mro__ if not is_subjects_class(base))
     return all(base.__module__.partition(".")[0] in _READ_IN_FULL for base in libraries)
 

@@ -22,9 +22,11 @@ from dpaudit.tracing.record.bytecode import EXPRESSIONS
 from dpaudit.tracing.record.outputs import is_close
 from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.record.walks import Walk
-from dpaudit.tracing.sites import Place
+from dpaudit.tracing.record.watching import is_followed
+from dpaudit.tracing.sites import Place, is_users
 from dpaudit.tracing.symbolic.arrays import Flat, TracedArray
 from dpaudit.tracing.symbolic.forms import PYTHON_KINDS, Form
+from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.ordering import SortedList
 
 _FIRST_VALUES = 64
@@ -138,6 +140,14 @@ class _Probe:
         self._probes, self.place = probes, place
 
     def __contains__(self, value: Any) -> bool:
+        # However the subject came by it: a scan of its code finds only what it names.
+        if (
+            (run := active())
+            and run.is_symbolic
+            and is_users(self.place[0])
+            and not is_followed(value)
+        ):
+            suspect(f"gets hold of `{value.__name__}`, which is out of sight")
         self._probes.notes.add(self, value)
         return False
 

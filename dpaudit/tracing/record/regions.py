@@ -30,6 +30,8 @@ MOST_VALUES = 4096
 """No whole number of more values than this is listed."""
 _SHORT, _LONGEST_EXACT = 1_000, 2**32
 """Denominators: of a fraction that a float is taken to mean, and of one that is no such float."""
+_NEAR = ONE / 10**9
+"""A sum that has been decided may be this far from an edge by rounding alone."""
 
 Rows = tuple[Constraint, ...]
 _Item = TypeVar("_Item")
@@ -145,7 +147,10 @@ def _is_rounded(form: Affine) -> bool:
 
 def nearly_ties(form: Affine, symbols: Symbols, step: Any = ZERO) -> bool:
     """Whether only a float's rounding keeps a sum of whole symbols off 0, or off each `step`."""
-    if not form.terms or not symbols.whole.issuperset(form.terms):
+    if not form.terms:
+        gap = min(form.constant % step, -form.constant % step) if step else abs(form.constant)
+        return bool(0 < gap < _NEAR)
+    if not symbols.whole.issuperset(form.terms):
         return False
     factors = [*form.terms.values(), *[step] * bool(step)]
     least = min(map(abs, factors))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import enum
 import gc
+import inspect
 import operator
 import random
 import re
@@ -61,6 +62,11 @@ _LEGIBLE = re.compile(
     r"_?(abc|array|builtins|collections|cython\w*|datetime|functools|numpy|operator|re|types|typing)"
 )
 """The compiled objects of these modules are fixed, or show all that they hold."""
+_HARMLESS = {
+    *("__doc__", "__getnewargs__", "__init__", "__missing__", "__module__", "__new__"),
+    *("__repr__", "__slots__", "__str__", "__weakref__"),
+}
+"""A subclass of a built-in type may have its own of these."""
 _HEAP_TYPE = 1 << 9
 _KEEPS_STATE = "The subject keeps state from one run to the next, so no one run speaks for all."
 
@@ -145,6 +151,23 @@ def _compiled_bases(kind: type) -> Iterator[type]:
             or type(vars(base).get("__new__")) is BuiltinFunctionType
         ):
             yield base
+
+
+def may_hide(kind: type) -> bool:
+    """Whether the subject's code changes how the attributes or items of such objects are read."""
+    own = [base for base in kind.__mro__ if is_subjects_class(base)]
+    if is_subjects_class(type(kind)):
+        return True
+    libraries = [base for base in kind.__mro__[:-1] if base not in own]
+    inherited = {*chain(*map(vars, libraries))} if any(_compiled_bases(kind)) else set()
+    reading = inherited - _HARMLESS | {"__class__", "__dict__", "__getattribute__"}
+    return any(
+        inspect.getattr_static(kind, name) is not member
+        if type(member) is MemberDescriptorType
+        else name in reading and type(member).__name__ not in ("getset_descriptor", "_tuplegetter")
+        for base in own
+        for name, member in vars(base).items()
+    )
 
 
 def _is_legible(kind: type) -> bool:
@@ -366,8 +389,7 @@ def fingerprint(
         bases = list(_compiled_bases(kind))
         if not all(b in (*_CONTAINERS, SimpleNamespace) or issubclass(b, dict) for b in bases):
             raise _Unknown
-        hiding = ("__iter__", "items") * bool(bases) + ("__getattribute__",)
-        if any(name in vars(b) for b in kind.__mro__ if is_subjects_class(b) for name in hiding):
+        if may_hide(kind):
             raise _Unknown
         held = (
             [*found.items()]

@@ -17,7 +17,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionType, ModuleType
+from numbers import Number
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any, NamedTuple, Protocol
 
 from numpy.random import Generator, RandomState
@@ -50,6 +60,8 @@ _CLOSED = re.compile(
 """What the subject may not call of those: settings, which can hold state, and questions of type,
 which a table of symbols answers as one of objects."""
 _GENERATORS = (_random.Random, Generator, RandomState)
+_WRAPPERS = (MethodWrapperType, WrapperDescriptorType)
+_PRINTING = _names("__format__ __hash__ __repr__ __str__")
 _IMPLIED = _names("_collections_abc _weakrefset codecs copyreg encodings reprlib weakref")
 """Python runs these for an operator or a builtin."""
 _BUILTINS_OUT_OF_SIGHT = _names(
@@ -223,6 +235,9 @@ def is_followed(value: Any) -> bool:
         module, name = value, value.__name__
         if name in ("builtins", "_random"):
             return False
+    elif type(value) in _WRAPPERS:
+        # A number's own `__ne__` answers a symbol with `NotImplemented`, which counts as true.
+        return not issubclass(value.__objclass__, Number) or value.__name__ in _PRINTING
     elif isinstance(value, type) and issubclass(value, _GENERATORS):
         return issubclass(value, TRACED)
     elif type(value) in (FunctionType, BuiltinFunctionType) or isinstance(value, type):

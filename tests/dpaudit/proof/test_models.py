@@ -494,3 +494,64 @@ def test_a_count_reads_what_is_set_on_a_librarys_object(release):
         lambda x, rng: release(x), Pairs([(0, 1)]), 1, samples=1000, trace=False, rng=0
     )
     assert result.violated
+
+
+class WithoutADict:
+    __dict__ = property(lambda self: {})
+
+
+class Slotted:
+    __slots__ = ("raw",)
+
+
+class Shadowing(Slotted):
+    __slots__ = ("raw",)
+
+
+class SeemsEmpty(list):
+    def __iter__(self):
+        return iter(())
+
+
+class Whole(int):
+    pass
+
+
+class Exhausted:
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        raise StopIteration
+
+
+def shadowed(raw, put=Slotted.raw.__set__):
+    put(holder := Shadowing(), raw)
+    return holder
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        lambda bit: labelled(WithoutADict(), bit),
+        shadowed,
+        lambda bit: SeemsEmpty([bit]),
+        lambda bit: {labelled(Whole(1), bit)},
+        lambda bit: labelled(Exhausted(), bit),
+        lambda bit: np.str_("a" + "\0" * bit),
+        lambda bit: pd.MultiIndex.from_arrays([["a", "bc"[bit]]])[:1],
+        lambda bit: pd.Series(pd.arrays.SparseArray([1.0], kind=("block", "integer")[bit])),
+    ],
+)
+def test_an_output_is_read_in_full_or_refused(release, bound):
+    assert bound(lambda bit, rng: (bit + rng.laplace(), release(bit)), Pairs([(0, 1)]))[0] == INF
+
+
+def test_a_loop_does_not_repeat_while_an_object_counts_out_of_sight(bound):
+    def subject(bit, rng):
+        counter = labelled(WithoutADict(), 0)
+        while rng.random() < 0.5:
+            counter.raw += 1
+        return bit + rng.laplace(), bit * (counter.raw > 40)
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == INF

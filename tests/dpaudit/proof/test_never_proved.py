@@ -636,3 +636,45 @@ def test_a_comparison_never_falls_back_on_identity(is_hit, bound):
         return x[0] + rng.laplace() + 100 * is_hit(float(x[0]))
 
     assert bound(subject, Vectors(1))[0] > 100
+
+
+@pytest.mark.parametrize(
+    "is_hit",
+    [
+        lambda k: 300 / k == 3,
+        lambda k: 1198 / k <= 2,
+        lambda k: k / (k + 100) == 0.5,
+        lambda k: np.log2(k) == 9,
+        lambda k: np.minimum(k * 0.1, 55) == 5,
+        lambda k: np.abs(k * 0.1 - 1) == 4,
+    ],
+)
+def test_a_tie_of_whole_noise_is_not_lost_to_rounding(is_hit):
+    def subject(bit, rng):
+        return bit + rng.laplace(), bit * is_hit(rng.integers(1, 600))
+
+    assert any(map(is_hit, np.arange(1, 600)))
+    assert dpaudit.prove(subject, Pairs([(0, 1)]), 1, rng=0).status != "proved"
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_tie_is_not_lost_once_the_noise_is_decided(is_early):
+    def subject(bit, rng):
+        k = np.minimum(rng.geometric(0.3), 6)
+        power = 3**k
+        early = power == 243
+        range(k)
+        is_hit = (early if is_early else power == 243) if bit else k == 5
+        return bool(is_hit & (rng.laplace() > 8))
+
+    assert dpaudit.prove(subject, Pairs([(0, 1)]), 1, rng=0).status != "refuted"
+
+
+IS_KEPT, UNEQUAL = (3.25).__ne__, "__ne__"
+
+
+@pytest.mark.parametrize(
+    "kept", [lambda x: filter(IS_KEPT, x), lambda x: filter(getattr(3.25, UNEQUAL), x)]
+)
+def test_a_numbers_own_method_is_out_of_sight(kept, bound):
+    assert bound(lambda x, rng: sum(kept(x)) + rng.laplace(), Vectors(2))[0] == math.inf
