@@ -74,7 +74,8 @@ def _pandas(pd: Any, value: Any, reader: Reader) -> Node:
 def _pandas_values(pd: Any, column: Any, reader: Reader) -> Node:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return reader.bare(column.to_numpy())
-    return reader.items((None if item is pd.NA else item for item in column.tolist()), False)
+    missing = None if column.dtype == object else pd.NA  # Objects may be None as well as NA.
+    return reader.items((None if item is missing else item for item in column.tolist()), False)
 
 
 def _pandas_notes(pd: Any, table: Any) -> dict[str, Any]:

@@ -120,8 +120,9 @@ def noise_generator(bits: BitGenerator) -> Generator:
 
 
 def traced_default_rng(seed: Any = None) -> Generator:
-    if type(seed) is TracedRandomState and isinstance(seed._source, BitGenerator):
-        return noise_generator(seed._source)
+    if type(seed) is TracedRandomState:
+        seed._is_shared, source = True, seed._source
+        return noise_generator(source) if isinstance(source, BitGenerator) else default_rng(source)
     bits = None if isinstance(seed, Generator | RandomState) else _noise_bits(seed)
     return default_rng(plain(seed)) if bits is None else noise_generator(bits)
 
@@ -145,13 +146,20 @@ class TracedRandomState(RandomState, metaclass=_StandsFor):
     """Takes the place of `np.random.RandomState`."""
 
     _source: Any
+    _is_shared = False
 
     def __init__(self, seed: Any = None) -> None:
         super().__init__(seed if isinstance(seed, BitGenerator) else PCG64(0))
+        self._is_shared = isinstance(seed, BitGenerator)
         self._source = _noise_bits(seed, RandomState) or RandomState(plain(seed))
 
     def seed(self, seed: Any = None) -> None:
-        self._source = _noise_bits(seed, RandomState) or RandomState(plain(seed))
+        self._restart(_noise_bits(seed, RandomState) or RandomState(plain(seed)))
+
+    def _restart(self, source: Any) -> None:
+        if self._is_shared:
+            suspect("restarts a generator whose bits another one shares")
+        self._source = source
 
     def get_state(self, legacy: bool = True) -> Any:
         if isinstance(self._source, BitGenerator):
@@ -160,10 +168,10 @@ class TracedRandomState(RandomState, metaclass=_StandsFor):
 
     def set_state(self, state: Any) -> None:
         if isinstance(state, _Saved):
-            self._source = copy.deepcopy(state[0])
+            self._restart(copy.deepcopy(state[0]))
         else:
             (source := RandomState()).set_state(state)
-            self._source = source
+            self._restart(source)
 
     def __reduce__(self) -> Any:
         return with_source, (TracedRandomState, _copied(self._source))
@@ -173,6 +181,11 @@ def with_source(cls: type, source: Any) -> Any:
     generator = cls()
     generator._source = source
     return generator
+
+
+def _is_altered(generator: Any) -> bool:
+    """Python's generator builds its methods on each other, and any of them can be replaced."""
+    return not {"_source", "gauss_next"}.issuperset(vars(generator))
 
 
 class TracedRandom(_Random, metaclass=_StandsFor):
@@ -200,6 +213,12 @@ class TracedRandom(_Random, metaclass=_StandsFor):
 
     def _draw(self, name: str, traced: Callable[[Source], Any], *args: Any, **more: Any) -> Any:
         run, source = active(), self._source
+        is_global = self is PYTHON_GLOBAL
+        is_usual = vars(self).get("gauss_next") is None and (
+            is_global or type(self) is TracedRandom
+        )
+        if not is_usual or _is_altered(REAL_PYTHON_GLOBAL if is_global else self):
+            suspect("draws from a generator with methods of its own")
         if not isinstance(source, BitGenerator):
             return getattr(source, name)(*args, **more)
         if run is None:
@@ -330,7 +349,9 @@ def traced_twin(value: Any) -> Any:
         return noise_generator(held(value.bit_generator))
     if kind is RandomState:
         return with_source(TracedRandomState, held(value._bit_generator))
-    return with_source(TracedRandom, held(_twister_of(value))) if kind is _Random else None
+    if kind is _Random and not _is_altered(value):
+        return with_source(TracedRandom, held(_twister_of(value)))
+    return None
 
 
 @cache

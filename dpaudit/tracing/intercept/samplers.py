@@ -157,6 +157,13 @@ def _noise(law: Law, source: Source, model: Any, loc: Any = 0, scale: Any = 1) -
         drawn = drawn * _as_operand(scale)
     if type(loc) not in (float, int) or loc != 0:
         drawn = drawn + _as_operand(loc)
+    return _retyped(source, model, drawn)
+
+
+def _retyped(source: Source, model: Any, drawn: Any) -> Any:
+    """Arithmetic makes NumPy's scalar of a float, and of an array of no axes."""
+    if type(model) is np.ndarray and not model.ndim:
+        return source.like(model, [cells_of(drawn).item()])
     return typed(drawn, float) if type(model) is float else drawn
 
 
@@ -207,8 +214,7 @@ def _uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) 
             source.real("uniform", 1, 0)  # Some generators raise for this.
     if source.run.is_exact and not _has_symbols(width):  # A width in floats would miss `high`.
         u, low, high = _noise(laws.UNIFORM, source, model), _as_operand(low), _as_operand(high)
-        drawn = u * high - u * low + low
-        return typed(drawn, float) if type(model) is float else drawn
+        return _retyped(source, model, u * high - u * low + low)
     return _noise(laws.UNIFORM, source, model, low, width)
 
 
@@ -422,7 +428,7 @@ def _opaque_draw(name: str, source: Source, *arguments: Any, size: Any = None, *
     run, count = source.run, len(names := _POSITIVE.get(name, ()))
     while len(arguments) < count and names[len(arguments)] in more:
         arguments += (more.pop(names[len(arguments)]),)
-    if not count or more:
+    if not count or more or len(arguments) > count + 1:
         note = f"draws from the law `{name}`"
         run.stop(Unsupported("There is no model of this law of noise.", (here(), note)))
     given = [source.parameter(p) for p in arguments[:count]]
@@ -472,4 +478,17 @@ _RULES: dict[str, Callable[..., Any]] = {
 
 def sample(name: str, source: Source, *arguments: Any, **options: Any) -> Any:
     """What the generator's method of this name gives in a run."""
-    return _RULES.get(name, partial(_other, name))(source, *arguments, **options)
+    rule, run = _RULES.get(name, partial(_other, name)), source.run
+    if run.is_symbolic or not run.is_exact or name == "shuffle":
+        return rule(source, *arguments, **options)
+    # The plain runs that check a tree draw by these rules too, so here NumPy checks the rule.
+    real = getattr(_SPARE[source.is_legacy], name)(*arguments, **options)
+    if _layout(drawn := rule(source, *arguments, **options), name) != _layout(real, name):
+        run.stop(Unsupported("There is no model of this draw.", (here(), f"calls `{name}`")))
+    return drawn
+
+
+def _layout(drawn: Any, name: str) -> Any:
+    if isinstance(drawn, np.ndarray):
+        return type(drawn), drawn.dtype, drawn.shape
+    return name == "choice" or type(drawn)  # The objects to choose from may be of any types.

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count, cycle, islice, product
@@ -84,8 +84,10 @@ class Agreement:
         np.random.seed(seed % 2**32)  # noqa: NPY002
         random.seed(seed)
         self._run_plainly([2, 2] if self._is_batched else [1] * _FIRST_RUNS)
-        self._first, self._watch = self._watch.executed, Watch()
+        self._first = self._watch.taken()
         """What the first runs executed. A function that only they call may fill a cache."""
+        self._probed: dict[CodeType, set[int]] = defaultdict(set)
+        """What has been executed by a run in which every expression agreed."""
 
     def require(self, tree: Tree, most: int = MOST_WALKS) -> None:
         """Raise `Untraceable` unless plain runs agree with the tree: up to about `most`."""
@@ -96,11 +98,13 @@ class Agreement:
         for walk, route, is_at_a_kink in self._walks(tree, most):
             if not route:
                 continue
-            n_executed = self._watch.n_executed
-            replayed = self._replay(walk, route, tree)
-            if n_probed > 0 or self._watch.n_executed > n_executed:
+            self._watch.taken()
+            replayed, executed = self._replay(walk, route, tree), self._watch.taken()
+            if n_probed > 0 or _first_missed(executed.items(), self._probed):
                 self._probe(walk, route, tree)
                 n_probed -= 1
+                for code, offsets in executed.items():
+                    self._probed[code] |= offsets
             if replayed:
                 if is_at_a_kink and self._is_batched:
                     self._at_kinks.append(replayed)
@@ -114,7 +118,7 @@ class Agreement:
     def require_coverage(self) -> None:
         """Call it before a proof, once the trees cover all the inputs that this was made with."""
         executed = self._explorer.watch.executed
-        probed = {c: found for c, found in self._watch.executed.items() if self._probes.covers(c)}
+        probed = {c: found for c, found in self._probed.items() if self._probes.covers(c)}
         listed = ((code, offsets & expressions_in(code)) for code, offsets in executed.items())
         if place := _first_missed(listed, probed):
             raise Untraceable(_UNCHECKED, ((place,), "is on such a path"))
@@ -124,7 +128,9 @@ class Agreement:
         last = int(min(_LAST_RUNS, self._runs_left / 4))
         self._run_plainly([*named, *_BATCHES] if self._is_batched else [1] * last)
         first = [entry for entry in self._first.items() if entry[0] in executed]
-        if place := _first_missed((*first, *self._watch.executed.items()), executed):
+        if place := _first_missed(
+            (*first, *self._probed.items(), *self._watch.taken().items()), executed
+        ):
             note = "runs on plain numbers or in a larger batch, and on no path"
             raise Untraceable(MISMATCH, ((place,), note))
         sizes = [*_REPLAYED_BATCHES, *named] if self._is_batched else []

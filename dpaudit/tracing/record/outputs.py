@@ -5,14 +5,15 @@ An output is read as an audit reads it.
 
 from __future__ import annotations
 
-import array
 import gc
 import math
-from collections import ChainMap, deque
-from collections.abc import Callable, Iterable, Iterator, MappingView, Sequence, Set
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from numbers import Real
+from types import FunctionType, NoneType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -35,11 +36,13 @@ from dpaudit.tracing.symbolic.ordering import SortedList
 
 _ROUNDING = 1e-6
 """Relative. Traced values add up in another order than plain ones, which may also be float32."""
-_READ_IN_FULL = (
-    *("abc", "array", "builtins", "collections", "datetime", "decimal", "dpaudit", "dtol"),
-    *("enum", "fractions", "numbers", "types", "typing"),
-)
-"""An object of any other library may hold what the reader of outputs does not know of."""
+_READ_IN_FULL = {
+    *(object, NoneType, bool, int, float, complex, str, bytes, Decimal, Fraction),
+    *(list, tuple, dict, set, frozenset, Counter, OrderedDict, defaultdict, deque),
+    *(SimpleNamespace, FunctionType, type),
+}
+_OF_MIXINS = ("abc", "dpaudit", "dtol", "enum", "numbers", "typing")
+"""With those types, all that an output may be built on. Any other may hold more than is read."""
 _OF_TABLES = ("category", "str", "string")
 """The dtypes of pandas' own that are read in full."""
 _FIRST_MARK = -7_314_159_265_358_979
@@ -64,6 +67,7 @@ class _Reader(_FormReader):
         self.marked: dict[int, Form] = {}
         """Each holds an `Affine` as its constant, and the type that it has on plain numbers."""
         self.holds_generator = False
+        self.details: list[str] = []
 
     def read(self, value: Any, is_item: bool = False) -> Node:
         if type(value) is Form:
@@ -94,18 +98,16 @@ class _Reader(_FormReader):
                 run.releases(value if isinstance(value, type) else type(value))
             held = *gc.get_referents(value), *getattr(value, "__dict__", {}).values()
             self.holds_generator |= any(map(_is_noise, held))
-        node = super().read(value, is_item)
-        if type(node) is Instance and (details := _details(value)):
-            node.form += f" {details}"
-        return node
+        self.details += filter(None, [_details(value)])
+        return super().read(value, is_item)
 
     def keyed(self, keys: Iterable[Any], values: Node) -> Keyed:
         keys = tuple(keys)
-        if any(
-            isinstance(k, int) and is_subjects_class(type(k)) and not isinstance(k, Enum)
-            for k in keys
-        ):
+        # A key that is a whole number is read as a bare one.
+        wholes = [key for key in keys if isinstance(key, int) and type(key) is not int]
+        if not all(isinstance(key, bool | Enum) for key in wholes):
             suspect("returns a key that is read as a bare number, and may hold more")
+        self.details += [str([*map(_details_of_key, keys)])] * bool(wholes)
         return super().keyed(keys, values)
 
     def _numeric(self, table: Any) -> Any:
@@ -138,38 +140,46 @@ def _is_read_in_full(value: Any) -> bool:
     if isinstance(value, np.str_ | np.bytes_):
         return len(value) == len(value.item())  # That drops the NULs at its end.
     if isinstance(value, np.ndarray | np.generic):
-        dtype, is_masked = value.dtype, isinstance(value, np.ma.MaskedArray)
+        dtype, is_bare = value.dtype, type(value) is np.ndarray or type(value) is value.dtype.type
         is_named = np.dtype(dtype.str).type is dtype.type  # `longlong` is named `int64`.
-        return is_named and dtype.kind not in "mM" and not dtype.metadata and not is_masked
-    if isinstance(value, range | ChainMap | MappingView):
-        return False
-    if isinstance(value, Iterator) and is_subjects_class(type(value)):
+        return is_bare and is_named and dtype.kind in "biufcOSU" and not dtype.metadata
+    if isinstance(value, Iterator):
         return False  # It is read by what it yields.
-    if isinstance(value, deque):
-        return value.maxlen is None
+    if isinstance(value, deque) and value.maxlen is not None:
+        return False
+    if isinstance(value, defaultdict) and value.default_factory not in {None, *_READ_IN_FULL}:
+        return False
     if type(value).__module__.startswith("pandas"):
         # A table of symbols is read through a copy, which has lost what was set on it.
         parts = [value, *getattr(value, "axes", ())]
         is_plain = all(isinstance(d, np.dtype) or str(d) in _OF_TABLES for d in dtypes_of(value))
         return hasattr(value, "shape") and is_plain and not any(map(added, parts))
-    libraries = (base for base in type(value).__mro__ if not is_subjects_class(base))
-    return all(base.__module__.partition(".")[0] in _READ_IN_FULL for base in libraries)
+    others = (base for base in type(value).__mro__ if base not in _READ_IN_FULL)
+    return all(is_subjects_class(b) or b.__module__.partition(".")[0] in _OF_MIXINS for b in others)
 
 
-def _details(value: Any) -> Any:
+def _details(value: Any) -> str | None:
     """What tells equal values apart, and a count leaves out: it may differ between processes."""
+    found: list[Any] = []
+    # Two classes may have one name. Only an exact run refuses one that is made anew each time.
+    if (run := active()) is not None and run.is_exact and is_subjects_class(type(value)):
+        found += [id(value if isinstance(value, Enum) else type(value))]
     if isinstance(value, Set):
-        return [*map(key_text, value)]
-    if isinstance(value, Decimal):
-        return str(value)
-    if isinstance(value, array.array):
-        return value.typecode
-    if type(value).__module__.startswith("pandas"):
+        found += map(key_text, value)
+    elif isinstance(value, Decimal):
+        found += [str(value)]
+    elif isinstance(value, defaultdict):
+        found += [value.default_factory]
+    elif type(value).__module__.startswith("pandas"):
         names = ("freq", "start", "stop", "step")
         axes = getattr(value, "axes", [value] if hasattr(value, "nlevels") else [])
-        told = [[type(axis).__name__, *(getattr(axis, n, None) for n in names)] for axis in axes]
-        return [*told, str(value.flags)] if hasattr(value, "iloc") else told
-    return None
+        found += [[type(axis).__name__, *(getattr(axis, n, None) for n in names)] for axis in axes]
+        found += [str(value.flags)] if hasattr(value, "iloc") else []
+    return str(found) if found else None
+
+
+def _details_of_key(key: Any) -> Any:
+    return type(key) is bool or _details(key)
 
 
 def _is_noise(value: Any) -> bool:
@@ -187,6 +197,8 @@ def read(output: Any, release: Release) -> tuple[tuple[Piece, ...], Node]:
     pieces = list(_pieces(node, (), reader.marked))
     if len({id(p.value) for p in pieces if type(p.value) is Affine}) < len(reader.marked):
         raise Untraceable("The output holds a number in a way that cannot be followed.")
+    if reader.details:
+        pieces.append(Piece((), "form", tuple(reader.details)))
     if reader.holds_generator:
         suspect("returns a generator, whose state tells the noise")
         pieces.append(GENERATOR)

@@ -7,6 +7,7 @@ nearly always 0. It does show in the expression that calls the function.
 from __future__ import annotations
 
 import math
+import re
 import weakref
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
@@ -32,6 +33,8 @@ from dpaudit.tracing.symbolic.ordering import SortedList
 _FIRST_VALUES = 64
 """An expression's later values are noted ever more rarely, so that a long run stays cheap."""
 _MOST_CELLS = 64
+_OF_A_STAND_IN = re.compile(r"dpaudit\.tracing\.(intercept|symbolic)|Traced[GR]| at 0x")
+"""Text that describes an object agrees with nothing."""
 _NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 
 
@@ -68,6 +71,8 @@ class Notes:
             return _Value(value.kind if issubclass(value.kind, _NUMBERS) else None, (), (value,))
         if issubclass(kind, _NUMBERS):
             return _Value(kind, (), (value,))
+        if kind is str and _OF_A_STAND_IN.search(value):
+            return _Value(kind, object())  # Plain runs have a traced generator too.
         if kind in (str, bytes, type(None)):
             return _Value(kind, value)
         if kind is np.ndarray:

@@ -69,9 +69,9 @@ _BUILTINS_OUT_OF_SIGHT = _names(
 )
 _ATTRIBUTES_OUT_OF_SIGHT = _names(
     "_bit_generator _generator _source bit_generator cache_clear cache_info catch_warnings f_back "
-    "filterwarnings generate_state getcontext gi_frame handlers is_ is_not localcontext manager "
-    "mro mtrand now printoptions random_raw seed_seq set_printoptions setbufsize setcontext seterr "
-    "seterrcall simplefilter today"
+    "filterwarnings gauss_next generate_state getcontext gi_frame handlers is_ is_not "
+    "localcontext manager mro mtrand now printoptions random_raw seed_seq set_printoptions "
+    "setbufsize setcontext seterr seterrcall simplefilter today"
 )
 _PLAIN_SPECIALS = _names(
     "__call__ __class__ __dict__ __getitem__ __init__ __len__ __main__ __name__ __post_init__ "
@@ -125,6 +125,13 @@ class Watch:
     @property
     def n_executed(self) -> int:
         return sum(map(len, self.executed.values()))
+
+    def taken(self) -> dict[CodeType, set[int]]:
+        """What has been executed since this was last called."""
+        found = {code: set(offsets) for code, offsets in self.executed.items() if offsets}
+        for offsets in self.executed.values():
+            offsets.clear()
+        return found
 
     def has_met(self, code: CodeType) -> bool:
         return id(code) in self._known

@@ -135,7 +135,9 @@ class TracedArray(NDArrayOperatorsMixin):
         if is_mask and not cells.ndim and has_forms(index.cells):
             self.cells[...] = chosen(index.cells, cells, self.cells)
         else:
-            self.cells[plain(index)] = cells[()]
+            # To spread a form over several cells, NumPy would ask it for an array.
+            is_one = type(self.cells[index := plain(index)]) is not np.ndarray
+            self.cells[index] = cells[()] if is_one else cells
 
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())

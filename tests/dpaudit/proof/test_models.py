@@ -1,11 +1,12 @@
 """The recorder's model of a sampler, an array or an object is right, or it ends the run."""
 
 import decimal
+import enum
 import operator
 import random
 import types
 import warnings
-from collections import Counter, OrderedDict, UserDict
+from collections import ChainMap, Counter, OrderedDict, UserDict, defaultdict
 from fractions import Fraction
 
 import numpy as np
@@ -159,6 +160,12 @@ def doubled(flags):
     return flags + flags
 
 
+def stubbed():
+    generator = random.Random()
+    generator.random = lambda: 0.5
+    return generator
+
+
 TRUE_OF_NUMBERS = [
     extended,
     overwritten,
@@ -197,6 +204,13 @@ TRUE_OF_NUMBERS = [
     lambda x, rng: isinstance(int(rng.geometric(0.5)) * Fraction(1, 2), Fraction),
     lambda x, rng: not hasattr(sorted([rng.laplace(), rng.laplace()]), "data"),
     lambda x, rng: not hasattr(rng, "__dict__"),
+    lambda x, rng: "numpy" in str(type(rng)),
+    lambda x, rng: isinstance(rng.laplace(0, 2, size=()), np.ndarray),
+    lambda x, rng: isinstance(rng.uniform(0, 2, size=()), np.ndarray),
+    lambda x, rng: isinstance(rng.choice([1.0, 2.0], size=()), np.ndarray),
+    lambda x, rng: rng.standard_gamma(1.0, 1, np.float32).dtype == np.float32,
+    lambda x, rng: stubbed().uniform(0, 1) == 0.5 and stubbed().expovariate(1) < 1,
+    lambda x, rng: labelled(random.Random(), 9.0, "gauss_next").gauss(0, 1) == 9,
     lambda x, rng: getattr(np.sum, "_real", None) is None,
     lambda x, rng: "built-in" in str(sum),
     lambda x, rng: isinstance(np.add, np.ufunc),
@@ -525,6 +539,20 @@ class Exhausted:
         raise StopIteration
 
 
+class Passed:
+    Code = enum.IntEnum("Code", {"FIRST": 1})
+
+    class Result:
+        pass
+
+
+class Failed:
+    Code = enum.IntEnum("Code", {"FIRST": 1})
+
+    class Result:
+        pass
+
+
 def shadowed(raw, put=Slotted.raw.__set__):
     put(holder := Shadowing(), raw)
     return holder
@@ -538,6 +566,15 @@ def shadowed(raw, put=Slotted.raw.__set__):
         lambda bit: SeemsEmpty([bit]),
         lambda bit: {labelled(Whole(1), bit)},
         lambda bit: labelled(Exhausted(), bit),
+        lambda bit: NameError("a", name="ab"[bit]),
+        lambda bit: [Passed, Failed][bit].Result(),
+        lambda bit: [Passed, Failed][bit].Code.FIRST,
+        lambda bit: {[Passed, Failed][bit].Code.FIRST: 0},
+        lambda bit: types.MappingProxyType(ChainMap({"a": 1}, {"a": bit})),
+        lambda bit: [{1: 0, False: 0}, {True: 0, 0: 0}][bit],
+        lambda bit: defaultdict([int, lambda: 0][bit]),
+        lambda bit: pd.Series([[None, pd.NA][bit]], dtype=object),
+        lambda bit: np.zeros(1, [("a", ["f8", "f4"][bit])])[0],
         lambda bit: np.str_("a" + "\0" * bit),
         lambda bit: pd.MultiIndex.from_arrays([["a", "bc"[bit]]])[:1],
         lambda bit: pd.Series(pd.arrays.SparseArray([1.0], kind=("block", "integer")[bit])),
@@ -555,3 +592,27 @@ def test_a_loop_does_not_repeat_while_an_object_counts_out_of_sight(bound):
         return bit + rng.laplace(), bit * (counter.raw > 40)
 
     assert bound(subject, Pairs([(0, 1)]))[0] == INF
+
+
+def test_noise_of_no_axes_is_an_array_that_other_names_see_edited(bound):
+    def subject(x, rng):
+        noise = same = rng.laplace(0, 2, size=np.shape(x[0]))
+        noise *= 0.25
+        return float(x[0] + same)
+
+    assert bound(subject, Vectors(2))[0] == pytest.approx(2)
+
+
+def test_a_held_generator_with_a_method_of_its_own_is_no_noise(bound):
+    stub = stubbed()
+    assert bound(lambda bit, rng: int(stub.random() < 0.3 + 0.4 * bit), Pairs([(0, 1)]))[0] == INF
+
+
+def test_reseeding_reaches_a_generator_that_shares_the_bits():
+    def subject(x, rng):
+        legacy = np.random.RandomState(0)
+        shared = np.random.default_rng(legacy)
+        legacy.seed()
+        return x[0] + shared.laplace()
+
+    assert dpaudit.prove(subject, Vectors(1), 1, rng=0).status != "refuted"

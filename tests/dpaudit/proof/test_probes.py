@@ -9,6 +9,7 @@ from operator import attrgetter, itemgetter, methodcaller
 import numpy as np
 import pytest
 
+import dpaudit
 from dpaudit import LossSequences, Pairs, Vectors
 from dpaudit.tracing.record.probes import Notes
 from dpaudit.tracing.symbolic.arrays import TracedArray
@@ -119,3 +120,12 @@ def test_probes_leave_generators_handlers_and_closures_as_they_were(bound):
             return float(sum([*clipped()]) + noise)
 
     assert bound(subject, Vectors(2))[0] == pytest.approx(1)
+
+
+def test_a_wrong_model_that_stops_a_proof_refutes_nothing_either(monkeypatch):
+    def subject(x, rng):
+        noisy = x[0] + rng.laplace()
+        return noisy, float(sum([x[1] * (noisy > 20)] * (1 - x.strides[0] // 8)))
+
+    monkeypatch.setattr(TracedArray, SHORT_STRIDES[0], property(SHORT_STRIDES[1]))
+    assert dpaudit.prove(subject, Vectors(2), 1, rng=0).status == "undecided"
