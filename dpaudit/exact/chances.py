@@ -22,7 +22,7 @@ ROUNDING = ONE / 2**50
 """How far, relative to the numbers in it, a result in floats is taken to be from the real one."""
 SMALLEST = 1e-300
 """A smaller chance is reported as lying between 0 and this."""
-_MOST_KEPT = 200_000
+_MOST_KEPT, _AS_GOOD_AS_EQUAL = 200_000, 1 + 1e-6
 
 
 class Chance:
@@ -113,6 +113,8 @@ class Integrals:
             try:
                 if not side and self.may_tie(region):
                     found = Chance(self.of(region, -1).low, self.of(region, 1).high)
+                    if found.high > found.low * _AS_GOOD_AS_EQUAL:
+                        self.stop = self.stop or Unsupported(ties.TIED)
                 else:
                     rows = self._moved(region, side, size) if side else region.rows
                     found = Chance.of(chance(rows, self.symbols, factors=region.factors))

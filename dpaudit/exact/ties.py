@@ -32,9 +32,9 @@ from dpaudit.tracing.stops import Unsupported
 _SLIP = ONE / 2**44
 """How far, relative to the numbers in it, a few operations in floats may move an atom."""
 _MOST_OFFSETS = 256
-_TIED = (
-    "Noise meets an edge or misses it as a float such as 0.1 is rounded. Compare or round whole "
-    "numbers, and scale them afterwards."
+TIED = (
+    "Noise meets an edge or misses it as 0.1, a quotient or the like is rounded. Compare or round "
+    "whole numbers, and scale them afterwards."
 )
 
 
@@ -72,7 +72,7 @@ def require_clear_jumps(forms: list[Affine], symbols: Symbols, size: int) -> Non
     for i in symbols.terms_in(*forms):
         term: Any = symbols[i]
         if any(slip(form, symbols, size, spacing) for form, spacing in _jumps(term)):
-            raise Unsupported(_TIED, (term.site, "compares or rounds noise"))
+            raise Unsupported(TIED, (term.site, "compares or rounds noise"))
 
 
 def _jumps(term: Any) -> Iterator[tuple[Affine, Any]]:

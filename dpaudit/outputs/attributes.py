@@ -88,7 +88,7 @@ def added(value: Any) -> dict[str, Any]:
     own = {_CONTENTS.get(kind)}
     if held and kind.__module__ != "collections":
         # A copy has the library's own. Old pandas also keeps a column's frame, and accessors.
-        own |= {"_cacher", *vars(copy.copy(value))}
+        own |= {"_cacher", *vars(value.copy() if hasattr(kind, "copy") else copy.copy(value))}
         own |= {name for name, item in held.items() if type(item) is getattr(kind, name, None)}
     return {name: item for name, item in held.items() if name not in own}
 

@@ -92,11 +92,13 @@ def _pandas_notes(pd: Any, table: Any) -> dict[str, Any]:
 
 def _categories(pd: Any, column: Any) -> dict[str, Any]:
     """What a column holds besides its cells: its categories, or the numbers under its NAs."""
+    has_array = not isinstance(column.dtype, np.dtype) and hasattr(column, "array")
+    notes = {f"array.{n}": item for n, item in added(column.array).items()} if has_array else {}
     if not isinstance(dtype := column.dtype, pd.CategoricalDtype):
         is_nullable = getattr(dtype, "na_value", None) is pd.NA and dtype.kind in "biuf"
         held = getattr(getattr(column, "array", column), "_data", None) if is_nullable else None
-        return {"array._data": held} if held is not None and column.isna().any() else {}
-    return {"dtype.categories": dtype.categories, "dtype.ordered": dtype.ordered}
+        return notes | ({"array._data": held} if held is not None and column.isna().any() else {})
+    return notes | {"dtype.categories": dtype.categories, "dtype.ordered": dtype.ordered}
 
 
 def _read_notes(notes: dict[str, Any], reader: Reader) -> dict[str, Node]:

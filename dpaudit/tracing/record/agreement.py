@@ -12,8 +12,9 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import _lru_cache_wrapper
 from itertools import count, cycle, islice, product
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,9 +25,9 @@ from dpaudit.neighbours.copying import copier
 from dpaudit.subjects.forms import Batched
 from dpaudit.tracing.intercept.generators import noise_generator
 from dpaudit.tracing.intercept.reach import Reach
-from dpaudit.tracing.record.bytecode import expressions_in
 from dpaudit.tracing.record.calls import Outcome
 from dpaudit.tracing.record.exploring import Explorer
+from dpaudit.tracing.record.instructions import expressions_in
 from dpaudit.tracing.record.outputs import difference, read
 from dpaudit.tracing.record.path import UNSEEN, Affine, Piece
 from dpaudit.tracing.record.probes import Probes
@@ -54,13 +55,18 @@ _PROBED_WALKS = 3
 """In so many, and in each that reaches new code, every expression is compared."""
 _SPREADS = (1, 1, 0.01, 5, 1, 40)
 """Factors on the size of the draws: NumPy's own noise ends near 36 scales."""
+_WIDE_SPREADS, _TRIES_AT_EACH = (1, 1, 5, 40, 1e3, 1e6), 6
+"""For the paths that have code of their own, and that no walk has reached."""
 _BATCHES, _REPLAYED_BATCHES = (63, 1000, 2**16), (2, 3, 3, 3, 7, 40)
 _MIXED_BATCHES = ((2, 0), (2, -1), (3, 0), (3, -1), (9, 0), (9, -1))
 """Each size, and the one replica that gets known draws. The others' noise must not reach it."""
 _MOST_NAMED_SIZES, _AT_EACH_SIZE, _MOST_REPLAYED_CELLS = 8, 8, 20_000
 _FIRST_RUNS, _LAST_RUNS, _MOST_CELLS = 4, 24, 1_000_000
 
-_UNCHECKED = "No plain run could be led along some path, so its code could not be checked."
+_UNCHECKED = (
+    "No plain run could be led along some path, so its code could not be checked. Write that case "
+    "without a branch, as with `np.maximum` or `np.where`; or raise an exception in it."
+)
 
 _Replayed = tuple[Walk, Replay, Outcome]
 
@@ -87,7 +93,7 @@ class Agreement:
         self._first = self._watch.taken()
         """What the first runs executed. A function that only they call may fill a cache."""
         self._probed: dict[CodeType, set[int]] = defaultdict(set)
-        """What has been executed by a run in which every expression agreed."""
+        """What has been executed by plain runs that agreed, and were then probed."""
 
     def require(self, tree: Tree, most: int = MOST_WALKS) -> None:
         """Raise `Untraceable` unless plain runs agree with the tree: up to about `most`."""
@@ -98,7 +104,7 @@ class Agreement:
         for walk, route, is_at_a_kink in self._walks(tree, most):
             if not route:
                 continue
-            self._watch.taken()
+            self._watch.taken()  # A run that disagreed may have left some.
             replayed, executed = self._replay(walk, route, tree), self._watch.taken()
             if n_probed > 0 or _first_missed(executed.items(), self._probed):
                 self._probe(walk, route, tree)
@@ -118,10 +124,7 @@ class Agreement:
     def require_coverage(self) -> None:
         """Call it before a proof, once the trees cover all the inputs that this was made with."""
         executed = self._explorer.watch.executed
-        probed = {c: found for c, found in self._probed.items() if self._probes.covers(c)}
-        listed = ((code, offsets & expressions_in(code)) for code, offsets in executed.items())
-        if place := _first_missed(listed, probed):
-            raise Untraceable(_UNCHECKED, ((place,), "is on such a path"))
+        self._require_probed(executed)
         # Code that treats some size of batch apart most often has that number in it.
         numbers = {n for code in executed for n in code.co_consts if type(n) is int and n > 3}
         named = [n + more for n in sorted(numbers)[-_MOST_NAMED_SIZES:] for more in (0, 1)]
@@ -143,15 +146,36 @@ class Agreement:
                 with suppress(Unmatched):
                     self._replay_batch(size, replica, *replayed)
 
+    def _require_probed(self, executed: Mapping[CodeType, set[int]]) -> None:
+        """But for a cached function, whose first call may have been on symbols."""
+        held = Reach(self._explorer.caller.subject).objects
+        cached = [
+            getattr(f.__wrapped__, "__code__", 0) for f in held if type(f) is _lru_cache_wrapper
+        ]
+        listed = (
+            (c, found & expressions_in(c)) for c, found in executed.items() if c not in cached
+        )
+        probed = {code: found for code, found in self._probed.items() if self._probes.covers(code)}
+        if place := _first_missed(listed, probed):
+            raise Untraceable(_UNCHECKED, ((place,), "is on such a path"))
+
     def _walks(self, tree: Tree, most: int) -> Iterator[tuple[Walk, list[Leaf], bool]]:
         leaves, visits = list(tree.leaves), Counter[Leaf]()
         longest = max(len(leaf.log) + len(leaf.path.output) for leaf in leaves)
         room = int(min(_MOST_STEPS / (longest + tree.stages[-1].start + 1), self._runs_left / 12))
         doubtful = min(3 * sum(leaf.unconfirmed is not None for leaf in leaves), MOST_WALKS)
-        room = max(room, sum(leaf.has_new_code for leaf in leaves))
+        unreached = {leaf for leaf in leaves if leaf.has_new_code}
         for turn in range(max(min(_NATURAL_WALKS + tree.n_runs, most, room), FEW_WALKS) + doubtful):
             walk = Walk(tree, self._random, self._input(tree), _SPREADS[turn % len(_SPREADS)])
-            yield walk, walk.route(visits if turn % 4 or turn >= _NATURAL_WALKS else None), False
+            route = walk.route(visits if turn % 4 or turn >= _NATURAL_WALKS else None)
+            unreached.difference_update(route)
+            yield walk, route, False
+        for spread in _WIDE_SPREADS * _TRIES_AT_EACH if most == MOST_WALKS else ():
+            if unreached:
+                walk = Walk(tree, self._random, self._input(tree), spread)
+                if not unreached.isdisjoint(route := walk.route(Counter({*leaves} - unreached))):
+                    unreached.difference_update(route)
+                    yield walk, route, False
         room = min(_KINK_WALKS, room) if most == MOST_WALKS else 0
         for kink in (k for find in (kinks, edges) for k in islice(find(tree, self._random), room)):
             (walk := Walk(tree, self._random, self._input(tree), 1)).go_to(kink)
@@ -197,8 +221,7 @@ class Agreement:
 
     def _probe(self, walk: Walk, route: list[Leaf], tree: Tree) -> None:
         explorer = self._explorer
-        functions = [f for f in Reach(explorer.caller.subject).objects if type(f) is FunctionType]
-        functions = [f for f in functions if explorer.watch.has_met(f.__code__)]
+        functions = self._probes.functions_of(explorer.caller.subject, explorer.watch)
         with self._probes.noting(functions) as on_symbols:
             explorer.follow(tree, route)
         explorer.patches.use(frozenset())

@@ -43,7 +43,7 @@ _READ_IN_FULL = {
 }
 _OF_MIXINS = ("abc", "dpaudit", "dtol", "enum", "numbers", "typing")
 """With those types, all that an output may be built on. Any other may hold more than is read."""
-_OF_TABLES = ("category", "str", "string")
+_OF_TABLES = ("Float64", "Int64", "boolean", "category", "str", "string")
 """The dtypes of pandas' own that are read in full."""
 _FIRST_MARK = -7_314_159_265_358_979
 """Numbers from here up stand for forms while an output is read. A float holds each exactly."""
@@ -169,7 +169,7 @@ def _details(value: Any) -> str | None:
     elif isinstance(value, Decimal):
         found += [str(value)]
     elif isinstance(value, defaultdict):
-        found += [value.default_factory]
+        found += [getattr(value.default_factory, "__name__", None)]
     elif type(value).__module__.startswith("pandas"):
         names = ("freq", "start", "stop", "step")
         axes = getattr(value, "axes", [value] if hasattr(value, "nlevels") else [])

@@ -6,6 +6,7 @@ nearly always 0. It does show in the expression that calls the function.
 
 from __future__ import annotations
 
+import gc
 import math
 import re
 import weakref
@@ -19,11 +20,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from bytecode import Bytecode, Instr
 
-from dpaudit.tracing.record.bytecode import EXPRESSIONS
+from dpaudit.tracing.intercept.reach import Reach
+from dpaudit.tracing.record.instructions import EXPRESSIONS
 from dpaudit.tracing.record.outputs import is_close
 from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.record.walks import Walk
-from dpaudit.tracing.record.watching import is_followed
+from dpaudit.tracing.record.watching import Watch, is_followed
 from dpaudit.tracing.sites import Place, is_users
 from dpaudit.tracing.symbolic.arrays import Flat, TracedArray
 from dpaudit.tracing.symbolic.forms import PYTHON_KINDS, Form
@@ -33,8 +35,9 @@ from dpaudit.tracing.symbolic.ordering import SortedList
 _FIRST_VALUES = 64
 """An expression's later values are noted ever more rarely, so that a long run stays cheap."""
 _MOST_CELLS = 64
-_OF_A_STAND_IN = re.compile(r"dpaudit\.tracing\.(intercept|symbolic)|Traced[GR]| at 0x")
-"""Text that describes an object agrees with nothing."""
+_OF_A_GENERATOR = re.compile(r"dpaudit\.tracing\.intercept|\b(Generator|Random(State)?)\b.* at 0x")
+"""Plain runs have a traced generator too, so a text that describes one agrees with nothing."""
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+", re.IGNORECASE)
 _NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 
 
@@ -46,6 +49,24 @@ class _Value(NamedTuple):
     cells: tuple[Any, ...] = ()
     memory: int | None = None
     """The same for all arrays that are views of one."""
+
+
+class _Pairing:
+    """Which memory of the other run stands for each of one run's.
+
+    The other may move an array to new memory, so long as it never comes back to the old.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[int, int] = {}
+        self._left: set[int] = set()
+
+    def holds(self, own: int | None, other: int | None) -> bool:
+        if own is None or other is None:
+            return True
+        self._left |= {self._latest.get(own, other)} - {other}
+        self._latest[own] = other
+        return other not in self._left
 
 
 class Notes:
@@ -71,12 +92,16 @@ class Notes:
             return _Value(value.kind if issubclass(value.kind, _NUMBERS) else None, (), (value,))
         if issubclass(kind, _NUMBERS):
             return _Value(kind, (), (value,))
-        if kind is str and _OF_A_STAND_IN.search(value):
-            return _Value(kind, object())  # Plain runs have a traced generator too.
-        if kind in (str, bytes, type(None)):
+        if kind is str:
+            return _Value(
+                kind, object() if _OF_A_GENERATOR.search(value) else _ADDRESS.sub("", value)
+            )
+        if kind in (bytes, type(None)):
             return _Value(kind, value)
         if kind is np.ndarray:
-            return _Value(value.dtype, value.shape, _some(value.flat, value.size), self._of(value))
+            return _Value(
+                value.dtype, value.shape, _some(value.flat, value.size), self._memory_of(value)
+            )
         if issubclass(kind, TracedArray) and kind is not Flat:
             return self._noted(value._cells)._replace(kind=getattr(value, "_dtype", None))
         if kind is SortedList:
@@ -88,7 +113,7 @@ class Notes:
             return self._noted(np.array(value._values))._replace(kind=None)
         return _Value(object)
 
-    def _of(self, array: Any) -> int:
+    def _memory_of(self, array: Any) -> int:
         """A weak reference, since what an in-place sum does on symbols hangs on who holds it."""
         owner = array.base if type(array.base) is np.ndarray else array
         if id(owner) not in self._owners or self._owners[id(owner)][0]() is not owner:
@@ -97,7 +122,7 @@ class Notes:
 
     def difference(self, plain: Notes, walk: Walk) -> tuple[Place, str] | None:
         """The first line at which a plain run on this walk differs, and in what."""
-        latest, left = dict[tuple[bool, Any], Any](), set[tuple[bool, Any]]()
+        there, back = _Pairing(), _Pairing()
         for (probe, turn), own in self.values.items():
             if (other := plain.values.get((probe, turn))) is None:
                 break
@@ -106,14 +131,8 @@ class Notes:
             pairs = zip(own.cells, other.cells, strict=False)
             if own.size != other.size or not all(_agree(*pair, walk) for pair in pairs):
                 return probe.place, "gives another value"
-            # One run may move an array to new memory, so long as it never comes back to the old.
-            memories = (True, own.memory), (False, other.memory)
-            for here, there in (memories, memories[::-1]) if own.memory is not None else ():
-                if here in left:
-                    return probe.place, "shares other memory"
-                if (earlier := latest.setdefault(here, there)) != there:
-                    left.add(earlier)
-                latest[here] = there
+            if not (there.holds(own.memory, other.memory) and back.holds(other.memory, own.memory)):
+                return probe.place, "shares other memory"
         uneven = (p for p in (*self.turns, *plain.turns) if self.turns[p] != plain.turns[p])
         return next(((probe.place, "runs another number of times") for probe in uneven), None)
 
@@ -139,7 +158,10 @@ def _agree(own: Any, plain: Any, walk: Walk) -> bool:
 
 
 class _Probe:
-    """Is asked `value in probe`, which takes the same few instructions in every Python."""
+    """Is asked `value in probe`, which takes the same few instructions in every Python.
+
+    It also ends a run on symbols that gets hold of something out of sight.
+    """
 
     def __init__(self, probes: Probes, place: Place) -> None:
         self._probes, self.place = probes, place
@@ -162,10 +184,24 @@ class Probes:
 
     def __init__(self) -> None:
         self.notes = Notes()
-        self._probed: dict[int, tuple[CodeType, CodeType]] = {}
+        self._copies: dict[int, tuple[CodeType, CodeType]] = {}
+        self._kept: list[FunctionType] = []
 
     def covers(self, code: CodeType) -> bool:
-        return id(code) in self._probed
+        return id(code) in self._copies
+
+    def functions_of(self, subject: Any, watch: Watch) -> list[FunctionType]:
+        """Those that have run under the watch, and that no other of them defines."""
+        held = (found for found in Reach(subject).objects if type(found) is FunctionType)
+        functions = [function for function in held if watch.has_met(function.__code__)]
+        for function in functions:
+            self._with_probes(function.__code__)
+        # A library may keep some, as `singledispatch` does. To find those takes longer.
+        if others := [code for code in watch.executed if not self.covers(code)]:
+            gc.unfreeze()
+            self._kept += [f for f in gc.get_referrers(*others) if type(f) is FunctionType]
+            gc.freeze()
+        return functions + self._kept
 
     @contextmanager
     def noting(self, functions: Iterable[FunctionType]) -> Iterator[Notes]:
@@ -184,8 +220,8 @@ class Probes:
         if not self.covers(code):
             steps = Bytecode.from_code(code)
             steps[:] = [new for step in steps for new in (step, *self._after(step, code))]
-            self._probed[id(code)] = code, steps.to_code()
-        return self._probed[id(code)][1]
+            self._copies[id(code)] = code, steps.to_code()
+        return self._copies[id(code)][1]
 
     def _after(self, step: Any, code: CodeType) -> Iterator[Instr]:
         if type(step) is not Instr:

@@ -82,7 +82,8 @@ class _Values(dict[int, float]):
             value = end if u < 0.5 else 1 - end
         else:
             value = draw.law.quantile(u)
-            value = value if draw.law.whole else max(min(value * spread, 36), -36)
+            most = max(spread, 36)
+            value = value if draw.law.whole else max(min(value * spread, most), -most)
         self[index] = value
         return value
 
@@ -129,9 +130,15 @@ class Walk:
 
         visits[aim := min(stage.leaves, key=turn)] += 1
         rows, is_alone = aim.path.constraints, len(self._tree.stages) == 1
+        if aim.has_new_code and len(self.symbols.terms_in(*(r.form for r in rows))) <= _MOST_NESTED:
+            with suppress(TooLarge):  # Only what is linear can be aimed at.
+                rows = next(regions.cases(rows, (), self.symbols, self._is_a_kink), (rows,))[0]
         tries = ((_WIDE_MARGIN, False), (_MARGIN, False), (_MARGIN, is_alone))
         any(self._approach(rows, margin, moves_data=data) for margin, data in tries)
         return aim
+
+    def _is_a_kink(self, index: int) -> bool:
+        return bool(self.symbols.draws[index] and self.symbols.term(index, "abs", "max", "min"))
 
     def _approach(
         self, rows: Sequence[Constraint], margin: float, *, moves_data: bool, is_tight: bool = False
@@ -202,9 +209,9 @@ class Walk:
             is_exact = symbols.is_whole(form) and (
                 len(form.terms) == 1 or not symbols.terms_in(form)
             )
-            if not is_exact and not abs(value) > _NEAR * max(
-                *sizes, abs(float(form.constant)), 1e-200
-            ):
+            size = max(*sizes, abs(float(form.constant)), 0)
+            is_exact |= not size and all(symbols.term(i, *PIECEWISE) for i in form.terms)
+            if not is_exact and not abs(value) > _NEAR * max(size, 1e-200):
                 verdict = None
             elif value < 0 or (value == 0 and relation == ">"):
                 return False

@@ -34,7 +34,7 @@ from numpy.random import Generator, RandomState
 
 from dpaudit.tracing.intercept.generators import TRACED
 from dpaudit.tracing.intercept.reach import is_subjects_class, is_users_module
-from dpaudit.tracing.record.bytecode import Loop, identities_in, loops_in, stores_in
+from dpaudit.tracing.record.instructions import Loop, identities_in, loops_in, stores_in
 from dpaudit.tracing.sites import Site, here, is_subjects, is_users, shown
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.interpreter import active

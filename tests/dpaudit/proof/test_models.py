@@ -484,6 +484,7 @@ def labelled(output, raw, name="raw", part=lambda output: output):
         lambda x, y: labelled(OrderedDict(total=y), x, "_raw"),
         lambda x, y: labelled(pd.Series([y]), x, "_raw_cache"),
         lambda x, y: labelled(pd.Series([y]), x, "mean"),
+        lambda x, y: (y, labelled(pd.Categorical(["a"]), x)),
         lambda x, y: labelled(pd.Series([y]), x, "_raw"),
         lambda x, y: (y, labelled(pd.Series([1.0]), x, part=lambda series: series.index)),
         lambda x, y: np.array([y], np.dtype(float, metadata={"raw": x})),
@@ -499,6 +500,9 @@ def test_what_is_set_on_a_librarys_object_is_released(release, bound):
         lambda x: labelled(Counter(total=1), x),
         lambda x: labelled(Counter(total=1), x, "data"),
         lambda x: labelled(pd.Series([1.0]), x, "_raw"),
+        lambda x: labelled(pd.Categorical(["a"]), x),
+        lambda x: labelled(pd.array([1], dtype="Int64"), x),
+        lambda x: labelled(pd.Series(["a"], dtype="category"), x, part=lambda series: series.array),
         lambda x: labelled(np.ma.array([1.0]), x, "_raw"),
         lambda x: labelled(pd.Series([1.0]), x, part=lambda series: series.index),
     ],
@@ -616,3 +620,19 @@ def test_reseeding_reaches_a_generator_that_shares_the_bits():
         return x[0] + shared.laplace()
 
     assert dpaudit.prove(subject, Vectors(1), 1, rng=0).status != "refuted"
+
+
+def test_a_new_factory_in_each_run_is_no_difference_to_a_trace():
+    def subject(x, rng):
+        return defaultdict(lambda: 0.0, total=x[0] + rng.laplace())
+
+    assert dpaudit.trace(subject, Vectors(1), 1, pairs=5, rng=0).status == "within"
+
+
+def test_a_loss_that_a_tie_leaves_open_is_not_given_as_exact():
+    def subject(bit, rng):
+        noisy = bit + rng.geometric(1 - 1 / np.e) - rng.geometric(1 - 1 / np.e)
+        return bool(np.sqrt(max(noisy, 0)) > 1)
+
+    with pytest.raises(ValueError, match="is rounded"):
+        dpaudit.exact_epsilon(subject, 0, 1)

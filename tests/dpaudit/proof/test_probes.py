@@ -3,6 +3,7 @@
 Each test plants a fault of its own, so none leans on the mend of a known one.
 """
 
+import functools
 import math
 from operator import attrgetter, itemgetter, methodcaller
 
@@ -95,14 +96,55 @@ def test_code_that_no_plain_run_reaches_is_not_proved(bound, monkeypatch):
     assert "No plain run" in reason
 
 
-def test_a_guard_that_only_raises_need_not_be_reached(bound):
-    def subject(x, rng):
-        noisy = x[0] + rng.laplace()
-        if noisy**2 > 1e12:
-            raise ValueError("the answer is out of range")
-        return noisy
+def guarded_by_raising(y):
+    if y[0] ** 2 < 1e-30:
+        raise ValueError(
+            "{} answers are too small".format(len(y))  # noqa: UP032
+        )
+    return y
 
-    assert bound(subject, Vectors(2))[0] == pytest.approx(1)
+
+def normalised(y):
+    if (total := (y := np.maximum(y, 0)).sum()) > 0:
+        return y / total
+    return np.full(len(y), 0.5)
+
+
+def without_outliers(y):
+    return np.zeros(len(y)) if abs(y[0]) > 1000 else y
+
+
+def within_a_vast_ball(y):
+    if (norm := np.linalg.norm(y)) > 1000:
+        return y * (1000 / norm)
+    return y
+
+
+@functools.cache
+def weight(count):
+    return 2.0 + count
+
+
+@functools.singledispatch
+def dispatched(y):
+    return y + 1
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        guarded_by_raising,
+        normalised,
+        without_outliers,
+        within_a_vast_ball,
+        lambda y: y * weight(sum(1 for value in y if value < -9)),
+        dispatched,
+        lambda y: (y, f"made {InALateRound()}")[0],
+    ],
+)
+def test_ordinary_code_is_reached_and_agrees(process, bound):
+    value, reason = bound(lambda x, rng: process(x + rng.laplace(size=2)), Vectors(2))
+    assert value == pytest.approx(1), reason
 
 
 def test_probes_leave_generators_handlers_and_closures_as_they_were(bound):

@@ -8,10 +8,9 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any, NamedTuple
 
-_VARIABLES = ("LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD_FAST")
 EXPRESSIONS = (
     *("BINARY_", "CALL", "COMPARE_OP", "CONTAINS_OP", "FORMAT_", "IS_OP", "LOAD_ATTR"),
-    *("LOAD_GLOBAL", "UNARY_", *_VARIABLES),
+    *("LOAD_DEREF", "LOAD_FAST", "LOAD_GLOBAL", "STORE_FAST_LOAD_FAST", "UNARY_"),
 )
 """The names of the instructions that give the value of an expression start so."""
 _ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
@@ -25,16 +24,12 @@ class Loop(NamedTuple):
 
 
 def expressions_in(code: CodeType) -> set[int]:
-    """Their offsets, but for those that only make an exception out of constants."""
-    steps = [
-        (step, step.positions and step.positions.lineno) for step in dis.get_instructions(code)
-    ]
-    raising = {line for step, line in steps if step.opname == "RAISE_VARARGS"}
-    return {
-        step.offset
-        for step, line in steps
-        if step.opname.startswith(_VARIABLES if line in raising else EXPRESSIONS)
-    }
+    """Their offsets, but for those on the lines of a `raise` or an `assert`."""
+    steps = [(step, step.positions or dis.Positions()) for step in dis.get_instructions(code)]
+    ends = (at for step, at in steps if step.opname == "RAISE_VARARGS")
+    raising = {n for at in ends for n in range(at.lineno or 0, (at.end_lineno or 0) + 1)}
+    own = ((step, at) for step, at in steps if step.opname.startswith(EXPRESSIONS))
+    return {step.offset for step, at in own if at.lineno not in raising}
 
 
 def identities_in(code: CodeType) -> set[Any]:
