@@ -61,6 +61,21 @@ def stored(value: Any) -> dict[str, Any]:
     return found
 
 
+def held(value: Any) -> dict[str, Any]:
+    """All that is in an object's dict and slots."""
+    slots = _members(value.__class__).slots
+    found = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+    return found | dict(getattr(value, "__dict__", {}))
+
+
+def is_all_read(value: Any) -> bool:
+    """Whether none of that is left out as shared by all runs. The data may yet have chosen it."""
+    found = held(value)
+    is_plain = type(getattr(value, "__dict__", {})) is dict and {str}.issuperset(map(type, found))
+    has_code = is_estimator(value) and any(map(_is_code, found.values()))
+    return is_plain and len(_unshared(found)) == len(found) and not has_code
+
+
 def derived(value: Any) -> dict[str, Any]:
     """What an object's class adds. It may show data that is kept outside the object."""
     # The properties of arrays and estimators only restate what is stored, and some are slow.
@@ -84,13 +99,13 @@ def of_subclass(value: Any, stored_only: bool) -> dict[str, Any]:
 
 def added(value: Any) -> dict[str, Any]:
     """The attributes that the subject has set on a library's object, such as a `Counter`."""
-    kind, held = type(value), getattr(value, "__dict__", {})
+    kind, space = type(value), getattr(value, "__dict__", {})
     own = {_CONTENTS.get(kind)}
-    if held and kind.__module__ != "collections":
+    if space and kind.__module__ != "collections":
         # A copy has the library's own. Old pandas also keeps a column's frame, and accessors.
         own |= {"_cacher", *vars(value.copy() if hasattr(kind, "copy") else copy.copy(value))}
-        own |= {name for name, item in held.items() if type(item) is getattr(kind, name, None)}
-    return {name: item for name, item in held.items() if name not in own}
+        own |= {name for name, item in space.items() if type(item) is getattr(kind, name, None)}
+    return {name: item for name, item in space.items() if name not in own}
 
 
 def converted(value: Any) -> Any:
@@ -146,9 +161,7 @@ def _converter(value: Any) -> Any:
 
 
 def _in_python(value: Any) -> dict[str, Any]:
-    slots = _members(value.__class__).slots
-    held = {name: getattr(value, name) for name in slots if hasattr(value, name)}
-    return _unshared(held | dict(getattr(value, "__dict__", {})))
+    return _unshared(held(value))
 
 
 def _with_pickled(known: dict[str, Any], value: Any) -> dict[str, Any]:

@@ -365,9 +365,16 @@ class _Joiner:
         return np.concatenate([np.atleast_1d(_lifted(part)) for part in parts])
 
 
+def is_tame(item: Any) -> bool:
+    return not item.is_wild if type(item) is Form else math.isfinite(item)
+
+
 def _fsum(numbers: Any, /) -> Any:
     items = list(numbers)
-    return typed(total(map(untyped, items)), float) if holds_traced(items) else math.fsum(items)
+    # It raises for infinities of both signs, where a sum gives NaN.
+    if holds_traced(items) and all(map(is_tame, items)):
+        return typed(total(map(untyped, items)), float)
+    return math.fsum(items)
 
 
 def _of_math(ufunc: Any, real: Any) -> Any:

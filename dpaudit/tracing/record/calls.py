@@ -24,7 +24,7 @@ from dpaudit.tracing.record.path import Piece
 from dpaudit.tracing.sites import enter, here, site_of
 from dpaudit.tracing.stops import Endless, OutOfBudget, Stop, Untraceable
 from dpaudit.tracing.symbolic.arrays import plain
-from dpaudit.tracing.symbolic.forms import concrete
+from dpaudit.tracing.symbolic.forms import PYTHON_KINDS, concrete
 from dtol.protocols import as_actions, feedback_of, is_learner
 
 LONGEST_RUN = 20.0
@@ -167,7 +167,7 @@ def _contents(error: BaseException, run: Run) -> str:
         if isinstance(value, BaseException):
             errors.extend([] if any(value is known for known in errors) else [value])
             return f"error {[value is known for known in errors].index(True)}"
-        if type(value) not in ATOMS and not isinstance(value, np.generic) and run.is_exact:
+        if type(value) not in (*ATOMS, *PYTHON_KINDS) and run.is_exact:
             reason = "An exception holds an object, which may tell the data. Give it text alone."
             run.stop(Untraceable(reason, (site_of(error), "raises it")))
         return repr(value)
@@ -181,6 +181,9 @@ def _contents(error: BaseException, run: Run) -> str:
         if isinstance(own, AttributeError) and f"has no attribute {own.name!r}" in str(own):
             names.remove("obj")
         held = [(name, getattr(own, name)) for name in sorted(names) if hasattr(own, name)]
-        return [(f"{kind.__module__}.{kind.__qualname__}", str(own)), *held, *vars(own).items()]
+        # Two classes may have one name. Only an exact run refuses one that is made anew each time.
+        name = f"{kind.__module__}.{kind.__qualname__}", run.is_exact and id(kind)
+        space = [*vars(own).items()] if type(vars(own)) is dict else vars(own)
+        return [("class", name), ("text", str(own)), *held, ("attributes", space)]
 
     return "".join(text(fields(own)) for own in errors)  # The list grows by causes.

@@ -458,6 +458,8 @@ class _Run(Drawing, Binding, Releasing):
 
     def _doubt(self, error: BaseException) -> None:
         if not any(error is known for known in self.modelled):
+            # It may be raised for one of the types only. The next tree decides each maximum.
+            self.compares_identities |= self.has_unsure_types
             note = f"raises {type(error).__name__} on symbols"  # Its message may hold data.
             self._unconfirmed = self._unconfirmed or (site_of(error) or here(), note)
 

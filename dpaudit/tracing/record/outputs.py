@@ -20,7 +20,7 @@ import numpy as np
 from numpy.random import BitGenerator
 
 from dpaudit.errors import SubjectError
-from dpaudit.outputs.attributes import added
+from dpaudit.outputs.attributes import added, held, is_all_read
 from dpaudit.outputs.frames import dtypes_of
 from dpaudit.outputs.nodes import NUMBER_IN_TEXT, Instance, Keyed, Legacy, Node, form, key_text
 from dpaudit.outputs.parts import View
@@ -43,6 +43,7 @@ _READ_IN_FULL = {
 }
 _OF_MIXINS = ("abc", "dpaudit", "dtol", "enum", "numbers", "typing")
 """With those types, all that an output may be built on. Any other may hold more than is read."""
+_KNOWN_BY_NAME = (Enum, FunctionType, type)
 _OF_TABLES = ("Float64", "Int64", "boolean", "category", "str", "string")
 """The dtypes of pandas' own that are read in full."""
 _FIRST_MARK = -7_314_159_265_358_979
@@ -96,8 +97,12 @@ class _Reader(_FormReader):
         elif hasattr(value, "__dict__") or hasattr(value, "__slots__"):
             if (run := active()) is not None:
                 run.releases(value if isinstance(value, type) else type(value))
-            held = *gc.get_referents(value), *getattr(value, "__dict__", {}).values()
-            self.holds_generator |= any(map(_is_noise, held))
+            parts = *gc.get_referents(value), *getattr(value, "__dict__", {}).values()
+            self.holds_generator |= any(map(_is_noise, parts))
+            if not (
+                self.holds_generator or isinstance(value, _KNOWN_BY_NAME) or is_all_read(value)
+            ):
+                suspect(f"returns a {type(value).__name__} that holds more than is compared")
         self.details += filter(None, [_details(value)])
         return super().read(value, is_item)
 
@@ -163,7 +168,7 @@ def _details(value: Any) -> str | None:
     found: list[Any] = []
     # Two classes may have one name. Only an exact run refuses one that is made anew each time.
     if (run := active()) is not None and run.is_exact and is_subjects_class(type(value)):
-        found += [id(value if isinstance(value, Enum) else type(value))]
+        found += [id(value)] if isinstance(value, Enum) else [id(type(value)), *held(value)]
     if isinstance(value, Set):
         found += map(key_text, value)
     elif isinstance(value, Decimal):

@@ -57,6 +57,7 @@ def unsure(cell: Cell, kind: Any, how: int) -> Cell:
             Form(cell.run, cell.constant, cell.terms, kind, cell.is_wild), cell.sign_history
         )
         cell.type_history = how
+        cell.run.has_unsure_types |= bool(how)
     return cell
 
 
@@ -250,6 +251,8 @@ def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = Fals
     def method(self: Form, other: Any) -> Any:
         kind = type(other)
         if kind is not Form and kind not in _PLAIN and not issubclass(kind, _NUMPY):
+            if self.type_history and kind in (list, tuple):
+                unknown_type()
             # A NumPy scalar takes a list for an array, but leaves `*` to repeat it.
             is_list = kind in (list, tuple) and function is not np.multiply
             if hasattr(kind, "__array__") or (is_list and self.kind in PYTHON_KINDS):

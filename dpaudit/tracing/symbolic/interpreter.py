@@ -71,6 +71,8 @@ class Interpreter:
         """The real arrays that stand for traced ones in a library, each with its cells."""
         self.compares_identities = False
         """Whether no term may stand for a Python comparison or maximum."""
+        self.has_unsure_types = False
+        """Whether some value's type hangs on a comparison that is not yet decided."""
         self.mixes_kinds = False
         """Whether a maximum is an `int` or a `float`, by a comparison that is not yet decided."""
         self.has_unsure_bools = False

@@ -151,6 +151,8 @@ def _cell_rule(ufunc: np.ufunc, dtype: DType) -> Callable[..., Cell]:
 
 
 def _on_objects(ufunc: np.ufunc, dtype: DType) -> Any:
+    if ufunc is np.power and dtype == INT:
+        suspect("takes whole numbers to a power for which NumPy may raise")
     return np.frompyfunc(_cell_rule(ufunc, dtype), ufunc.nin, 1, identity=None)
 
 

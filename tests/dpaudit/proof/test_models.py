@@ -2,6 +2,7 @@
 
 import decimal
 import enum
+import math
 import operator
 import random
 import types
@@ -557,6 +558,18 @@ class Failed:
         pass
 
 
+class Estimator:
+    get_params = fit = None
+
+
+class Name(str):
+    pass
+
+
+class Defaulted:
+    raw = 0
+
+
 def shadowed(raw, put=Slotted.raw.__set__):
     put(holder := Shadowing(), raw)
     return holder
@@ -579,6 +592,12 @@ def shadowed(raw, put=Slotted.raw.__set__):
         lambda bit: defaultdict([int, lambda: 0][bit]),
         lambda bit: pd.Series([[None, pd.NA][bit]], dtype=object),
         lambda bit: np.zeros(1, [("a", ["f8", "f4"][bit])])[0],
+        lambda bit: labelled(Passed.Result(), random.Random(bit)),
+        lambda bit: labelled(Passed.Result(), [random, np][bit]),
+        lambda bit: labelled(Passed.Result(), bit, "_abc_impl"),
+        lambda bit: labelled(Estimator(), lambda: bit, "predict"),
+        lambda bit: labelled(Passed.Result(), 0, labelled(Name("total"), bit)),
+        lambda bit: labelled(Defaulted(), 0) if bit else Defaulted(),
         lambda bit: np.str_("a" + "\0" * bit),
         lambda bit: pd.MultiIndex.from_arrays([["a", "bc"[bit]]])[:1],
         lambda bit: pd.Series(pd.arrays.SparseArray([1.0], kind=("block", "integer")[bit])),
@@ -636,3 +655,51 @@ def test_a_loss_that_a_tie_leaves_open_is_not_given_as_exact():
 
     with pytest.raises(ValueError, match="is rounded"):
         dpaudit.exact_epsilon(subject, 0, 1)
+
+
+ERRORS = [type("Failure", (Exception,), {"__module__": __name__}) for _ in range(2)]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        lambda bit: ERRORS[bit]("a"),
+        lambda bit: labelled(ValueError("a"), [np.int64, np.longlong][bit](1)),
+        lambda bit: labelled(ValueError("a"), np.str_("a" + "\0" * bit)),
+    ],
+)
+def test_an_exception_is_read_in_full_or_refused(error, bound):
+    def subject(bit, rng):
+        if rng.random() < 0.5:
+            raise error(bit)
+        return bit + rng.laplace()
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == INF
+
+
+def gap(x):
+    """0 at one point, at which no plain run would aim."""
+    return abs(float(np.sin(3 * x[1]) - np.sin(3 * 3.14159)))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: math.fsum([np.log(abs(x[1] - 3.14159)), 1 / abs(x[1] - 3.14159)]),
+        lambda x: np.power.outer([2], np.array([-int(gap(x) == 0)])),
+        lambda x: max(gap(x) - 1e-9, 0) & 1,
+        lambda x: Fraction(max(gap(x) - 1e-9, 0), 1),
+    ],
+)
+def test_an_exception_that_hangs_on_the_data_is_seen(step, bound):
+    def subject(x, rng):
+        try:
+            step(x)
+        except (TypeError, ValueError):
+            return x[0] + rng.laplace(), True
+        return x[0] + rng.laplace(), False
+
+    with np.errstate(all="ignore"):
+        told = {subject(np.array([0, v]), np.random.default_rng(0))[1] for v in (3.14159, 3)}
+    assert told == {False, True}
+    assert bound(subject, Vectors(2))[0] == INF
