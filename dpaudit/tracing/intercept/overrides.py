@@ -13,7 +13,7 @@ import operator
 from functools import cache, partial
 from itertools import islice
 from numbers import Real
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,8 @@ from dpaudit.tracing.symbolic.ufuncs import UNWRITTEN, stand_in
 
 _SCALARS = (float, int, bool, np.float64, np.int64)
 _LISTS = frozenset({list, tuple, SortedList})
+_UNCAST: dict[int, type] = {}
+"""The type that each cast stands for, by the cast's id."""
 
 
 class _Override:
@@ -95,7 +97,7 @@ class _Override:
 def _unwrapped(value: Any) -> Any:
     if type(value) is OverriddenModule:
         return value.__wrapped__
-    return value._real if type(value) is _Override else value
+    return value._real if type(value) is _Override else _UNCAST.get(id(value), value)
 
 
 def _comparable(items: list[Any], key: Any) -> tuple[list[Any], bool]:
@@ -194,7 +196,9 @@ def _cast(real: Any) -> type:
         def __getattr__(cls, name: str) -> Any:
             return getattr(real, name)
 
-    return Cast(real.__name__, (), {"__module__": real.__module__, "__doc__": real.__doc__})
+    cast = Cast(real.__name__, (), {"__module__": real.__module__, "__doc__": real.__doc__})
+    _UNCAST[id(cast)] = real
+    return cast
 
 
 def _real_type(value: Any) -> type:
@@ -211,6 +215,8 @@ def _type(*arguments: Any, **options: Any) -> Any:
     if type(arguments[0]) is Form and arguments[0].run.is_exact:
         arguments[0].run.suspect("asks for the type of a symbol")
     kind, run = _real_type(arguments[0]), active()
+    if kind in (partial, FunctionType, MethodType, _Joiner):
+        suspect("asks for the type of what may stand for a function")
     is_cast = kind in (float, int, np.float64) and run is not None and "casts" in run.hooks
     return _cast(kind) if is_cast else kind
 
@@ -263,6 +269,7 @@ _OF_BUILTINS: dict[Any, Any] = {
     sorted: _sorted,
     sum: _sum,
     isinstance: _isinstance,
+    issubclass: lambda kind, kinds, /: issubclass(_unwrapped(kind), kinds),
     hasattr: _hasattr,
     getattr: _getattr,
 }

@@ -25,7 +25,7 @@ from dpaudit.tracing.record.instructions import EXPRESSIONS
 from dpaudit.tracing.record.outputs import is_close
 from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.record.walks import Walk
-from dpaudit.tracing.record.watching import Watch, is_followed
+from dpaudit.tracing.record.watching import Watch, is_followed, leads_out_of_sight
 from dpaudit.tracing.sites import Place, is_users
 from dpaudit.tracing.symbolic.arrays import Flat, TracedArray
 from dpaudit.tracing.symbolic.forms import PYTHON_KINDS, Form
@@ -168,13 +168,11 @@ class _Probe:
 
     def __contains__(self, value: Any) -> bool:
         # However the subject came by it: a scan of its code finds only what it names.
-        if (
-            (run := active())
-            and run.is_symbolic
-            and is_users(self.place[0])
-            and not is_followed(value)
-        ):
-            suspect(f"gets hold of `{value.__name__}`, which is out of sight")
+        if (run := active()) and run.is_symbolic and is_users(self.place[0]):
+            is_name = type(value) is str
+            if leads_out_of_sight(value) if is_name else not is_followed(value):
+                name = value if is_name else value.__name__
+                suspect(f"gets hold of `{name}`, which is out of sight")
         self._probes.notes.add(self, value)
         return False
 

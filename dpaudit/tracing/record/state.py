@@ -11,7 +11,7 @@ import random
 import re
 import sys
 import threading
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -378,6 +378,7 @@ def fingerprint(
                 found.__kwdefaults__,
                 (found.__name__, found.__qualname__, found.__doc__, found.__module__),
                 vars(found),
+                tuple(found.__annotations__.items()),
             ]
         if kind in (CellType, MethodType, partial):
             return gc.get_referents(found)
@@ -391,13 +392,9 @@ def fingerprint(
             raise _Unknown
         if may_hide(kind):
             raise _Unknown
-        held = (
-            [*found.items()]
-            if isinstance(found, dict)
-            else [*found]
-            if isinstance(found, _CONTAINERS)
-            else []
-        )
+        # By the type's own methods, which no attribute can shadow. An `OrderedDict` has two orders.
+        held = [*dict.items(found)] if isinstance(found, dict) else []
+        held += [*found] if isinstance(found, (*_CONTAINERS, OrderedDict)) else []
         slots = [
             n for b in kind.__mro__ for n, v in vars(b).items() if type(v) is MemberDescriptorType
         ]

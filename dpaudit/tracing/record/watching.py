@@ -264,6 +264,11 @@ def is_followed(value: Any) -> bool:
     )
 
 
+def leads_out_of_sight(attribute: str) -> bool:
+    is_special = attribute.startswith("__") and attribute.endswith("__") and attribute.strip("_")
+    return attribute not in _PLAIN_SPECIALS if is_special else attribute in _ATTRIBUTES_OUT_OF_SIGHT
+
+
 def _out_of_sight(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[int, str]]:
     for step in dis.get_instructions(code):
         name, line = step.argval, step.positions.lineno if step.positions else None
@@ -280,10 +285,7 @@ def _out_of_sight(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[i
             is_unseen = name in sys.modules and not is_followed(sys.modules[name])
         else:
             is_named = step.opname.startswith(("LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST", "IMPORT"))
-            is_special = (
-                name.startswith("__") and name.endswith("__") and name not in _PLAIN_SPECIALS
-            )
-            is_unseen = is_named and (is_special or name in _ATTRIBUTES_OUT_OF_SIGHT)
+            is_unseen = is_named and leads_out_of_sight(name)
             is_unseen |= name in ("raise", "call") and "errstate" in code.co_names
         if is_unseen:
             yield line or code.co_firstlineno, name

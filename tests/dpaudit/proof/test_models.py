@@ -703,3 +703,46 @@ def test_an_exception_that_hangs_on_the_data_is_seen(step, bound):
         told = {subject(np.array([0, v]), np.random.default_rng(0))[1] for v in (3.14159, 3)}
     assert told == {False, True}
     assert bound(subject, Vectors(2))[0] == INF
+
+
+class Bag(dict):
+    pass
+
+
+def counting_in_a_bag():
+    bag = Bag(n=0)
+    bag.items = tuple
+    return bag, lambda: bag.update(n=bag["n"] + 1), lambda: bag["n"] > 20
+
+
+def counting_in_annotations():
+    def holder():
+        pass
+
+    def notes():
+        return getattr(holder, "__annot" + "".join(["ations__"]))
+
+    return (
+        holder,
+        lambda: notes().update(n=notes().get("n", 0) + 1),
+        lambda: notes().get("n", 0) > 20,
+    )
+
+
+@pytest.mark.parametrize("counter", [counting_in_a_bag, counting_in_annotations])
+def test_a_loop_does_not_repeat_while_a_container_counts(counter, bound):
+    def subject(bit, rng):
+        _, count, is_many = counter()
+        while rng.random() < 0.3:
+            count()
+        return bit + rng.laplace(), bit * is_many()
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == INF
+
+
+def test_a_cast_is_a_subclass_of_what_its_type_is(bound):
+    def subject(x, rng):
+        tiny = sum(map(operator.mul, map(issubclass, [np.float64], [np.floating]), [1e-9]))
+        return x[0] + rng.laplace(), tiny * x[0] + 0.0
+
+    assert bound(subject, Vectors(2))[0] == INF
