@@ -48,11 +48,13 @@ from dpaudit.tracing.symbolic.forms import (
     untyped,
 )
 from dpaudit.tracing.symbolic.functions import unwritten
-from dpaudit.tracing.symbolic.interpreter import active, suspect
+from dpaudit.tracing.symbolic.interpreter import active, suspect, unknown_type
 from dpaudit.tracing.symbolic.ordering import SortedList, by_network, is_raw, sorted_list, winner
 from dpaudit.tracing.symbolic.ufuncs import UNWRITTEN, stand_in
 
 _SCALARS = (float, int, bool, np.float64, np.int64)
+_OF_REAL = (float, int, np.float64)
+"""The types that a form of the kind `Real` is taken to have, but see `mixes_other_kinds`."""
 _LISTS = frozenset({list, tuple, SortedList})
 _UNCAST: dict[int, type] = {}
 """The type that each cast stands for, by the cast's id."""
@@ -128,6 +130,7 @@ def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any
     run = next(cell.run for cell in keys if type(cell) is Form)
     if key is None and type(items[0]) is not tuple and "lazy scalars" in run.hooks:
         kinds = {item.kind if type(item) is Form else type(item) for item in items}
+        run.mixes_other_kinds |= len(kinds) > 1 and not kinds <= {*_OF_REAL, Real}
         result = run.bind(np.maximum if real is max else np.minimum, keys)
         run.mixes_kinds |= len(kinds) > 1 and not kinds <= {float, np.float64, Real}
         if len(kinds) > 1:
@@ -223,7 +226,9 @@ def _type(*arguments: Any, **options: Any) -> Any:
 
 def _isinstance(value: Any, kinds: Any, /) -> bool:
     if type(value) is Form and value.kind is Real:
-        answers = {issubclass(kind, kinds) for kind in (float, int, np.float64)}
+        if value.run.mixes_other_kinds:
+            unknown_type()
+        answers = {issubclass(kind, kinds) for kind in _OF_REAL}
         if len(answers) == 1:
             return answers.pop()
     if is_traced(value) or type(value) is SortedList:

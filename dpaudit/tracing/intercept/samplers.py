@@ -212,6 +212,8 @@ def _uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) 
         model = source.real("uniform", 0, _tried(width), size=size)
         if np.any(width < 0):
             source.real("uniform", 1, 0)  # Some generators raise for this.
+        if np.any(width == 0):
+            source.run.suspect("has a width that may be -0.0, for which NumPy raises")
     if source.run.is_exact and not _has_symbols(width):  # A width in floats would miss `high`.
         u, low, high = _noise(laws.UNIFORM, source, model), _as_operand(low), _as_operand(high)
         return _retyped(source, model, u * high - u * low + low)

@@ -27,7 +27,7 @@ _FLAGS = ("greater", "less", "equal", "not_equal", "logical", "is", "signbit")
 """The names of ufuncs that give a bool start so."""
 _COMPARING = ("greater", "greater_equal", "less", "less_equal", "equal", "not_equal")
 _ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder")
-_SIGNING = ("rint", "ceil", "trunc", "multiply", "divide", "floor_divide")
+_SIGNING = ("rint", "ceil", "trunc", "multiply", "divide", "floor_divide", "copysign")
 """These can make -0.0 of a negative number."""
 _UNSIGNED = ("absolute", "fabs", "square", "exp", "sign")
 _MINUS_LOG = {laws.UNIFORM: laws.EXPONENTIAL, laws.EXPONENTIAL: laws.GUMBEL}

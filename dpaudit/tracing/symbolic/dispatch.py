@@ -65,6 +65,7 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
             return result
         if type(result) is not Form:
             unknown_type()
+        result.run.mixes_other_kinds = True
         return unsure(result, Real, loose_history(arguments[0]))
     if function in (np.shares_memory, np.may_share_memory):
         suspect("asks which arrays share memory")

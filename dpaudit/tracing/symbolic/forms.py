@@ -98,6 +98,10 @@ def add(one: Cell, other: Cell, sign: int = 1) -> Cell:
             del terms[i]
     summed = _made(run, one.constant + sign * other.constant, terms)
     is_signed = one.sign_history and (sign != 1 or other.sign_history)
+    is_alike = sign != 1 and one.sign_history == other.sign_history
+    if is_signed and run.is_exact and not (terms or summed or is_alike or run.is_atomless(one)):
+        # All has cancelled but the sign of the zero, which a product with 0 keeps.
+        summed = run.bind(np.multiply, (one, 0.0))
     return signed(summed, is_signed and history(sign, one.sign_history, other.sign_history))
 
 
@@ -221,6 +225,10 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
         kind = np.float64
     run = next(o for o in operands if type(o) is Form).run
     run.has_unsure_bools |= Real in kinds and kind is np.bool_
+    if Real in kinds and kind is np.float64 and np.float64 not in kinds and run.mixes_kinds:
+        unknown_type()  # With one of NumPy's whole numbers, an `int` gives no float.
+    if kind is Real and run.mixes_other_kinds and float not in kinds and function is not np.divide:
+        unknown_type()
     is_of_bools = run.has_unsure_bools and {bool, np.bool_}.issuperset(kinds)
     if is_of_bools and function in (np.add, np.multiply, np.invert, np.negative, np.subtract):
         unknown_type()  # Python's bools count, where NumPy's do logic.

@@ -276,7 +276,7 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    if not np.isfinite(b).all() or np.ndim(rtol) or np.ndim(atol):
+    if not np.isfinite(b).all() or np.ndim(rtol) or np.ndim(atol) or rtol < 0 or atol < 0:
         raise NoRule
     return np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)
 

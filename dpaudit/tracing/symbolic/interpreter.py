@@ -75,6 +75,8 @@ class Interpreter:
         """Whether some value's type hangs on a comparison that is not yet decided."""
         self.mixes_kinds = False
         """Whether a maximum is an `int` or a `float`, by a comparison that is not yet decided."""
+        self.mixes_other_kinds = False
+        """Whether it may be a bool or an `int64` too, whose arithmetic is not a float's."""
         self.has_unsure_bools = False
         """Whether a comparison gave a `bool` or an `np.bool_`, as such a maximum decides."""
         self.raw_unsure_sites: list[Site] = []

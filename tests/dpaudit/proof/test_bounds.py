@@ -299,3 +299,10 @@ def test_the_advice_fits_raw_data(bound):
         1
     ]
     assert reason.startswith("Raw data becomes a plain value")
+
+
+def test_a_capped_count_of_raw_data_makes_no_branch(bound):
+    def release(x, rng):
+        return float(min(np.sum(x > 5), 2) + rng.laplace(scale=3))
+
+    assert bound(release, Vectors(3))[0] <= 1

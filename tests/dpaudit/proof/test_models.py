@@ -688,6 +688,8 @@ def gap(x):
         lambda x: math.fsum([np.log(abs(x[1] - 3.14159)), 1 / abs(x[1] - 3.14159)]),
         lambda x: np.power.outer([2], np.array([-int(gap(x) == 0)])),
         lambda x: max(gap(x) - 1e-9, 0) & 1,
+        lambda x: max(np.int64(2), gap(x) + 2) ** -1,
+        lambda x: (max(2, gap(x) + 2) * np.int64(1)) ** -1,
         lambda x: Fraction(max(gap(x) - 1e-9, 0), 1),
     ],
 )
@@ -745,4 +747,22 @@ def test_a_cast_is_a_subclass_of_what_its_type_is(bound):
         tiny = sum(map(operator.mul, map(issubclass, [np.float64], [np.floating]), [1e-9]))
         return x[0] + rng.laplace(), tiny * x[0] + 0.0
 
+    assert bound(subject, Vectors(2))[0] == INF
+
+
+@pytest.mark.parametrize(
+    "tell",
+    [
+        lambda d: np.signbit(-d + -(0.0 - d)),
+        lambda d: np.signbit(np.copysign(0.0, abs(d) - 1e-7)),
+        lambda d: np.isclose(d, 0, rtol=0, atol=-1),
+        lambda d: isinstance(max(False, abs(d)), bool),
+        lambda d: not isinstance(np.sum([max(0, abs(d))]), int | float),
+    ],
+)
+def test_what_tells_one_input_is_not_folded_to_a_constant(tell, bound):
+    def subject(x, rng):
+        return x[0] + rng.laplace(), bool(tell(x[0] - 3.21875))
+
+    assert [bool(tell(np.float64(d))) for d in (0, 0.5)] == [True, False]
     assert bound(subject, Vectors(2))[0] == INF
