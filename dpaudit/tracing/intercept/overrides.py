@@ -377,14 +377,14 @@ class _Joiner:
         return np.concatenate([np.atleast_1d(_lifted(part)) for part in parts])
 
 
-def is_tame(item: Any) -> bool:
+def is_finite(item: Any) -> bool:
     return not item.is_wild if type(item) is Form else math.isfinite(item)
 
 
 def _fsum(numbers: Any, /) -> Any:
     items = list(numbers)
     # It raises for infinities of both signs, where a sum gives NaN.
-    if holds_traced(items) and all(map(is_tame, items)):
+    if holds_traced(items) and all(map(is_finite, items)):
         return typed(total(map(untyped, items)), float)
     return math.fsum(items)
 

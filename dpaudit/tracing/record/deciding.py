@@ -20,6 +20,7 @@ from dpaudit.tracing.record.path import Affine, Choice, Constraint
 from dpaudit.tracing.record.symbols import (
     HALF,
     INDICATORS,
+    KINKED,
     ONE,
     PIECEWISE,
     ROUNDINGS,
@@ -45,7 +46,6 @@ TIED = (
     "Whole noise meets an edge or misses it as a float such as 0.1 is rounded. Compare or round "
     "whole numbers, and scale them afterwards."
 )
-_KINKED = ("max", "min", "abs")
 
 
 class Deciding(Run):
@@ -210,13 +210,13 @@ class Deciding(Run):
         are_flags = all(self.symbols.is_whole(a) and self._count(a) <= 2 for a in term.arguments)
         if (
             term.function not in PIECEWISE
-            or (term.function in _KINKED and are_flags)
+            or (term.function in KINKED and are_flags)
             or term.function == "where"
         ):
             return self._undecided(next(a for a in term.arguments if a.terms))
         # Both ends of a clip then bound the value within it.
-        inner = (i for a in term.arguments for i in a.terms if self.symbols.term(i, *_KINKED))
-        first = next(inner, None) if term.function in _KINKED else None
+        inner = (i for a in term.arguments for i in a.terms if self.symbols.term(i, *KINKED))
+        first = next(inner, None) if term.function in KINKED else None
         return index if first is None else self._undecided(symbol(first))
 
     def _decide_term(self, index: int) -> None:

@@ -155,9 +155,10 @@ def _compiled_bases(kind: type) -> Iterator[type]:
 
 def may_hide(kind: type) -> bool:
     """Whether the subject's code changes how the attributes or items of such objects are read."""
-    own = [base for base in kind.__mro__ if is_subjects_class(base)]
     if is_subjects_class(type(kind)):
         return True
+    if not (own := [base for base in kind.__mro__ if is_subjects_class(base)]):
+        return False
     libraries = [base for base in kind.__mro__[:-1] if base not in own]
     inherited = {*chain(*map(vars, libraries))} if any(_compiled_bases(kind)) else set()
     reading = inherited - _HARMLESS | {"__class__", "__dict__", "__getattribute__"}

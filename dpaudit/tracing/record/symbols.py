@@ -28,7 +28,8 @@ ALL: Range = (-math.inf, math.inf)
 INDICATORS = ("above", "at least", "equal")
 """1 if the argument is above, at least or equal to 0, and else 0."""
 ROUNDINGS = ("floor", "rint")
-PIECEWISE = (*INDICATORS, *ROUNDINGS, "max", "min", "abs", "where")
+KINKED = ("max", "min", "abs")
+PIECEWISE = (*INDICATORS, *ROUNDINGS, *KINKED, "where")
 
 SLIP = mpq(1, 10**12)
 """The float 0.1 is not a tenth. So what misses an edge by this little, relatively, may meet it."""

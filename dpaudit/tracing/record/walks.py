@@ -17,7 +17,7 @@ from dpaudit.tracing.laws import UNIFORM
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.path import Affine, Constraint, Piece
 from dpaudit.tracing.record.regions import Demand, Rows
-from dpaudit.tracing.record.symbols import ONE, PIECEWISE, ROUNDINGS, Symbols, symbol
+from dpaudit.tracing.record.symbols import KINKED, ONE, PIECEWISE, ROUNDINGS, Symbols, symbol
 from dpaudit.tracing.record.tree import Leaf, Node, Stage, SymbolicInput, Tree
 from dpaudit.tracing.stops import TooLarge, Untraceable
 
@@ -138,7 +138,7 @@ class Walk:
         return aim
 
     def _is_a_kink(self, index: int) -> bool:
-        return bool(self.symbols.draws[index] and self.symbols.term(index, "abs", "max", "min"))
+        return bool(self.symbols.draws[index] and self.symbols.term(index, *KINKED))
 
     def _approach(
         self, rows: Sequence[Constraint], margin: float, *, moves_data: bool, is_tight: bool = False

@@ -136,7 +136,8 @@ class TracedArray(NDArrayOperatorsMixin):
             self.cells[...] = chosen(index.cells, cells, self.cells)
         else:
             # To spread a form over several cells, NumPy would ask it for an array.
-            is_one = type(self.cells[index := plain(index)]) is not np.ndarray
+            index = plain(index)
+            is_one = not cells.ndim and type(self.cells[index]) is not np.ndarray
             self.cells[index] = cells[()] if is_one else cells
 
     def __contains__(self, value: Any) -> bool:

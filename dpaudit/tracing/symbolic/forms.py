@@ -245,9 +245,10 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
         result = Form(run, run.number(int(result)), {}, kind)  # So a sum with it is still refused.
     if is_plain and kind is Real:
         unknown_type()
-    sources = [o for o in operands if type(o) is Form and o.type_history]
-    if sources and (kind in (Real, np.bool_) or any(o.kind is not Real for o in sources)):
-        return unsure(result, kind, history(python, *map(type_history, operands)))
+    if run.has_unsure_types:
+        sources = [o for o in operands if type(o) is Form and o.type_history]
+        if sources and (kind in (Real, np.bool_) or any(o.kind is not Real for o in sources)):
+            return unsure(result, kind, history(python, *map(type_history, operands)))
     return result if is_plain and function is np.power and kind in _PLAIN else typed(result, kind)
 
 
