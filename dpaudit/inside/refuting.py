@@ -139,7 +139,7 @@ class Refuter:
             try:
                 with within_floats(), METER.allowing(2 * _LONGEST):
                     laws = [law_of(x) for x in (first, second)]
-                    if any(law.tree.hides_signs for law in laws):
+                    if any(leaf.hides_details for law in laws for leaf in law.tree.leaves):
                         break
                     if losses.is_gaussian_shift(*laws):
                         bound = parameter(self._claim, 0.0, losses.mu_of_shift(*laws), False)

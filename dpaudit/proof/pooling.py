@@ -15,7 +15,7 @@ from typing import NamedTuple
 from dpaudit.proof.needs import coin_rows, widths
 from dpaudit.tracing.laws import EXPONENTIAL, LAPLACE, UNIFORM, Draw
 from dpaudit.tracing.record import regions
-from dpaudit.tracing.record.path import UNSEEN, Affine, Choice, Constraint, Path, Piece
+from dpaudit.tracing.record.path import Affine, Choice, Constraint, Path, Piece
 from dpaudit.tracing.record.symbols import ONE, ZERO, Symbols, constant, symbol
 from dpaudit.tracing.record.tree import Leaf, Stage
 from dpaudit.tracing.stops import Unsupported
@@ -84,8 +84,8 @@ def pooled(leaves: Sequence[Leaf], symbols: Symbols, on_program: Callable[[], No
 def _is_poolable(leaf: Leaf, symbols: Symbols) -> bool:
     """Its coins must be apart from its noise, and its output must be all that a caller can tell."""
     weights = (choice.weights[choice.outcome] for choice in leaf.path.choices.values())
-    is_told = all(piece.place != UNSEEN for piece in leaf.path.output)
-    return is_told and not leaf.repeat and leaf.cut is None and not symbols.draws_in(*weights)
+    is_whole = not leaf.hides_details and not leaf.repeat and leaf.cut is None
+    return is_whole and not symbols.draws_in(*weights)
 
 
 def _ways(

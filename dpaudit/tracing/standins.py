@@ -34,6 +34,7 @@ from dpaudit.tracing.symbolic.arrays import (
 )
 from dpaudit.tracing.symbolic.forms import Form, concrete, total, typed, untyped
 from dpaudit.tracing.symbolic.interpreter import active, suspect
+from dpaudit.tracing.symbolic.kinds import BOOLS, options_of
 from dpaudit.tracing.symbolic.ufuncs import linear
 
 Replace = Callable[[Any, str, Any], None]
@@ -242,10 +243,10 @@ def _pandas(module: Any, replace: Replace) -> None:
         original_init(self, *arguments)
         is_exact = (run := active()) is not None and run.is_exact
         if is_exact and (forms := forms_in(self)):
-            run.has_unsure_bools = True  # A table gives NumPy's scalars, and symbols are Python's.
+            run.has_tables = True
             if any(form.is_wild for form in forms):
                 run.suspect(_WILD)
-            if "lazy scalars" not in run.hooks or {bool, np.bool_} & {f.kind for f in forms}:
+            if "lazy scalars" not in run.hooks or any(BOOLS & options_of(f.kind) for f in forms):
                 run.suspect("puts symbols in a table, and needs their types")
 
     def as_array(owner: Any) -> None:

@@ -12,7 +12,6 @@ import math
 import operator
 from functools import cache, partial
 from itertools import islice
-from numbers import Real
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -20,7 +19,6 @@ import numpy as np
 from scipy import special
 
 from dpaudit.tracing.intercept.generators import TRACED, real_generator_like
-from dpaudit.tracing.sites import here
 from dpaudit.tracing.symbolic.arrays import (
     Flat,
     LooseArray,
@@ -38,23 +36,20 @@ from dpaudit.tracing.symbolic.arrays import (
 )
 from dpaudit.tracing.symbolic.forms import (
     Form,
-    history,
+    kind_of,
     operate,
     subtract,
     total,
-    type_history,
     typed,
-    unsure,
     untyped,
 )
 from dpaudit.tracing.symbolic.functions import unwritten
-from dpaudit.tracing.symbolic.interpreter import active, suspect, unknown_type
+from dpaudit.tracing.symbolic.interpreter import active, suspect
+from dpaudit.tracing.symbolic.kinds import derived, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList, by_network, is_raw, sorted_list, winner
 from dpaudit.tracing.symbolic.ufuncs import UNWRITTEN, stand_in
 
 _SCALARS = (float, int, bool, np.float64, np.int64)
-_OF_REAL = (float, int, np.float64)
-"""The types that a form of the kind `Real` is taken to have, but see `mixes_other_kinds`."""
 _LISTS = frozenset({list, tuple, SortedList})
 _UNCAST: dict[int, type] = {}
 """The type that each cast stands for, by the cast's id."""
@@ -129,17 +124,13 @@ def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any
         return items[real(range(len(items)), key=keys.__getitem__)]
     run = next(cell.run for cell in keys if type(cell) is Form)
     if key is None and type(items[0]) is not tuple and "lazy scalars" in run.hooks:
-        kinds = {item.kind if type(item) is Form else type(item) for item in items}
-        run.mixes_other_kinds |= len(kinds) > 1 and not kinds <= {*_OF_REAL, Real}
+        kinds = list(map(kind_of, items))
+        types = frozenset().union(*map(options_of, kinds))
         result = run.bind(np.maximum if real is max else np.minimum, keys)
-        run.mixes_kinds |= len(kinds) > 1 and not kinds <= {float, np.float64, Real}
-        if len(kinds) > 1:
-            run.raw_unsure_sites += [] if any(map(run.is_noisy, keys)) else [here()]
-        if len(kinds) == 1 and not any(item.type_history for item in items if type(item) is Form):
-            return typed(result, kinds.pop())
+        if len(types) == 1:
+            return typed(result, *types)
         if type(result) is Form:
-            how = history(real, *map(type_history, items), *run.roles(keys, result))
-            return unsure(result, kinds.pop() if len(kinds) == 1 else Real, how)
+            return typed(result, derived(types, real, run.open_kind(keys, result), *kinds))
     return items[winner(keys, largest=real is max)]
 
 
@@ -225,10 +216,8 @@ def _type(*arguments: Any, **options: Any) -> Any:
 
 
 def _isinstance(value: Any, kinds: Any, /) -> bool:
-    if type(value) is Form and value.kind is Real:
-        if value.run.mixes_other_kinds:
-            unknown_type()
-        answers = {issubclass(kind, kinds) for kind in _OF_REAL}
+    if type(value) is Form:
+        answers = {issubclass(kind, kinds) for kind in options_of(value.kind)}
         if len(answers) == 1:
             return answers.pop()
     if is_traced(value) or type(value) is SortedList:

@@ -236,7 +236,7 @@ class Agreement:
             {p.place: p.value for p in side if p.aspect == "form"} for side in (plain, pieces)
         )
         for piece in pieces:
-            if type(piece.value) is Affine and own.get(piece.place) != "Real" and UNSEEN not in own:
+            if type(piece.value) is Affine and UNSEEN not in own:
                 key = (
                     id(tree.symbols),
                     piece.place,

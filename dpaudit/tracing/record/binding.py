@@ -19,8 +19,9 @@ from dpaudit.tracing.record.symbols import HALF, ONE, ZERO, symbol
 from dpaudit.tracing.record.terms import OutsideDomain, Terms
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Unsupported
-from dpaudit.tracing.symbolic.forms import Form, history, signed, typed
+from dpaudit.tracing.symbolic.forms import Form, kind_of, signed, typed
 from dpaudit.tracing.symbolic.interpreter import Cell
+from dpaudit.tracing.symbolic.kinds import OpenKind, history, stand_in_kind
 
 _LARGEST_EXPONENT = math.log(np.finfo(float).max)
 _FLAGS = ("greater", "less", "equal", "not_equal", "logical", "is", "signbit")
@@ -138,13 +139,17 @@ class Binding(Deciding):
 
         return list(map(finite, cells))
 
-    def roles(self, cells: Sequence[Cell], extreme: Cell) -> list[str]:
+    def open_kind(self, cells: Sequence[Cell], extreme: Cell) -> OpenKind:
+        self.has_open_kinds = True
         forms = [self.affine(c) if type(c) is Form or math.isfinite(c) else c for c in cells]
-        kept: Sequence[Affine] = [result := self.affine(extreme)]
-        if result not in forms and (term := self.symbols.term(max(result.terms))):
-            kept = term.arguments
-        # A proof keeps the arguments of a term. One that was dropped may still win a tie.
-        return [repr(kept.index(form) if form in kept else form) for form in forms]
+        finite = tuple(form for form in forms if type(form) is Affine)
+        index = max(self.affine(extreme).terms)
+        # An argument that the term has dropped may still win a tie.
+        is_shown = (term := self.symbols.term(index, "max", "min")) and term.arguments == finite
+        draws = self.symbols.draws_in(*finite)
+        how = history(draws, *(type(form) is Affine for form in forms))
+        extremes = frozenset([index if is_shown else None])
+        return OpenKind(frozenset(), how, extremes, () if draws else here())
 
     def _nearly_ties(self, name: str, form: Affine, other: Affine | None = None) -> bool:
         if name in _COMPARING:
@@ -273,7 +278,7 @@ class Binding(Deciding):
 
 def _kind(cell: Cell) -> type:
     """Whether a function is given the cell as an `int` or as a `float`."""
-    kind = cell.kind if type(cell) is Form else type(cell)
+    kind = stand_in_kind(kind_of(cell))
     return int if issubclass(kind, int | np.integer | np.bool_) else float
 
 

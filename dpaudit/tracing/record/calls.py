@@ -24,7 +24,8 @@ from dpaudit.tracing.record.path import Piece
 from dpaudit.tracing.sites import enter, here, site_of
 from dpaudit.tracing.stops import Endless, OutOfBudget, Stop, Untraceable
 from dpaudit.tracing.symbolic.arrays import plain
-from dpaudit.tracing.symbolic.forms import PYTHON_KINDS, concrete
+from dpaudit.tracing.symbolic.forms import concrete
+from dpaudit.tracing.symbolic.kinds import PYTHON_KINDS
 from dtol.protocols import as_actions, feedback_of, is_learner
 
 LONGEST_RUN = 20.0

@@ -60,7 +60,7 @@ class Deciding(Run):
         self.choices: list[Choice] = []
         self.log: list[int | Choice] = []
         """The symbols of the draws and the choices, in the order in which they were made."""
-        self.has_listed = self.hides_signs = False
+        self.has_listed = False
         self.n_released, self.unseen = 0, dict[tuple[int, str], Hashable]()
         """What may tell two outputs apart, though their forms be the same."""
         self.n_signed = 0

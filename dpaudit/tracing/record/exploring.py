@@ -144,7 +144,6 @@ class _Exploration:
             self.surroundings.require_unchanged()
             tree.n_runs, tree.n_coins = tree.n_runs + 1, max(tree.n_coins, run.n_coins)
             tree.keeps_types &= not run.has_listed
-            tree.hides_signs |= run.hides_signs
             explorer.steps += len(run.draws) + run.n_summed // 1000
             each = (explorer.steps - start) / tree.n_runs
             if explorer.steps + each * _runs_to_come(tree) > self.last_step:
@@ -459,7 +458,7 @@ class _Run(Drawing, Binding, Releasing):
     def _doubt(self, error: BaseException) -> None:
         if not any(error is known for known in self.modelled):
             # It may be raised for one of the types only. The next tree decides each maximum.
-            self.compares_identities |= self.has_unsure_types
+            self.compares_identities |= self.has_open_kinds
             note = f"raises {type(error).__name__} on symbols"  # Its message may hold data.
             self._unconfirmed = self._unconfirmed or (site_of(error) or here(), note)
 

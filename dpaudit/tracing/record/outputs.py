@@ -32,6 +32,7 @@ from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.arrays import cells_of, dtype_of, each, forms_in, is_traced
 from dpaudit.tracing.symbolic.forms import Form, typed
 from dpaudit.tracing.symbolic.interpreter import active, suspect
+from dpaudit.tracing.symbolic.kinds import stand_in_kind
 from dpaudit.tracing.symbolic.ordering import SortedList
 
 _ROUNDING = 1e-6
@@ -72,9 +73,8 @@ class _Reader(_FormReader):
 
     def read(self, value: Any, is_item: bool = False) -> Node:
         if type(value) is Form:
-            value = typed(
-                number := self._number(value), float if self._is_mark(number) else value.kind
-            )
+            number = self._number(value)
+            value = typed(number, float if self._is_mark(number) else stand_in_kind(value.kind))
         elif is_traced(value):
             kind = float if (dtype := dtype_of(value)).kind == "f" else int
             numbers = each(
@@ -236,8 +236,8 @@ def _pieces(node: Node, place: tuple[Any, ...], marked: dict[Any, Form]) -> Iter
     elif not isinstance(node, Real | np.bool_):
         yield Piece(place, "value", node.text if type(node) is Legacy else node)
     elif (mark := marked.get(node)) is not None:
-        kind = bool if mark.kind is _InBools else mark.kind
-        told = "Real" if kind is Real else form(kind(1))  # as on a path where it is plain
+        kind = bool if mark.kind is _InBools else stand_in_kind(mark.kind)
+        told = form(kind(1))  # as on a path where it is plain
         yield Piece(place, "value", mark.constant)
     else:
         if isinstance(node, float | np.floating) and not node < 0 and math.copysign(1, node) < 0:

@@ -28,8 +28,9 @@ from dpaudit.tracing.record.walks import Walk
 from dpaudit.tracing.record.watching import Watch, is_followed, leads_out_of_sight
 from dpaudit.tracing.sites import Place, is_users
 from dpaudit.tracing.symbolic.arrays import Flat, TracedArray
-from dpaudit.tracing.symbolic.forms import PYTHON_KINDS, Form
+from dpaudit.tracing.symbolic.forms import Form
 from dpaudit.tracing.symbolic.interpreter import active, suspect
+from dpaudit.tracing.symbolic.kinds import in_python, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList
 
 _FIRST_VALUES = 64
@@ -88,8 +89,8 @@ class Notes:
         """It reveals no order and decides no type, so the run goes on as it would have."""
         kind: Any = type(value)
         if kind is Form:
-            self._knows_scalars &= not value.run.has_unsure_bools
-            return _Value(value.kind if issubclass(value.kind, _NUMBERS) else None, (), (value,))
+            self._knows_scalars &= not value.run.has_tables
+            return _Value(value.kind, (), (value,))
         if issubclass(kind, _NUMBERS):
             return _Value(kind, (), (value,))
         if kind is str:
@@ -138,8 +139,9 @@ class Notes:
 
     def _is_one_kind(self, one: Any, other: Any) -> bool:
         if not self._knows_scalars:
-            one, other = (PYTHON_KINDS.get(kind, kind) for kind in (one, other))
-        return one is None or other is None or (type(one) is type(other) and one == other)
+            one, other = in_python(one), in_python(other)
+        is_among = any(type(kind) is type(other) and kind == other for kind in options_of(one))
+        return one is None or other is None or is_among
 
 
 def _some(cells: Iterable[Any], count: int) -> tuple[Any, ...]:

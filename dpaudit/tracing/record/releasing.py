@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from numbers import Real
 from typing import Any
-
-import numpy as np
 
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.deciding import Deciding
 from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.forms import Form
+from dpaudit.tracing.symbolic.interpreter import unknown_type
+from dpaudit.tracing.symbolic.kinds import FLOATS, OpenKind, options_of
 
 _TYPED = "The type of a returned number depends on the data. Return `float(...)` of it."
 _SIGNED = "A returned 0 may be -0.0 on some inputs only. Return `int(...)` of it, or add 0.0."
@@ -25,17 +24,29 @@ class Releasing(Deciding):
         symbols = self.symbols
         # A shift of a draw beside a term keeps their sum, and not the term.
         is_shifted = any(map(symbols.law, form.terms))
-        if is_unsure := cell.kind is Real or (cell.kind is np.bool_ and self.has_unsure_bools):
-            terms = (symbols.term(i) for i in form.terms if is_shifted and symbols.data[i])
-            if sites := self.raw_unsure_sites or [term.site for term in terms if term]:
-                self.stop(Untraceable(_TYPED, (sites[0], "may give a number of either type")))
-        if is_unsure or cell.type_history:
-            self.unseen[self.n_released, "type"] = cell.type_history
-        if cell.kind in (float, np.float64, Real) and self._may_be_minus_zero(cell):
+        if type(cell.kind) is OpenKind and cell.kind.extremes:
+            self._require_kept_winners(cell.kind, form, is_shifted)
+            self.unseen[self.n_released, "type"] = cell.kind.history
+        if options_of(cell.kind) & FLOATS and self._may_be_minus_zero(cell):
             if is_shifted and symbols.data_in(form):
                 self.stop(Untraceable(_SIGNED))
             self.unseen[self.n_released, "sign"] = cell.sign_history, is_shifted and form
-            self.hides_signs = True
+
+    def _require_kept_winners(self, kind: OpenKind, form: Affine, is_shifted: bool) -> None:
+        """A proof keeps the arguments of each term in a form, and so which of them wins."""
+        if kind.raw_site:
+            self.stop(Untraceable(_TYPED, (kind.raw_site, "may give a number of either type")))
+        symbols = self.symbols
+        held = symbols.terms_in(symbols.without_zeros(form))
+        # A history knows a term by these, which are the same on each listed input.
+        extremes = {i: term for i in held if (term := symbols.term(i, "max", "min"))}
+        names = {i: (term.function, symbols.draws[i]) for i, term in extremes.items()}
+        is_kept = kind.extremes <= names.keys() and len({*names.values()}) == len(names)
+        if is_shifted or not is_kept or self._is_listed(form):
+            unknown_type()
+
+    def _is_listed(self, form: Affine) -> bool:
+        return regions.is_discrete(form, self.symbols) and self._count(form) <= self._most_outputs
 
     def release(self, cell: Form) -> Any:
         """A returned form is listed if it has few values, and else stays a form."""
@@ -44,11 +55,8 @@ class Releasing(Deciding):
         self._note_unseen(cell, form)
         if not form.terms:
             return self._cell(form)
-        if (
-            regions.is_discrete(form, self.symbols)
-            and (count := self._count(form)) <= self._most_outputs
-        ):
-            self._most_outputs //= max(int(count), 1)
+        if self._is_listed(form):
+            self._most_outputs //= max(int(count := self._count(form)), 1)
             self.has_listed |= count > 1
             return self._listed(form)
         self._most_outputs *= not regions.is_discrete(form, self.symbols)

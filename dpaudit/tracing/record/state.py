@@ -328,7 +328,7 @@ def fingerprint(
         if kind is Form:
             if (form := of_form(found)) is None:
                 raise _Unknown
-            return found.kind, found.type_history, found.sign_history, form
+            return found.kind, found.sign_history, form
         if kind in ATOMS or kind in _SCALARS:
             if found != found:
                 raise _Unknown  # `in` tells two NaNs apart.

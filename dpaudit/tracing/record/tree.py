@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dpaudit.tracing.record.path import Choice, Path
+from dpaudit.tracing.record.path import UNSEEN, Choice, Path
 from dpaudit.tracing.record.regions import Rows
 from dpaudit.tracing.record.symbols import Symbols
 from dpaudit.tracing.sites import Site
@@ -75,6 +75,11 @@ class Leaf:
     has_new_code: bool = False
     """Whether it executed an instruction that no earlier path had."""
 
+    @property
+    def hides_details(self) -> bool:
+        """Whether a type or the sign of a zero may tell apart outputs that a law takes for one."""
+        return any(piece.place == UNSEEN for piece in self.path.output)
+
 
 @dataclass(eq=False)
 class Stage:
@@ -103,8 +108,6 @@ class Tree:
     """Each comes before those that follow it."""
     keeps_types: bool = True
     """False if returned forms were listed, which leaves open whether a 0 is -0.0."""
-    hides_signs: bool = False
-    """Whether a returned 0 may be -0.0, which a law does not tell apart."""
     n_runs: int = 0
     n_coins: int = 0
     """The most chances that one run computed in floats."""

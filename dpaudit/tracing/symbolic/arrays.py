@@ -10,7 +10,6 @@ import sys
 import weakref
 from collections.abc import Iterator
 from functools import partial
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,16 +18,24 @@ from numpy.typing import NDArray
 
 from dpaudit.tracing.sites import sees_plain_types
 from dpaudit.tracing.symbolic.forms import (
-    PYTHON_KINDS,
     Form,
     apply,
     concrete,
-    history,
-    type_history,
+    kind_of,
     typed,
     untyped,
 )
 from dpaudit.tracing.symbolic.interpreter import Cell, active, suspect, unknown_type
+from dpaudit.tracing.symbolic.kinds import (
+    BOOLS,
+    FLOATS,
+    INTS,
+    PYTHON_KINDS,
+    OpenKind,
+    derived,
+    options_of,
+    stand_in_kind,
+)
 
 Cells = NDArray[Any]
 """An array of objects, each a form or a plain Python number."""
@@ -253,10 +260,10 @@ class Flat(TracedArray):
 class LooseArray(TracedArray):
     """Whole numbers or floats, by their values. Only what is the same for both is followed."""
 
-    __slots__ = ("_history",)
+    __slots__ = ("_kind",)
 
     def __init__(self, items: Any) -> None:
-        self._cells, self._history = cells_of(floats(items)), loose_history(items)
+        self._cells, self._kind = cells_of(floats(items)), loose_kind(items)
 
     @property
     def cells(self) -> Cells:
@@ -276,14 +283,17 @@ def is_loose(value: Any) -> bool:
     """Whether its dtype depends on a value."""
     if type(value) in (list, tuple):
         return holds_traced(value) and any(map(is_loose, value))
-    return value.may_be_int if type(value) is Form else type(value) is LooseArray
+    if type(value) is Form and type(value.kind) is OpenKind:
+        return bool(value.kind.options & INTS) and not value.kind.options & BOOLS
+    return type(value) is LooseArray
 
 
-def loose_history(value: Any) -> int:
-    """What made the dtype of a loose value: see `Form`."""
-    if type(value) in (list, tuple):
-        return history(*map(loose_history, value))
-    return value._history if type(value) is LooseArray else history(type_history(value))
+def loose_kind(value: Any) -> Any:
+    """That of the scalars of an array that is made of a loose value."""
+    if type(value) is LooseArray:
+        return value._kind
+    kinds = map(loose_kind, value) if type(value) in (list, tuple) else [kind_of(value)]
+    return derived({np.int64, np.float64}, np.array, *kinds)
 
 
 def floats(value: Any) -> Any:
@@ -372,9 +382,9 @@ def cells_of(value: Any) -> Cells:
 def dtype_of(value: Any) -> DType:
     """That of `np.asarray(value)` on plain numbers."""
     if type(value) is Form:
-        if value.may_be_int:
-            unknown_type()
-        return FLOAT if value.kind is Real else np.dtype(value.kind)
+        if type(value.kind) is OpenKind and value.kind.options in (FLOATS, BOOLS):
+            return FLOAT if value.kind.options == FLOATS else BOOL
+        return np.dtype(value.known_kind())
     if issubclass(type(value), TracedArray):
         return value.dtype  # type: ignore[no-any-return]
     if holds_traced(value):
@@ -465,7 +475,9 @@ def buffered(value: Any) -> Any:
 
 def _scalar_attribute(form: Form, name: str) -> Any:
     """As a NumPy scalar does, a form has the methods of an array."""
-    if not name.startswith("_") and hasattr(float if form.kind is Real else form.kind, name):
+    owners = [kind for kind in options_of(form.kind) if hasattr(kind, name)]
+    if owners and not name.startswith("_"):
+        form.known_kind()
         if name in ("real", "conjugate") or not hasattr(np.ndarray, name):
             return getattr(form.concretized(), name)
         array = TracedArray(cells_of(form), dtype_of(form))
@@ -475,7 +487,7 @@ def _scalar_attribute(form: Form, name: str) -> Any:
     ufunc = getattr(np, name, None)
     if type(ufunc) is np.ufunc and not form.run.is_exact:  # how NumPy treats an array of objects
         return partial(ufunc, form)
-    raise AttributeError(f"{form.known_kind().__name__!r} object has no attribute {name!r}")
+    raise AttributeError(f"{stand_in_kind(form.kind).__name__!r} object has no attribute {name!r}")
 
 
 Form.__getattr__ = _scalar_attribute  # type: ignore[attr-defined]

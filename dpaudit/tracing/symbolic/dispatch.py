@@ -10,7 +10,6 @@ import inspect
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -29,11 +28,11 @@ from dpaudit.tracing.symbolic.arrays import (
     holds_traced,
     is_loose,
     is_traced,
-    loose_history,
+    loose_kind,
     plain,
     simplest,
 )
-from dpaudit.tracing.symbolic.forms import Form, typed, unsure, untyped
+from dpaudit.tracing.symbolic.forms import Form, typed, untyped
 from dpaudit.tracing.symbolic.functions import COMPUTING, MOVING, Rule
 from dpaudit.tracing.symbolic.interpreter import suspect, unknown_type
 from dpaudit.tracing.symbolic.ufuncs import stand_in, store
@@ -65,8 +64,8 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
             return result
         if type(result) is not Form:
             unknown_type()
-        result.run.mixes_other_kinds = True
-        return unsure(result, Real, loose_history(arguments[0]))
+        result.run.require_fit(result)
+        return typed(result, loose_kind(arguments[0]))
     if function in (np.shares_memory, np.may_share_memory):
         suspect("asks which arrays share memory")
     if len(arguments) > _PLACE_OF_OUT.get(function, len(arguments)):

@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from numbers import Number, Real
 from typing import Any, TypeAlias
 
@@ -20,12 +20,22 @@ import numpy as np
 from dpaudit.tracing.sites import caller, sees_plain_types
 from dpaudit.tracing.stops import MAX_SUMMED, TooLarge
 from dpaudit.tracing.symbolic.interpreter import Cell, Interpreter, unknown_type
+from dpaudit.tracing.symbolic.kinds import (
+    BOOLS,
+    FLOATS,
+    INTS,
+    PYTHON_KINDS,
+    OpenKind,
+    history,
+    in_python,
+    options_of,
+    result_kind,
+    stand_in_kind,
+)
 
 Terms: TypeAlias = dict[int, Any]
 """The coefficient of each symbol, by its index. Shared between forms, so never edited."""
 
-PYTHON_KINDS: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: bool}
-"""The scalars of NumPy that a form can stand for, and Python's own like them."""
 _PLAIN = (float, int, bool)
 _NUMPY = (np.floating, np.integer, np.bool_)
 
@@ -38,26 +48,10 @@ def _made(run: Interpreter, constant: Any, terms: Terms) -> Cell:
     return int(constant) if constant.denominator == 1 else float(constant)
 
 
-def history(*step: Hashable) -> int:
-    """A digest of a step, and of the histories of what it took. It is never 0."""
-    return hash(step) or 1
-
-
 def signed(cell: Cell, sign_history: int) -> Cell:
     """Marks a new form. A sum is -0.0 only if both its parts are."""
     if sign_history and type(cell) is Form:
         cell.sign_history = sign_history
-    return cell
-
-
-def unsure(cell: Cell, kind: Any, how: int) -> Cell:
-    """As `typed`, for a type that a comparison has still to decide."""
-    if type(cell := typed(cell, kind)) is Form:
-        cell = signed(
-            Form(cell.run, cell.constant, cell.terms, kind, cell.is_wild), cell.sign_history
-        )
-        cell.type_history = how
-        cell.run.has_unsure_types |= bool(how)
     return cell
 
 
@@ -185,6 +179,10 @@ def concrete(cell: Cell) -> Any:
     return cell.run.concretize(cell) if type(cell) is Form else cell
 
 
+def kind_of(value: Any) -> Any:
+    return value.kind if type(value) is Form else type(value)
+
+
 def typed(cell: Cell, kind: Any) -> Any:
     """A cell as a scalar of the type that the subject would have on plain numbers."""
     if type(cell) is Form:
@@ -193,74 +191,54 @@ def typed(cell: Cell, kind: Any) -> Any:
         if cell.kind is kind and not cell.is_wild:  # Lists tell two NaNs apart by identity.
             return cell
         form = Form(cell.run, cell.constant, cell.terms, kind, cell.is_wild)
-        form.type_history = cell.kind is kind and cell.type_history
-        return signed(form, kind not in (int, np.int64) and cell.sign_history)
-    return cell if kind is Real else kind(cell)
+        return signed(form, kind is not int and kind is not np.int64 and cell.sign_history)
+    if type(kind) is OpenKind:
+        unknown_type()
+    return stand_in_kind(kind)(cell)
 
 
 def untyped(value: Any) -> Cell:
     """A scalar as a cell. NumPy's loops over objects use its operators, which must be Python's."""
     if type(value) is Form:
-        return typed(value, PYTHON_KINDS.get(value.kind, value.kind))
+        return typed(value, in_python(value.kind))
     return value.item() if isinstance(value, np.generic) else value
-
-
-@cache
-def _result_kind(python: Callable[..., Any], kinds: tuple[type, ...]) -> type:
-    """Found by trying it on ones, which also raises what plain numbers of these types would."""
-    kind = type(python(*(1.0 if kind is Real else kind(1) for kind in kinds)))
-    if Real in kinds:
-        return {float: Real, bool: np.bool_}.get(kind, kind)
-    return kind
 
 
 def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
     """A Python operator or function, of scalars."""
-    kinds: Any = tuple([o.kind if type(o) is Form else type(o) for o in operands])
-    kind = _result_kind(python, kinds)
-    if kind not in _PLAIN and kind is not Real and kind not in PYTHON_KINDS:
+    run = next(o for o in operands if type(o) is Form).run
+    kinds = tuple([o.kind if type(o) is Form else type(o) for o in operands])
+    kind = result_kind(python, kinds)
+    if type(kind) is not OpenKind and kind not in _PLAIN and kind not in PYTHON_KINDS:
         if not issubclass(kind, np.floating):  # A narrow integer may wrap around.
             return python(*(o.concretized() if type(o) is Form else o for o in operands))
-        next(o for o in operands if type(o) is Form).run.narrowed(np.dtype(kind))
+        run.narrowed(np.dtype(kind))
         kind = np.float64
-    run = next(o for o in operands if type(o) is Form).run
-    run.has_unsure_bools |= Real in kinds and kind is np.bool_
-    if Real in kinds and kind is np.float64 and np.float64 not in kinds and run.mixes_kinds:
-        unknown_type()  # With one of NumPy's whole numbers, an `int` gives no float.
-    if kind is Real and run.mixes_other_kinds and float not in kinds and function is not np.divide:
-        unknown_type()
-    is_of_bools = run.has_unsure_bools and {bool, np.bool_}.issuperset(kinds)
-    if is_of_bools and function in (np.add, np.multiply, np.invert, np.negative, np.subtract):
-        unknown_type()  # Python's bools count, where NumPy's do logic.
-    if kind is bool or kind is np.bool_:
+    if run.has_tables and kind is bool:
+        kind = OpenKind(BOOLS)
+    options = options_of(kind)
+    if options <= BOOLS:
         function = ON_BOOLS.get(function, function)
     cells = [o.item() if issubclass(type(o), np.generic) else o for o in operands]
-    if function is np.power and kind in (int, np.int64) and type(cells[1]) is Form and cells[1] < 0:
+    if function is np.power and options & INTS and cells[1] < 0:
         return python(*(o.concretized() if type(o) is Form else o for o in operands))
-    result = apply(function, cells, None if kind in PYTHON_KINDS else python)
-    is_plain = type(result) is not Form
-    if kind is np.int64 and not is_plain:
+    result = apply(function, cells, None if options <= PYTHON_KINDS.keys() else python)
+    if type(result) is not Form:
+        if type(kind) is OpenKind and options <= BOOLS:
+            return Form(run, run.number(int(result)), {}, kind)
+        return result if function is np.power and kind in _PLAIN else typed(result, kind)
+    if np.int64 in options:
         run.require_fit(result)
-    if is_plain and run.has_unsure_bools and kind in (bool, np.bool_):
-        result = Form(run, run.number(int(result)), {}, kind)  # So a sum with it is still refused.
-    if is_plain and kind is Real:
-        unknown_type()
-    if run.has_unsure_types:
-        sources = [o for o in operands if type(o) is Form and o.type_history]
-        if sources and (kind in (Real, np.bool_) or any(o.kind is not Real for o in sources)):
-            return unsure(result, kind, history(python, *map(type_history, operands)))
-    return result if is_plain and function is np.power and kind in _PLAIN else typed(result, kind)
-
-
-def type_history(value: Any) -> Any:
-    return (value.type_history or value.kind) if type(value) is Form else type(value)
+    if result.is_wild and options & INTS and options & FLOATS:
+        unknown_type()  # Whole numbers have no NaN, and give 0 in its place.
+    return typed(result, kind)
 
 
 def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = False) -> Any:
     def method(self: Form, other: Any) -> Any:
         kind = type(other)
         if kind is not Form and kind not in _PLAIN and not issubclass(kind, _NUMPY):
-            if self.type_history and kind in (list, tuple):
+            if type(self.kind) is OpenKind and kind in (list, tuple):
                 unknown_type()
             # A NumPy scalar takes a list for an array, but leaves `*` to repeat it.
             is_list = kind in (list, tuple) and function is not np.multiply
@@ -301,17 +279,20 @@ def _unary(function: Any, python: Callable[..., Any]) -> Any:
     return lambda self: operate(function, python, self)
 
 
+_round_to_a_digit = partial(round, ndigits=1)
+
+
 class Form:
     """`constant + sum(terms[i] * symbol i)`.
 
-    `kind` is the type that it would have on plain numbers, or `Real` if that depends on its value.
+    `kind` is the type that it would have on plain numbers, which may be an `OpenKind`.
     One that `is_wild` may be NaN or infinite, so that no rule of arithmetic holds for it.
 
-    Equal forms may still differ in the sign of a zero, or in their type. A form of which either is
-    open has a `sign_history` or a `type_history`, and those with equal histories act alike.
+    Equal forms may still differ in the sign of a zero. A form of which that is open has a
+    `sign_history`, and those with equal histories act alike.
     """
 
-    __slots__ = ("constant", "is_wild", "kind", "run", "sign_history", "terms", "type_history")
+    __slots__ = ("constant", "is_wild", "kind", "run", "sign_history", "terms")
 
     def __init__(
         self, run: Any, constant: Any, terms: Terms, kind: Any = float, is_wild: bool = False
@@ -321,11 +302,11 @@ class Form:
         self.terms = terms
         self.kind = kind
         self.is_wild = is_wild
-        self.sign_history = self.type_history = 0
+        self.sign_history = 0
 
     def concretized(self) -> Any:
         """The plain value, of its own type."""
-        return typed(self.run.concretize(self), self.kind)
+        return self.known_kind()(self.run.concretize(self))
 
     __add__, __radd__ = _both_ways(np.add, operator.add)
     __sub__, __rsub__ = _both_ways(np.subtract, operator.sub)
@@ -365,10 +346,10 @@ class Form:
         if not self.run.is_exact:
             return round(self.concretized(), ndigits)
         rounded = apply(np.rint, [self * 10.0**ndigits]) / 10.0**ndigits
-        return unsure(rounded, self.kind, self.type_history)
+        return typed(rounded, result_kind(_round_to_a_digit, (self.kind,)))
 
     def __bool__(self) -> bool:
-        is_bool = self.kind is bool or self.kind is np.bool_
+        is_bool = options_of(self.kind) <= BOOLS
         return bool(concrete(self if is_bool else apply(np.not_equal, (self, 0))))
 
     def __int__(self) -> int:
@@ -376,8 +357,9 @@ class Form:
         return int(concrete(self.__trunc__()))
 
     def __index__(self) -> int:
-        if self.kind not in (int, bool, np.int64, Real):
-            raise TypeError(f"{self.kind.__name__!r} object cannot be interpreted as an integer")
+        if not options_of(self.kind) <= {bool, *INTS}:
+            name = self.known_kind().__name__
+            raise TypeError(f"{name!r} object cannot be interpreted as an integer")
         return int(concrete(self))
 
     def __float__(self) -> float:
@@ -415,15 +397,10 @@ class Form:
         """To the subject's `isinstance`, a plain number. A library might pass it to C code."""
         return self.known_kind() if sees_plain_types(sys._getframe(1)) else Form
 
-    @property
-    def may_be_int(self) -> bool:
-        """Whether it is a whole type or a float, by its value."""
-        return self.kind is Real and self.run.mixes_kinds and not self.run.is_atomless(self)
-
     def known_kind(self) -> type:
-        if self.kind is Real:
-            self.run.suspect("asks for a type that depends on a value")
-        return float if self.kind is Real else self.kind
+        if type(self.kind) is OpenKind:
+            unknown_type()
+        return stand_in_kind(self.kind)  # type: ignore[no-any-return]
 
 
 Real.register(Form)

@@ -71,16 +71,10 @@ class Interpreter:
         """The real arrays that stand for traced ones in a library, each with its cells."""
         self.compares_identities = False
         """Whether no term may stand for a Python comparison or maximum."""
-        self.has_unsure_types = False
+        self.has_open_kinds = False
         """Whether some value's type hangs on a comparison that is not yet decided."""
-        self.mixes_kinds = False
-        """Whether a maximum is an `int` or a `float`, by a comparison that is not yet decided."""
-        self.mixes_other_kinds = False
-        """Whether it may be a bool or an `int64` too, whose arithmetic is not a float's."""
-        self.has_unsure_bools = False
-        """Whether a comparison gave a `bool` or an `np.bool_`, as such a maximum decides."""
-        self.raw_unsure_sites: list[Site] = []
-        """Where data without noise decides such a maximum."""
+        self.has_tables = False
+        """Whether symbols were in a table, which gives NumPy's scalars where they are Python's."""
         self.n_summed = 0
         self.modelled: list[BaseException] = []
         """The exceptions that were raised here, as plain numbers would raise them."""
@@ -131,8 +125,8 @@ class Interpreter:
         """Cells of which the same one is the least, with the same value."""
         return cells
 
-    def roles(self, cells: Sequence[Cell], extreme: Cell) -> list[str]:
-        """What each cell is to their maximum or minimum. Together they tell which one wins."""
+    def open_kind(self, cells: Sequence[Cell], extreme: Cell) -> Any:
+        """The kind of a maximum or minimum, as far as its winner decides it."""
         raise NotImplementedError
 
     def opaque(self, name: str, cells: Sequence[Cell], compute: Callable[..., Any]) -> Cell:

@@ -36,8 +36,9 @@ from dpaudit.tracing.symbolic.arrays import (
     plain,
     simplest,
 )
-from dpaudit.tracing.symbolic.forms import ON_BOOLS, Form, apply, total, typed
+from dpaudit.tracing.symbolic.forms import ON_BOOLS, Form, apply, kind_of, total, typed
 from dpaudit.tracing.symbolic.interpreter import Cell, Interpreter, active, suspect
+from dpaudit.tracing.symbolic.kinds import stand_in_kind
 from dpaudit.tracing.symbolic.ordering import along
 
 UNWRITTEN = "gets memory that was never written, and may still hold the data"
@@ -112,7 +113,7 @@ def stand_in(value: Any) -> Any:
     """Plain ones of a traced value's shape and type. NumPy's own code says what they give."""
     if type(value) is Form:
         dtype_of(value)  # It stops if the type is not known.
-        return 1.0 if value.kind.__name__ == "Real" else value.kind(1)
+        return stand_in_kind(value.kind)(1)
     if holds_traced(value):
         return np.ones_like(cells_of(value), dtype_of(value))
     return value
@@ -134,7 +135,7 @@ def _loop(ufunc: np.ufunc, kinds: tuple[Any, ...]) -> tuple[DType, ...]:
 
 
 def _loop_kind(value: Any) -> Any:
-    kind = value.kind if type(value) is Form else type(value)
+    kind = kind_of(value)
     return kind if kind is float or kind is int else dtype_of(value)  # These two give way.
 
 

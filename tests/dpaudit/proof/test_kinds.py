@@ -1,0 +1,70 @@
+"""Python's `max(0, z)` is an `int` or a `float`. No proof may miss what that tells."""
+
+import math
+
+import numpy as np
+import pytest
+
+from dpaudit import Pairs, Vectors
+from dpaudit.tracing.symbolic.kinds import OpenKind, result_kind
+
+RELATIONS = [Vectors(2), Pairs([(np.array([0.5, 0.0]), np.array([-0.5, 0.0]))])]
+
+
+@pytest.mark.parametrize("relation", RELATIONS)
+@pytest.mark.parametrize(
+    "release",
+    [
+        lambda faint, hidden, noise: (faint + hidden) - faint,
+        lambda faint, hidden, noise: np.sum([faint, hidden]) - faint,
+        lambda faint, hidden, noise: (faint + hidden + noise) - faint,
+        lambda faint, hidden, noise: hidden + 0 * faint,
+    ],
+)
+def test_a_maximum_that_cancels_still_decides_the_type(release, relation, bound):
+    def subject(x, rng):
+        faint = max(0, x[0] + rng.laplace(scale=0.01))
+        return release(faint, max(0, x[1] + rng.laplace()), rng.laplace())
+
+    def kinds(first):
+        rng = np.random.default_rng(0)
+        return {type(subject(np.array([first, -50]), rng)) for _ in range(20)}
+
+    assert kinds(0.5).isdisjoint(kinds(-0.5))
+    assert bound(subject, relation)[0] >= 50
+
+
+@pytest.mark.parametrize("relation", RELATIONS)
+@pytest.mark.parametrize(
+    "release",
+    [
+        lambda y: [max(0, v) for v in y],
+        lambda y: [min(1, max(0, v)) / 2 for v in y],
+        lambda y: max(0, y[0]) / max(1, y[1]),
+        lambda y: sum(max(0, v) > 0.5 for v in y),
+        lambda y: np.sum([max(0, v) for v in y]),
+        lambda y: max(1, y[0]) ** -1,
+    ],
+)
+def test_a_type_that_noisy_values_decide_costs_nothing_more(release, relation, bound):
+    def subject(x, rng):
+        return release(x + rng.laplace(size=2))
+
+    assert bound(subject, relation)[0] == pytest.approx(1)
+
+
+def test_a_bool_that_may_be_numpys_is_not_taken_for_a_number(bound):
+    def subject(x, rng):
+        flag = max(0, abs(x[0] - 3.21875)) > -1
+        return x[0] + rng.laplace(), int(flag + flag)
+
+    told = [subject(np.array([v]), np.random.default_rng(0))[1] for v in (3.21875, 0)]
+    assert told == [2, 1]
+    assert bound(subject, Vectors(1))[0] == math.inf
+
+
+def test_an_operator_is_tried_on_each_type():
+    either = OpenKind(frozenset({int, np.float64}))
+    assert result_kind(lambda a, b: a + b, (either, np.float64)) is np.float64
+    assert result_kind(lambda a, b: a / b, (either, int)).options == {float, np.float64}
+    assert result_kind(lambda a, b: a < b, (either, int)).options == {bool, np.bool_}
