@@ -306,7 +306,10 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
             # A stand-in has the law of the original, but other values for a fixed seed.
             is_noise = active() and isinstance(getattr(self._rng, "_source", None), BitGenerator)
-            chosen = partial(sampler, self) if is_noise else original.__get__(self)
+            # Only the library is known to give its private sampler fresh draws.
+            asker = sys._getframe(1).f_globals.get("__name__", "")
+            is_known = not name.startswith("_") or asker.startswith("diffprivlib.")
+            chosen = partial(sampler, self) if is_noise and is_known else original.__get__(self)
             return chosen(*arguments, **options)
 
         replace(owner, name, method)

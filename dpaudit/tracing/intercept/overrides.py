@@ -44,7 +44,7 @@ from dpaudit.tracing.symbolic.forms import (
     untyped,
 )
 from dpaudit.tracing.symbolic.functions import unwritten
-from dpaudit.tracing.symbolic.interpreter import active, suspect
+from dpaudit.tracing.symbolic.interpreter import active, mirrored, suspect
 from dpaudit.tracing.symbolic.kinds import derived, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList, by_network, is_raw, sorted_list, winner
 from dpaudit.tracing.symbolic.ufuncs import UNWRITTEN, stand_in
@@ -63,7 +63,7 @@ class _Override:
 
     def __init__(self, real: Any, call: Any) -> None:
         object.__setattr__(self, "_real", real)
-        object.__setattr__(self, "__call__", call)
+        object.__setattr__(self, "__call__", mirrored(call, real))
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._real, name)

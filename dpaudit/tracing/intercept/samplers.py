@@ -35,6 +35,8 @@ from dpaudit.tracing.symbolic.arrays import (
     has_forms,
     holds_traced,
     is_traced,
+    laid_out,
+    layout,
     plain,
 )
 from dpaudit.tracing.symbolic.forms import Form, typed
@@ -382,10 +384,14 @@ def _permutation(source: Source, x: Any, *arguments: Any, **options: Any) -> Any
         source.make_room(x := plain(x))
         size = len(source.real("permutation", x, *arguments, **options))
         return np.array(source.picks(size, size), dtype=int)
-    source.real("permutation", stand_in(x), *arguments, **options)
+    model = source.real("permutation", stand_in(x), *arguments, **options)
     (axis,) = (*arguments, *options.values()) or (0,)
     size = (values := _as_array(x)).shape[axis]
-    return np.take(values, np.array(source.picks(size, size), dtype=int), axis=axis)
+    taken = np.take(values, np.array(source.picks(size, size), dtype=int), axis=axis)
+    if is_traced(taken):
+        return laid_out(cells_of(taken), model, taken.dtype)
+    model[...] = taken
+    return model
 
 
 def _shuffle(source: Source, x: Any, *arguments: Any, **options: Any) -> None:
@@ -492,5 +498,5 @@ def sample(name: str, source: Source, *arguments: Any, **options: Any) -> Any:
 
 def _layout(drawn: Any, name: str) -> Any:
     if isinstance(drawn, np.ndarray):
-        return type(drawn), drawn.dtype, drawn.shape
+        return type(drawn), drawn.dtype, drawn.shape, layout(drawn)
     return name == "choice" or type(drawn)  # The objects to choose from may be of any types.

@@ -223,7 +223,7 @@ class Agreement:
         explorer = self._explorer
         functions = self._probes.functions_of(explorer.caller.subject, explorer.watch)
         with self._probes.noting(functions) as on_symbols:
-            explorer.follow(tree, route)
+            explorer.follow(tree, route, self._random)
         explorer.patches.use(frozenset())
         with self._probes.noting(functions) as on_numbers:
             explorer.caller.call(Replay(walk, route), walk.x)

@@ -63,6 +63,7 @@ class Deciding(Run):
         self.has_listed = False
         self.n_released, self.unseen = 0, dict[tuple[int, str], Hashable]()
         """What may tell two outputs apart, though their forms be the same."""
+        self.n_looks = self.n_decisions = 0
         self.n_signed = 0
         """The opaque terms that may see the sign of a zero."""
         self.n_coins = 0
@@ -139,6 +140,7 @@ class Deciding(Run):
         return Form(self, form.constant, form.terms, float, is_wild)  # type: ignore[arg-type]
 
     def _looked_at(self, forms: Sequence[Affine]) -> Sequence[Affine]:
+        self.n_looks += 1
         self._used.update(self.symbols.draws_in(*forms))
         if self.seeds and not self._used.isdisjoint(self.symbols.draws_in(*self.seeds)):
             self._refuse("A seed is used for more than its generator.", "looks at a seed")

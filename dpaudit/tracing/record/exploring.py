@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
+from random import Random
 from types import FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
@@ -20,6 +21,7 @@ from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.binding import Binding
 from dpaudit.tracing.record.calls import Caller, Outcome
 from dpaudit.tracing.record.drawing import Drawing
+from dpaudit.tracing.record.mirroring import Mirror
 from dpaudit.tracing.record.path import UNSEEN, Affine, Path, Piece
 from dpaudit.tracing.record.releasing import Releasing
 from dpaudit.tracing.record.state import (
@@ -104,11 +106,13 @@ class Explorer:
             finally:
                 tree.stages.sort(key=lambda stage: stage.start)
 
-    def follow(self, tree: Tree, route: list[Leaf]) -> None:
-        """Run the subject on symbols once more, through these leaves."""
+    def follow(self, tree: Tree, route: list[Leaf], rng: Random) -> None:
+        """Run the subject on symbols once more, through these leaves and before a mirror."""
         self.patches.use(tree.hooks)
         with self.scratch.marked():
-            _Run(_Exploration(self, tree), route[::-1]).run()
+            run = _Run(_Exploration(self, tree), route[::-1])
+            run.mirror = Mirror(run, rng)
+            run.run()
 
 
 class _Exploration:
@@ -258,6 +262,7 @@ class _Run(Drawing, Binding, Releasing):
         assert type(node) is Node
         taken = self._planned[depth] if (depth := len(self._decisions)) < len(self._planned) else 0
         self._decisions.append(taken)
+        self.n_decisions += 1
         result, constraints, choice = node.options[taken]
         self._slot = node.children, taken
         self.step(max(len(constraints), 1))

@@ -27,10 +27,10 @@ from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.record.walks import Walk
 from dpaudit.tracing.record.watching import Watch, is_followed, leads_out_of_sight
 from dpaudit.tracing.sites import Place, is_users
-from dpaudit.tracing.symbolic.arrays import Flat, TracedArray
+from dpaudit.tracing.symbolic.arrays import Flat, TracedArray, layout
 from dpaudit.tracing.symbolic.forms import Form
 from dpaudit.tracing.symbolic.interpreter import active, suspect
-from dpaudit.tracing.symbolic.kinds import in_python, options_of
+from dpaudit.tracing.symbolic.kinds import NUMBERS, in_python, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList
 
 _FIRST_VALUES = 64
@@ -39,7 +39,6 @@ _MOST_CELLS = 64
 _OF_A_GENERATOR = re.compile(r"dpaudit\.tracing\.intercept|\b(Generator|Random(State)?)\b.* at 0x")
 """Plain runs have a traced generator too, so a text that describes one agrees with nothing."""
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+", re.IGNORECASE)
-_NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 
 
 class _Value(NamedTuple):
@@ -91,7 +90,7 @@ class Notes:
         if kind is Form:
             self._knows_scalars &= not value.run.has_tables
             return _Value(value.kind, (), (value,))
-        if issubclass(kind, _NUMBERS):
+        if issubclass(kind, NUMBERS):
             return _Value(kind, (), (value,))
         if kind is str:
             return _Value(
@@ -100,9 +99,8 @@ class Notes:
         if kind in (bytes, type(None)):
             return _Value(kind, value)
         if kind is np.ndarray:
-            return _Value(
-                value.dtype, value.shape, _some(value.flat, value.size), self._memory_of(value)
-            )
+            size, cells = (value.shape, layout(value)), _some(value.flat, value.size)
+            return _Value(value.dtype, size, cells, self._memory_of(value))
         if issubclass(kind, TracedArray) and kind is not Flat:
             return self._noted(value._cells)._replace(kind=getattr(value, "_dtype", None))
         if kind is SortedList:
@@ -111,7 +109,7 @@ class Notes:
             cells = _some(value.values() if kind is dict else value, len(value))
             return _Value(kind, len(value), cells)
         if hasattr(kind, "iloc"):  # A table holds symbols as objects.
-            return self._noted(np.array(value._values))._replace(kind=None)
+            return self._noted(np.array(value._values, order="C"))._replace(kind=None)
         return _Value(object)
 
     def _memory_of(self, array: Any) -> int:
@@ -146,7 +144,7 @@ class Notes:
 
 def _some(cells: Iterable[Any], count: int) -> tuple[Any, ...]:
     chosen = islice(cells, 0, None, count // _MOST_CELLS + 1)
-    return tuple(c if issubclass(type(c), (Form, *_NUMBERS)) else None for c in chosen)
+    return tuple(c if issubclass(type(c), (Form, *NUMBERS)) else None for c in chosen)
 
 
 def _agree(own: Any, plain: Any, walk: Walk) -> bool:

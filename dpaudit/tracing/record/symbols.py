@@ -69,6 +69,11 @@ def symbol(index: int) -> Affine:
     return Affine(ZERO, {index: ONE})
 
 
+def on_floats(term: Term) -> Any:
+    """The term's function."""
+    return term.compute or _ON_FLOATS.get(term.function) or getattr(np, term.function)
+
+
 def _rounded(function: str, value: Any) -> Any:
     return mpq(math.floor(value) if function == "floor" else round(value))
 
@@ -460,10 +465,13 @@ class Symbols(Sequence[Symbol]):
         for i in self.terms_in(*map(symbol, unknown)) if unknown else ():
             if i not in values:
                 term: Any = self[i]
-                compute = (
-                    term.compute or _ON_FLOATS.get(term.function) or getattr(np, term.function)
-                )
-                values[i] = float(compute(*(self.value(a, values) for a in term.arguments)))
+                given = [self.value(argument, values) for argument in term.arguments]
+                if term.function in (*INDICATORS, *ROUNDINGS) and math.isfinite(given[0]):
+                    # In floats, a third of 5 less 5/3 would miss the jump that `(5 - 5) / 3` meets.
+                    edge = term.arguments[0]
+                    parts = (a * mpq(values[j]) for j, a in edge.terms.items())
+                    given = [float(sum(parts, edge.constant))]
+                values[i] = float(on_floats(term)(*given))
         return float(form.constant) + sum(float(a) * values[i] for i, a in form.terms.items())
 
 

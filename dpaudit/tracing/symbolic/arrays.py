@@ -25,7 +25,7 @@ from dpaudit.tracing.symbolic.forms import (
     typed,
     untyped,
 )
-from dpaudit.tracing.symbolic.interpreter import Cell, active, suspect, unknown_type
+from dpaudit.tracing.symbolic.interpreter import Cell, active, mirrored, suspect, unknown_type
 from dpaudit.tracing.symbolic.kinds import (
     BOOLS,
     FLOATS,
@@ -139,13 +139,20 @@ class TracedArray(NDArrayOperatorsMixin):
             if any(np.may_share_memory(self._cells, source) for _, source in run.copies):
                 run.suspect("edits an array that a library still holds")
         is_mask = type(index) is TracedArray and index.dtype == BOOL and index.shape == self.shape
+        if not (is_mask and index is self):
+            require_apart(self, index)
         if is_mask and not cells.ndim and has_forms(index.cells):
             self.cells[...] = chosen(index.cells, cells, self.cells)
+        elif type(part := self.cells[index := plain(index)]) is not np.ndarray:
+            # Given an array of no axes, NumPy would store that, and not its form.
+            self.cells[index] = cells if cells.ndim else cells[()]
         else:
-            # To spread a form over several cells, NumPy would ask it for an array.
-            index = plain(index)
-            is_one = not cells.ndim and type(self.cells[index]) is not np.ndarray
-            self.cells[index] = cells[()] if is_one else cells
+            # NumPy shifts, reverses or transposes a view in place as if it copied it first.
+            if not np.may_share_memory(part, self.cells):
+                require_apart(self, value)
+            elif _steps(part) != _steps(cells_of(value)):
+                require_apart(TracedArray(part), value)
+            self.cells[index] = cells
 
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
@@ -177,8 +184,10 @@ class TracedArray(NDArrayOperatorsMixin):
         if not has_forms(self.cells) or (dtype.kind != "f" and dtype not in (INT, BOOL)):
             return buffered(plain(self).astype(dtype))
         dtype = holding(dtype)
-        array = TracedArray(cast(self.cells, self.dtype, dtype), dtype)
+        array = laid_out(cast(self.cells, self.dtype, dtype), np.empty_like(self.cells), dtype)
         return simplest(array) if array.ndim else array
+
+    astype = mirrored(astype, np.ndarray.astype)
 
     def __bool__(self) -> bool:
         return bool(self.item() if self.size == 1 else np.zeros(self.shape))
@@ -321,10 +330,29 @@ def has_forms(cells: Cells) -> bool:
     return Form in map(type, cells.flat)
 
 
+def layout(array: Any) -> tuple[int, ...]:
+    """Its strides, in cells. They decide the order of `ravel("K")`, and what is a view later."""
+    axes = zip(array.shape, array.strides, strict=True)
+    return tuple(stride // array.dtype.itemsize for n, stride in axes if n > 1 and array.size)
+
+
+def laid_out(cells: Cells, model: Any, dtype: DType) -> TracedArray:
+    """In the order in memory that NumPy's own result has."""
+    if not (model.flags.c_contiguous and cells.flags.c_contiguous):
+        cells, given = np.empty_like(model, dtype=object), cells
+        cells[...] = given
+    return TracedArray(cells, dtype)
+
+
 def require_apart(target: Any, value: Any) -> None:
     """For an edit in which NumPy may read what it has just written."""
-    if is_traced(target) and np.may_share_memory(cells_of(target), cells_of(value)):
-        suspect("writes a part of an array into that array: copy the part first")
+    for part in filter(is_traced, value if type(value) is tuple else [value]):
+        if is_traced(target) and np.shares_memory(cells_of(target), cells_of(part)):
+            suspect("writes a part of an array into that array: copy the part first")
+
+
+def _steps(cells: Cells) -> list[int]:
+    return sorted(map(abs, cells.strides))
 
 
 def forms_in(table: Any) -> list[Form]:
@@ -350,9 +378,9 @@ def each(rule: Any, *arrays: Cells) -> Cells:
         return cells
     # In the order in memory that a ufunc would choose, since that decides what is a view later.
     kinds: Any = [None] * len(arrays) + [object]
-    laid_out = np.nditer([*arrays, None], ["refs_ok", "zerosize_ok"], op_dtypes=kinds).operands[-1]
-    laid_out[...] = cells
-    return laid_out
+    result = np.nditer([*arrays, None], ["refs_ok", "zerosize_ok"], op_dtypes=kinds).operands[-1]
+    result[...] = cells
+    return result
 
 
 def chosen(conditions: Cells, if_true: Cells, if_false: Cells) -> Cells:

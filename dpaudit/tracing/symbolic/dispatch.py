@@ -28,13 +28,14 @@ from dpaudit.tracing.symbolic.arrays import (
     holds_traced,
     is_loose,
     is_traced,
+    laid_out,
     loose_kind,
     plain,
     simplest,
 )
 from dpaudit.tracing.symbolic.forms import Form, typed, untyped
 from dpaudit.tracing.symbolic.functions import COMPUTING, MOVING, Rule
-from dpaudit.tracing.symbolic.interpreter import suspect, unknown_type
+from dpaudit.tracing.symbolic.interpreter import mirrored, suspect, unknown_type
 from dpaudit.tracing.symbolic.ufuncs import stand_in, store
 
 _AS_ON_FLOATS = (np.sum, np.max, np.min, np.mean, np.median, np.argmax, np.argmin)
@@ -130,9 +131,7 @@ def _laid_out(result: TracedArray, model: Any, arguments: Iterable[tuple[Any, An
             return result
     if model.flags.c_contiguous and result._cells.flags.c_contiguous:
         return result
-    cells = np.empty_like(model, dtype=object)
-    cells[...] = result.cells
-    return TracedArray(cells, result.dtype)
+    return laid_out(result.cells, model, result.dtype)
 
 
 def _may_be_nan(value: Any) -> bool:
@@ -194,4 +193,9 @@ def _takes(rule: Rule, n_arguments: int, names: tuple[str, ...]) -> bool:
     return True
 
 
-Form.__array_function__ = TracedArray.__array_function__ = apply_function  # type: ignore[attr-defined]
+def _real_function(_: Any, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    return function(*arguments, **options)
+
+
+_DISPATCH = mirrored(apply_function, _real_function)
+Form.__array_function__ = TracedArray.__array_function__ = _DISPATCH  # type: ignore[attr-defined]

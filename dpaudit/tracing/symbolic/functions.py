@@ -207,7 +207,10 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
+    if (
+        mode not in ("constant", "edge", "reflect", "symmetric", "wrap")
+        or "reflect_type" in options
+    ):
         raise NoRule
     padded = np.pad(array.cells, pad_width, mode, **plain(options))
     return wrapped(cast(padded, array.dtype, array.dtype), array.dtype)
@@ -297,6 +300,8 @@ def _nan_to_num(x: Any, copy: bool = True, **options: Any) -> Any:
 
 
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    if where is not True:
+        require_apart(dst, (src, where))
     store(dst, src if where is True else np.where(where, src, dst), casting)
 
 

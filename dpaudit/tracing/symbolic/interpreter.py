@@ -50,6 +50,17 @@ def unknown_type() -> None:
         run.suspect("needs a type that depends on a value: give `max` and `min` floats alone")
 
 
+def mirrored(model: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    """`model`, which stands for `real` on symbols. A run that has a mirror compares the two."""
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        if (run := _ACTIVE.run) is None or run.mirror is None:
+            return model(*arguments, **options)
+        return run.mirror.call(model, real, arguments, options)
+
+    return call
+
+
 class Interpreter:
     """Forms do linear arithmetic themselves, and bring all else here. This base has no symbols."""
 
@@ -58,6 +69,7 @@ class Interpreter:
     """Whether coefficients are fractions, and a product of two symbols is itself a symbol."""
     watches_sums = False
     hooks: frozenset[str] = frozenset()
+    mirror: Any = None
 
     def __init__(self) -> None:
         self.is_open = False

@@ -22,6 +22,7 @@ PYTHON_KINDS: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: bo
 """The scalars of NumPy that a form can stand for, and Python's own like them."""
 BOOLS, INTS = frozenset({bool, np.bool_}), frozenset({int, np.int64})
 FLOATS = frozenset({float, np.float64})
+NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 
 
 @dataclass(frozen=True)

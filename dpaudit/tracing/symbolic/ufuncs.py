@@ -33,11 +33,12 @@ from dpaudit.tracing.symbolic.arrays import (
     holds_traced,
     is_loose,
     is_traced,
+    laid_out,
     plain,
     simplest,
 )
 from dpaudit.tracing.symbolic.forms import ON_BOOLS, Form, apply, kind_of, total, typed
-from dpaudit.tracing.symbolic.interpreter import Cell, Interpreter, active, suspect
+from dpaudit.tracing.symbolic.interpreter import Cell, Interpreter, active, mirrored, suspect
 from dpaudit.tracing.symbolic.kinds import stand_in_kind
 from dpaudit.tracing.symbolic.ordering import along
 
@@ -96,11 +97,12 @@ def _at(ufunc: np.ufunc, target: Any, index: Any, *operands: Any) -> None:
             run.want_buffers()
         ufunc.at(target, plain(index), *plain(operands))
         return
-    if np.result_type(*map(dtype_of, (target, *operands))) != target.dtype:
+    dtype = _loop(ufunc, tuple(map(dtype_of, (target, *operands))))[-1]
+    if dtype != target.dtype:
         suspect("rounds at each step of `at`")
     cells = target.cells.copy()
     _on_objects(ufunc, target.dtype).at(cells, plain(index), *map(cells_of, operands))
-    target[...] = TracedArray(cells, np.result_type(*map(dtype_of, (target, *operands))))
+    target[...] = TracedArray(cells, dtype)
 
 
 def _frames_hold_forms() -> bool:
@@ -173,7 +175,8 @@ def _by_rule(
             raise NoRule  # NumPy refuses.
         return _result_of(each(_cell_rule(ufunc, dtype), *cells), dtype)
     with np.errstate(all="ignore"):
-        dtype = holding(getattr(ufunc, method)(*map(stand_in, inputs), **options).dtype)
+        model = getattr(ufunc, method)(*map(stand_in, inputs), **options)
+    dtype = holding(model.dtype)
     is_cast = method == "__call__" or (method == "outer" and options)
     if is_cast or options.get("initial") is not None:
         raise NoRule
@@ -188,7 +191,7 @@ def _by_rule(
     else:
         on_objects = getattr(_on_objects(ufunc, dtype), method)
         result = on_objects(*cells, *plain(inputs[len(cells) :]), **others)
-    return _result_of(as_cells(result), dtype)
+    return _result_of(laid_out(as_cells(result), model, dtype).cells, dtype)
 
 
 def _result_of(cells: Cells, dtype: DType) -> Any:
@@ -306,4 +309,8 @@ def _expect_freed(array: Any, run: Interpreter) -> None:
     run.stale[id(reference)] = site, reference
 
 
-Form.__array_ufunc__ = TracedArray.__array_ufunc__ = apply_ufunc  # type: ignore[attr-defined]
+def _real_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    return getattr(ufunc, method)(*inputs, **options)
+
+
+Form.__array_ufunc__ = TracedArray.__array_ufunc__ = mirrored(apply_ufunc, _real_ufunc)  # type: ignore[attr-defined]

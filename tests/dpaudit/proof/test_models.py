@@ -14,10 +14,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from diffprivlib import mechanisms
+from gmpy2 import mpq
 from scipy import linalg, sparse, stats
 
 import dpaudit
 from dpaudit import GaussianDP, LossSequences, Pairs, Vectors
+from dpaudit.tracing.record.symbols import Symbols, symbol
 
 INF, TOTAL = float("inf"), np.sum
 
@@ -766,3 +768,19 @@ def test_what_tells_one_input_is_not_folded_to_a_constant(tell, bound):
 
     assert [bool(tell(np.float64(d))) for d in (0, 0.5)] == [True, False]
     assert bound(subject, Vectors(2))[0] == INF
+
+
+def test_a_librarys_private_sampler_is_not_taken_for_fresh_noise(bound):
+    def subject(x, rng):
+        mechanism = mechanisms.Laplace(epsilon=1, sensitivity=1)
+        uniforms = [rng.random() for _ in range(4)]
+        return [value + mechanism._laplace_sampler(*uniforms) for value in x]
+
+    assert bound(subject, Vectors(2))[0] == INF
+
+
+def test_a_value_meets_the_jump_of_a_quotient_exactly():
+    symbols = Symbols()
+    third = (symbol(symbols.datum(0, 10)) - 5) * mpq(1, 3)
+    floors = [symbols.value(symbols.make("floor", [third]), {0: x}) for x in (2.0, 5.0, 8.0)]
+    assert floors == [-1, 0, 1]

@@ -1,0 +1,173 @@
+"""Repeats each call that symbols enter on real arrays, in which no two symbols are alike.
+
+A plain run checks a model of NumPy only on the values that it happens to have, and a term that is 0
+on nearly every input hides any fault. Here a term takes any value in its range, on its own.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from random import Random
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from dpaudit.tracing.intercept.reach import ATOMS
+from dpaudit.tracing.record.deciding import Deciding
+from dpaudit.tracing.record.outputs import is_close
+from dpaudit.tracing.record.path import Affine
+from dpaudit.tracing.record.replays import MISMATCH
+from dpaudit.tracing.record.symbols import Symbols, on_floats
+from dpaudit.tracing.sites import here
+from dpaudit.tracing.stops import Untraceable
+from dpaudit.tracing.symbolic.arrays import TracedArray, layout
+from dpaudit.tracing.symbolic.forms import Form
+from dpaudit.tracing.symbolic.kinds import NUMBERS, stand_in_kind
+
+_INERT: Any = (*ATOMS, np.generic, np.dtype, np.ufunc, type(np.sum), type, type(...))
+"""Arguments that no call edits or uses up."""
+_WIDTH, _GRID = 8, 2**16
+"""A symbol takes one of so many values, in a stretch of its range that is at most so wide."""
+
+
+class _NoImage(Exception):
+    """A value has no like in plain numbers here."""
+
+
+class _Image:
+    """Plain values for the arguments of one call. Two with one `shares` mirror each other's."""
+
+    def __init__(self, run: Deciding, shares: _Shares, is_mirrored: bool) -> None:
+        self._run, self._shares, self._is_mirrored = run, shares, is_mirrored
+        self.free: dict[int, Any] = {}
+        """The symbols in the arguments."""
+        self._memory: dict[tuple[int, Any], Any] = {}
+
+    def of(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Form:
+            return stand_in_kind(value.kind)(self._number(value))
+        if kind is TracedArray or kind is np.ndarray:
+            return self._array(value)
+        if kind in (list, tuple):
+            return kind(map(self.of, value))
+        if kind is dict:
+            return {name: self.of(item) for name, item in value.items()}
+        if not issubclass(kind, _INERT):
+            raise _NoImage
+        return value
+
+    def _array(self, array: Any) -> Any:
+        """It has the strides of the original, and shares memory with the same others."""
+        cells, dtype = array if type(array) is np.ndarray else array.cells, array.dtype
+        owner = cells if cells.base is None else cells.base
+        if dtype.kind not in "biuf" or type(owner) is not np.ndarray or owner.base is not None:
+            raise _NoImage
+        if (id(owner), dtype) not in self._memory:
+            self._memory[id(owner), dtype] = np.zeros(owner.nbytes // cells.itemsize, dtype)
+        offset = cells.ctypes.data - owner.ctypes.data
+        offset, *strides = (n // cells.itemsize * dtype.itemsize for n in (offset, *cells.strides))
+        image = np.ndarray(cells.shape, dtype, self._memory[id(owner), dtype], offset, strides)
+        image.flat[:] = list(map(self._number, cells.flat)) if cells is not array else array
+        image.flags.writeable = cells.flags.writeable
+        return image
+
+    def _number(self, cell: Any) -> Any:
+        if type(cell) is not Form:
+            return self.of(cell)
+        form = self._run.affine(cell)
+        for i in form.terms.keys() - self.free.keys():
+            self.free[i] = self._shares.value(i, self._is_mirrored)
+        number = self._value(form)
+        return int(number) if number.denominator == 1 else float(number)
+
+    def _value(self, form: Affine) -> Any:
+        """In fractions, so that rounding breaks no tie."""
+        free = self.free
+        parts = (a * (free[i] if i in free else self._term(i)) for i, a in form.terms.items())
+        return sum(parts, form.constant)
+
+    def _term(self, index: int) -> Any:
+        if not (term := self._run.symbols.term(index)):
+            raise _NoImage
+        return mpq(float(on_floats(term)(*(float(self._value(a)) for a in term.arguments))))
+
+    def agrees(self, own: Any, real: Any) -> bool:
+        """Whether a traced value comes to the real one, as far as both are finite."""
+        if type(own) in (list, tuple) and type(real) is type(own):
+            return len(own) == len(real) and all(map(self.agrees, own, real))
+        if type(own) is dict:
+            return all(map(self.agrees, own.values(), real.values()))
+        if type(own) in (TracedArray, np.ndarray) and type(real) is np.ndarray:
+            cells = own if type(own) is np.ndarray else own.cells
+            if (own.shape, own.dtype, layout(cells)) != (real.shape, real.dtype, layout(real)):
+                return False
+            return all(map(self.agrees, cells.flat, real.flat))
+        if issubclass(type(own), (Form, *NUMBERS)):
+            with suppress(_NoImage, ArithmeticError, ValueError):
+                value = float(self._value(self._run.affine(own)) if type(own) is Form else own)
+                return not math.isfinite(value + real) or is_close(value, float(real), 1)
+        return True
+
+
+class _Shares:
+    """How far along its range each symbol is, for a whole run."""
+
+    def __init__(self, symbols: Symbols, rng: Random) -> None:
+        self._symbols, self._random = symbols, rng
+        self._values: dict[int, tuple[Any, ...]] = {}
+
+    def value(self, index: int, is_mirrored: bool) -> Any:
+        """Mirrored, it is as far from the other end. So a flag is seen both ways."""
+        if index not in self._values:
+            low, high = self._symbols.ranges[index]
+            low = max(low, min(high - _WIDTH, -mpq(_WIDTH, 2)))
+            high = min(high, low + _WIDTH)
+            step = (high - low) * mpq(2 * self._random.randrange(_GRID) + 1, 2 * _GRID)
+            pair = low + step, high - step
+            is_whole = index in self._symbols.whole
+            self._values[index] = tuple(mpq(round(v)) for v in pair) if is_whole else pair
+        return self._values[index][is_mirrored]
+
+
+class Mirror:
+    def __init__(self, run: Deciding, rng: Random) -> None:
+        self._run, self._shares = run, _Shares(run.symbols, rng)
+
+    def call(self, model: Callable[..., Any], real: Callable[..., Any], *given: Any) -> Any:
+        """`model` of the arguments and the options. It stops the run if `real` gives otherwise."""
+        run, (arguments, options) = self._run, given
+        images = list(self._images(given))
+        n_looks, n_decisions = run.n_looks, run.n_decisions
+        run.mirror = None if images else self
+        try:
+            result = model(*arguments, **options)
+        finally:
+            run.mirror = self
+        for image, plain in images if run.n_decisions == n_decisions else ():
+            if run.n_looks > n_looks and _are_related(image.free, run.symbols):
+                break
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                expected = real(*plain[0], **plain[1])
+                if not image.agrees((result, given), (expected, plain)):
+                    run.stop(Untraceable(MISMATCH, (here(), "has a model that NumPy belies")))
+        return result
+
+    def _images(self, given: Any) -> Iterator[tuple[_Image, Any]]:
+        with suppress(_NoImage, OverflowError):
+            for is_mirrored in (False, True):
+                image = _Image(self._run, self._shares, is_mirrored)
+                plain = image.of(given)
+                if image.free:
+                    yield image, plain
+
+
+def _are_related(free: dict[int, Any], symbols: Symbols) -> bool:
+    """Whether a rule may use that these are not free: one holds another, or is a weight."""
+    terms: list[Any] = [symbols[i] for i in symbols.terms_in(Affine(0, free))]
+    held = (i for term in terms for form in term.arguments for i in form.terms)
+    return not free.keys().isdisjoint(held) or any(symbols.term(i, "exp") for i in free)
