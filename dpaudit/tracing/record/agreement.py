@@ -37,10 +37,12 @@ from dpaudit.tracing.record.replays import (
     BatchReplay,
     Replay,
     Unmatched,
+    log_of,
+    looped_log,
 )
 from dpaudit.tracing.record.state import Surroundings
 from dpaudit.tracing.record.symbols import Symbols
-from dpaudit.tracing.record.tree import Leaf, SymbolicInput, Tree
+from dpaudit.tracing.record.tree import Leaf, Stage, SymbolicInput, Tree
 from dpaudit.tracing.record.walks import Walk, edges, kinks
 from dpaudit.tracing.record.watching import Watch
 from dpaudit.tracing.sites import Place
@@ -53,6 +55,8 @@ _NATURAL_WALKS, _KINK_WALKS, _MOST_STEPS = 12, 48, 6_000
 """Beyond the natural ones, each walk aims at a leaf or at a kink. Long runs get fewer."""
 _PROBED_WALKS = 3
 """In so many, and in each that reaches new code, every expression is compared."""
+_MOST_LOOPS = 6
+"""So many passes that are taken to repeat are run again and again."""
 _SPREADS = (1, 1, 0.01, 5, 1, 40)
 """Factors on the size of the draws: NumPy's own noise ends near 36 scales."""
 _WIDE_SPREADS, _TRIES_AT_EACH = (1, 1, 5, 40, 1e3, 1e6), 6
@@ -67,6 +71,8 @@ _UNCHECKED = (
     "No plain run could be led along some path, so its code could not be checked. Write that case "
     "without a branch, as with `np.maximum` or `np.where`; or raise an exception in it."
 )
+
+_COUNTS = "A loop keeps count of its passes, in a way that is out of sight."
 
 _Replayed = tuple[Walk, Replay, Outcome]
 
@@ -101,6 +107,8 @@ class Agreement:
             return
         self._explorer.patches.use(frozenset())
         n_probed = _PROBED_WALKS if most == MOST_WALKS else 0
+        loops = ((leaf, stage) for stage in tree.stages for leaf in stage.leaves if leaf.repeat)
+        unlooped = dict(islice(loops, _MOST_LOOPS if most == MOST_WALKS else 0))
         for walk, route, is_at_a_kink in self._walks(tree, most):
             if not route:
                 continue
@@ -112,6 +120,7 @@ class Agreement:
                 for code, offsets in executed.items():
                     self._probed[code] |= offsets
             if replayed:
+                self._loop_on(walk, route, replayed[2], unlooped)
                 if is_at_a_kink and self._is_batched:
                     self._at_kinks.append(replayed)
                 elif len(self._replayed) < _NATURAL_WALKS:
@@ -192,7 +201,7 @@ class Agreement:
 
     def _replay(self, walk: Walk, route: list[Leaf], tree: Tree) -> _Replayed | None:
         """None if the run raised, as its path says."""
-        run = Replay(walk, route)
+        run = Replay(log_of(walk, route))
         with self._watch.watching(run):
             outcome = self._explorer.caller.call(run, walk.x)
         pieces = [piece for leaf in route for piece in leaf.path.output]
@@ -219,6 +228,18 @@ class Agreement:
         self.runs += 1
         return (walk, run, outcome) if run.error is None else None
 
+    def _loop_on(
+        self, walk: Walk, route: list[Leaf], outcome: Outcome, unlooped: dict[Leaf, Stage]
+    ) -> None:
+        """A pass that is taken to repeat must change nothing, however often it comes."""
+        for looping, stage in list(unlooped.items()):
+            if log := looped_log(walk, route, looping, stage):
+                del unlooped[looping]
+                later = self._explorer.caller.call(Replay(log), walk.x)
+                if name := difference(later.output, outcome.output, walk.size):
+                    raise Untraceable(f"{_COUNTS} It shows in the {name}.")
+                self.runs += 1
+
     def _probe(self, walk: Walk, route: list[Leaf], tree: Tree) -> None:
         explorer = self._explorer
         functions = self._probes.functions_of(explorer.caller.subject, explorer.watch)
@@ -226,7 +247,7 @@ class Agreement:
             explorer.follow(tree, route, self._random)
         explorer.patches.use(frozenset())
         with self._probes.noting(functions) as on_numbers:
-            explorer.caller.call(Replay(walk, route), walk.x)
+            explorer.caller.call(Replay(log_of(walk, route)), walk.x)
         if found := on_symbols.difference(on_numbers, walk):
             raise Untraceable(MISMATCH, ((found[0],), f"{found[1]} on plain numbers"))
 

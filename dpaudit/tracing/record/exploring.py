@@ -475,9 +475,9 @@ class _Run(Drawing, Binding, Releasing):
         around = self._exploration.surroundings
         key = self._may_merge and fingerprint(state, around, self.affine, self._kept)
         if key and self._exploration.is_as_between_runs():
-            here_now = Repeat(tuple(self._decisions), len(self.constraints), len(self.choices))
-            repeat, n_logged = seen.setdefault(key, (here_now, len(self.log)))
-            if repeat is not here_now and self._is_fresh_since(repeat, n_logged):
+            sizes = len(self.constraints), len(self.choices), len(self.log)
+            repeat = seen.setdefault(key, here_now := Repeat(tuple(self._decisions), *sizes))
+            if repeat is not here_now and self._is_fresh_since(repeat):
                 self._exploration.has_repeats = True
                 self._end(lambda leaf: setattr(leaf, "repeat", repeat))
         rarest = self._exploration.explorer.rarest
@@ -485,11 +485,11 @@ class _Run(Drawing, Binding, Releasing):
         if self._passes > _MOST_PASSES or (may_be_rare and self._rarity() < rarest):
             self._end(lambda leaf: setattr(leaf, "cut", here()))
 
-    def _is_fresh_since(self, repeat: Repeat, n_logged: int) -> bool:
+    def _is_fresh_since(self, repeat: Repeat) -> bool:
         """Whether the passes since then looked at no earlier draw, so that all are alike."""
         weights = (w for choice in self.choices[repeat.n_choices :] for w in choice.weights)
         forms = (*(row.form for row in self.constraints[repeat.n_constraints :]), *weights)
-        earlier = {entry for entry in self.log[:n_logged] if type(entry) is int}
+        earlier = {entry for entry in self.log[: repeat.n_logged] if type(entry) is int}
         roots = (self._root(i) for i in self.symbols.draws_in(*forms))
         return earlier.isdisjoint(roots)
 

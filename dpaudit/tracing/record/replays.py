@@ -13,7 +13,7 @@ import numpy as np
 from dpaudit.tracing.intercept.runs import WIDE, Run, Sample
 from dpaudit.tracing.laws import Law
 from dpaudit.tracing.record.path import Choice
-from dpaudit.tracing.record.tree import Leaf
+from dpaudit.tracing.record.tree import Leaf, Stage
 from dpaudit.tracing.record.walks import Walk
 from dpaudit.tracing.record.watching import Raising, raising
 from dpaudit.tracing.sites import here
@@ -25,19 +25,39 @@ UNLIKE_IN_A_BATCH = (
     "batch of one. Treat all replicas alike, whatever their number, and keep their noise apart."
 )
 _SEED = 2**62
+_PASSES, _MOST_LOOPED = 1_100, 5_000
+"""More passes than a cap of 1,000 or 1,024 allows, if they take no more than so many draws."""
 
+Log = list[tuple[int | Choice, Walk]]
 Calls = list[tuple[tuple[int, ...], list[tuple[Any, Any]]]]
 """For each call of a sampler: its shape, and the law or weights and the value of each draw."""
 
 
+def log_of(walk: Walk, route: list[Leaf]) -> Log:
+    return [(entry, walk) for leaf in route for entry in leaf.log]
+
+
+def looped_log(walk: Walk, route: list[Leaf], looping: Leaf, stage: Stage) -> Log | None:
+    """The route's log with many more passes of a loop. None if it does not go by that loop."""
+    repeat: Any = looping.repeat
+    for place, leaf in enumerate(route):
+        is_by = leaf in stage.leaves and leaf.decisions[: len(repeat.decisions)] == repeat.decisions
+        if is_by and (other := walk.around(looping, repeat)):
+            log, one_pass = log_of(walk, route), log_of(other, [looping])[repeat.n_logged :]
+            start = len(log_of(walk, route[:place])) + repeat.n_logged
+            n_passes = min(_PASSES, _MOST_LOOPED // max(len(one_pass), 1))
+            return log[:start] + one_pass * n_passes + log[start:]
+    return None
+
+
 class Replay(Run):
-    """Takes the draws and the choices of a walk, in the order of a route's log."""
+    """Takes the draws and the choices of a log, each as its walk has it."""
 
     is_exact = True
 
-    def __init__(self, walk: Walk, route: list[Leaf]) -> None:
+    def __init__(self, log: Log) -> None:
         super().__init__(seed=_SEED)
-        self._walk, self._log = walk, (entry for leaf in route for entry in leaf.log)
+        self._log = iter(log)
         self.calls: Calls = [((0,), [])]
         self.raisings: dict[BaseException, Raising] = {}
 
@@ -47,30 +67,34 @@ class Replay(Run):
     def _differs(self, note: str = "draws here on plain numbers only") -> NoReturn:
         self.stop(Untraceable(MISMATCH, (here(), note)))
 
+    def _next(self) -> tuple[Any, Walk]:
+        return next(self._log, None) or self._differs()
+
     def _drawn(self, law: Any, value: Any) -> Any:
         self.calls[-1][1].append((law, value))
         return value
 
     def noise(self, law: Law, words: list[int], scale: float) -> list[Any]:
-        entries: list[Any] = [next(self._log, None) for _ in words]
-        if any(type(entry) is not int or self._walk.symbols.law(entry) != law for entry in entries):
+        entries = [self._next() for _ in words]
+        if any(type(entry) is not int or walk.symbols.law(entry) != law for entry, walk in entries):
             self._differs()
-        return [self._drawn((law, scale), self._walk.values[entry]) for entry in entries]
+        return [self._drawn((law, scale), walk.values[entry]) for entry, walk in entries]
 
     def choice(self, word: int, weights: Any) -> int:
-        if type(choice := next(self._log, None)) is not Choice:
+        choice, walk = self._next()
+        if type(choice) is not Choice:
             self._differs()
-        if not _are_close(weights, [self._walk.value(weight) for weight in choice.weights]):
+        if not _are_close(weights, [walk.value(weight) for weight in choice.weights]):
             self._differs("has other weights on plain numbers")
         return int(self._drawn(np.array(weights), choice.outcome))
 
     def integers(self, words: list[int], low: int, high: int) -> list[Any]:
         drawn = []
-        for entry in (next(self._log, None) for _ in words):
+        for entry, walk in (self._next() for _ in words):
             if type(entry) is Choice and len(entry.weights) == high - low:
                 drawn.append(low + entry.outcome)
-            elif type(entry) is int and self._walk.symbols.law(entry).parameters == (low, high):
-                drawn.append(int(self._walk.values[entry]))
+            elif type(entry) is int and walk.symbols.law(entry).parameters == (low, high):
+                drawn.append(int(walk.values[entry]))
             else:
                 self._differs()
         self.allow_seeds(drawn if high - low >= WIDE else [])

@@ -55,6 +55,7 @@ class Repeat:
     decisions: tuple[int, ...]
     n_constraints: int
     n_choices: int
+    n_logged: int
 
 
 @dataclass(eq=False)

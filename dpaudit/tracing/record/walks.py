@@ -18,7 +18,7 @@ from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.path import Affine, Constraint, Piece
 from dpaudit.tracing.record.regions import Demand, Rows
 from dpaudit.tracing.record.symbols import KINKED, ONE, PIECEWISE, ROUNDINGS, Symbols, symbol
-from dpaudit.tracing.record.tree import Leaf, Node, Stage, SymbolicInput, Tree
+from dpaudit.tracing.record.tree import Leaf, Node, Repeat, Stage, SymbolicInput, Tree
 from dpaudit.tracing.stops import TooLarge, Untraceable
 
 _NEAR = 1e-9
@@ -122,6 +122,16 @@ class Walk:
             route.append(leaf)
             stage = leaf.following
         return route
+
+    def around(self, leaf: Leaf, repeat: Repeat) -> Walk | None:
+        """A walk that takes the leaf's last pass, and is this one before it. None if in doubt."""
+        other = Walk(self._tree, self._random, self.x, 1)
+        earlier = (entry for entry in leaf.log[: repeat.n_logged] if type(entry) is int)
+        other.values.update({i: self.values[i] for i in earlier})
+        rows = leaf.path.constraints[repeat.n_constraints :]
+        other._approach(rows, _MARGIN, moves_data=False)
+        chances = (other.value(c.weights[c.outcome]) for c in leaf.path.choices.values())
+        return other if other._holds(rows) and all(p > 0 for p in chances) else None
 
     def _aim(self, stage: Stage, visits: Counter[Leaf]) -> Leaf:
         def turn(leaf: Leaf) -> float:

@@ -12,6 +12,9 @@ import pytest
 
 import dpaudit
 from dpaudit import LossSequences, Pairs, Vectors
+from dpaudit.tracing.record import watching
+from dpaudit.tracing.record.agreement import Agreement
+from dpaudit.tracing.record.instructions import loops_in
 from dpaudit.tracing.record.probes import Notes
 from dpaudit.tracing.symbolic.arrays import TracedArray
 
@@ -171,3 +174,42 @@ def test_a_wrong_model_that_stops_a_proof_refutes_nothing_either(monkeypatch):
 
     monkeypatch.setattr(TracedArray, SHORT_STRIDES[0], property(SHORT_STRIDES[1]))
     assert dpaudit.prove(subject, Vectors(2), 1, rng=0).status == "undecided"
+
+
+def blind_to_passes(code):
+    loops = loops_in(code).items()
+    return {head: loop._replace(live=loop.live and loop.live - {"passes"}) for head, loop in loops}
+
+
+def giving_up(x, rng):
+    passes = []
+    while rng.random() < 0.5:
+        passes.append(None)
+    return x[0] + rng.laplace() * (len(passes) < 1000)
+
+
+class GivingUp:
+    def init(self, n_replicas, n_actions, horizon, rng):
+        return rng.integers(n_actions, size=n_replicas)
+
+    def act(self, state, t, rng):
+        return state
+
+    def update(self, state, t, actions, losses, rng):
+        passes = []
+        while t == 1 and rng.integers(2):
+            passes.append(None)
+        noise = rng.laplace(scale=2, size=losses.shape) * (1 if len(passes) < 1000 else 1e-9)
+        return (losses + noise).argmin(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("subject", "relation"), [(giving_up, Vectors(1)), (GivingUp(), LossSequences(2, 3))]
+)
+def test_a_loop_that_is_wrongly_taken_to_repeat_is_run_on(subject, relation, bound, monkeypatch):
+    monkeypatch.setattr(watching, "loops_in", blind_to_passes)
+    value, reason = bound(subject, relation)
+    assert value == math.inf
+    assert "keeps count" in reason
+    monkeypatch.setattr(Agreement, "_loop_on", lambda *_: None)
+    assert bound(subject, relation)[0] == pytest.approx(1)
