@@ -31,7 +31,10 @@ from dtol.output.text import user_traceback
 MAX_ENTRIES = 20_000
 """Numbers in an input that is made symbolic."""
 VAST = TooLarge(f"An input has over {MAX_ENTRIES:,} numbers.")
-SPENT = Unsupported("The time or the runs were spent before all paths were checked.")
+SPENT = Unsupported(
+    "The proof's share of the time or the runs was spent before all paths were checked. Allow "
+    "more, or try a smaller size."
+)
 _FIRST_PAIRS, _PAIRS_PAST_A_FAILURE = 8, 16
 _RESERVED = 0.3
 """The share of a budget that is kept to check a tree."""

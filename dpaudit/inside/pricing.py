@@ -55,7 +55,7 @@ def priced(prover: Prover, tree: Tree, claim: Claim, *, least: bool) -> tuple[Up
     for pure, gaussian in options:
         epsilon, mu = _above(pure.cost.value), _above(gaussian.cost.value)
         holds = claim.covers(epsilon, mu, laplace=laplace)
-        lines = spending_lines(gaussian.cost, "mu") + spending_lines(pure.cost, "epsilon")
+        lines = spending_lines(gaussian, "mu") + spending_lines(pure, "epsilon")
         chief = max(pure, gaussian, key=lambda bound: bound.cost.value)
         is_unpaid = chief.cost.value == math.inf
         stop = stop_of(chief.cost, tree.symbols, claim.needs_pure) if is_unpaid else None

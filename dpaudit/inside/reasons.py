@@ -7,9 +7,10 @@ import re
 from collections import defaultdict
 from typing import Any, Literal
 
-from dpaudit.proof.needs import Coin, Need
+from dpaudit.proof.bounds import Bound
+from dpaudit.proof.needs import Coin, Need, forms_of
 from dpaudit.proof.shifts import Cost
-from dpaudit.tracing.explain.lines import line_at
+from dpaudit.tracing.explain.lines import line_at, multiplied
 from dpaudit.tracing.laws import CHOICE, Draw
 from dpaudit.tracing.ledger import Line
 from dpaudit.tracing.record.symbols import PIECEWISE, Symbols
@@ -23,8 +24,9 @@ class Parting(Unsupported):
     """The subject branches on raw data."""
 
 
-def spending_lines(cost: Cost, unit: Literal["epsilon", "mu"]) -> tuple[Line, ...]:
+def spending_lines(bound: Bound, unit: Literal["epsilon", "mu"]) -> tuple[Line, ...]:
     """One for each place and law, the costliest first."""
+    cost, factors = bound.cost, _factors(bound)
     groups: dict[Any, list[tuple[Draw, Any]]] = defaultdict(list)
     for draw, spent in cost.spent:
         if draw.site and spent:
@@ -38,9 +40,22 @@ def spending_lines(cost: Cost, unit: Literal["epsilon", "mu"]) -> tuple[Line, ..
         # The shares of a Gaussian cost are those of its square.
         spent = math.sqrt(share * cost.value) if unit == "mu" else float(share)
         scale = 1 / law.rate if law.whole and law.rate else scale
-        note = f"{law.name} noise of scale {scale:.6g}"
+        later = [] if law.whole else [factors[draw] for draw, _ in own if draw in factors]
+        note = f"{law.name} noise of scale {scale:.6g}{multiplied(later)}"
         lines.append(line_at(site, spent, note, unit=unit, law=law.name, scale=scale))
     return tuple(sorted(lines, key=lambda line: -line.spent))
+
+
+def _factors(bound: Bound) -> dict[Draw, float]:
+    """By how much each draw has been multiplied when it is first looked at."""
+    found: dict[Any, float] = {}
+    for path in (leaf.path for leaf in bound.route):
+        symbols: Any = path.symbols
+        forms = list(forms_of(path))
+        for form in (*(a for i in symbols.terms_in(*forms) for a in symbols[i].arguments), *forms):
+            for i in filter(symbols.law, form.terms):
+                found.setdefault(symbols[i], abs(float(form.terms[i])) / (symbols[i].scale or 1))
+    return found
 
 
 def stop_of(cost: Cost, symbols: Symbols, is_pure: bool) -> Stop:
@@ -80,7 +95,7 @@ def _diagnosis(need: Need, symbols: Symbols, is_pure: bool) -> tuple[str, list[N
     if not laws and use.startswith("calls") and any(symbols.draws[i] for i in symbols.wild):
         return _FIXED.format("hand-made"), []
     if not laws:
-        return _BRANCH if use == "compares" else _BARE, []
+        return _BRANCH if use == "compares" else _MIXED if use.startswith("calls") else _BARE, []
     if "Gaussian" in laws and not draws:
         return _GAUSSIAN if is_pure else _MIXED if use.startswith("calls") else _NO_SHIFT, []
     if not draws:
@@ -94,12 +109,14 @@ def _diagnosis(need: Need, symbols: Symbols, is_pure: bool) -> tuple[str, list[N
 
 _BRANCH = (
     "The subject branches on raw data, where two neighbours may part. Add the noise first; or if "
-    "this only bounds a value, write it with `np.clip`, `np.minimum` or `np.where`."
+    "this only bounds a value, write it with `np.clip`, `np.minimum` or `np.where`. Else list the "
+    "inputs in Pairs or Records."
 )
 _BARE = "A value that depends on the data is used as it is, with no noise added. Add noise first."
 _WILD = (
     "A function of the data has no rule, or may be infinite or NaN. Keep a divisor or a "
-    "logarithm's argument away from 0, as in `c / np.maximum(norm, c)`; or add the noise first."
+    "logarithm's argument away from 0, as in `c / np.maximum(norm, c)`; add the noise first; or "
+    "list the inputs in Pairs or Records."
 )
 _GAUSSIAN = (
     "Gaussian noise meets no pure epsilon. Claim a delta too, or give claim=GaussianDP(mu); or "
@@ -122,8 +139,8 @@ _CURVED = (
     "noise is added."
 )
 _COIN = (
-    "There is no bound on how far the data changes a chance. Keep it away from 0 and 1, or write "
-    "the weights as a softmax."
+    "There is no bound on how far the data changes a chance. Write a choice as a softmax, with "
+    "`rng.choice(p=...)`, or as a noisy maximum; keep a lone coin's chance away from 0 and 1."
 )
 _LOOP = (
     "How often a loop repeats depends on the data. Draw its outcome at once, as with "

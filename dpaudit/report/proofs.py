@@ -142,25 +142,29 @@ def chance_rows(proof: Proof) -> list[Row]:
     """The event's chance on either input, and what the claim allows."""
     if proof.calculation is None:
         return []
-    claim, (p, _), (_, q) = proof.claim, proof.calculation.first, proof.calculation.second
+    claim, (p, _), (least, q) = proof.claim, proof.calculation.first, proof.calculation.second
     digits = _digits(proof.lower, claim)
-    text = f"{p:.{digits}g} against {q:.{digits}g}"
+    is_loose = least < q * (1 - 10.0**-digits)  # As for an event that only rounding could give.
+    text = f"{p:.{digits}g} against {'at most ' * is_loose}{q:.{digits}g}"
     if proof.holds_user_data or not q:
         return [("Chance", text)]
-    text += f": {rounded(p / q, digits)} times as likely"
+    text += f": {'at least ' * is_loose}{rounded(p / q, digits)} times as likely"
     return [("Chance", f"{text}; {allowance(claim, q, digits)}" if claim else text)]
 
 
 def cause_rows(proof: Proof) -> list[Row]:
     """The lines of a refutation, and the noise that would mend it."""
-    mend = ""
+    mend, lines = "", line_texts(line for line in proof.lines if line.spent)
+    if any(line.spent and line.law and line.scale is None for line in proof.lines):  # A coin.
+        is_known = 1 < proof.factor < math.inf
+        excess = is_known and f"the cost is {at_most(proof.factor)} times what the claim allows"
+        return labelled("Cause", [*lines, excess or ""])
     if 1 < proof.factor < 1.9:
         mend = (
             f"{_plain(wording.upper_bound(_less_rounding(100 * (proof.factor - 1))))}% more noise"
         )
     elif 1 < proof.factor < math.inf:
         mend = f"{at_most(proof.factor)} times the noise"
-    lines = line_texts(line for line in proof.lines if line.spent)
     return labelled("Cause", [*lines, mend and f"{mend} would meet the claim"])
 
 

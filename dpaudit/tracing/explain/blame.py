@@ -124,8 +124,8 @@ def _differences(one: Log, other: Log) -> Iterator[tuple[Place, list[str], bool,
 def _differs(names: list[str]) -> str:
     name = min(names, key=len)
     if name.startswith(_RETURNED):
-        return "returns a value that differs between the inputs, by data that no noise covers"
-    return f"sets `{name}`, which differs between the inputs, by data that no noise covers"
+        return "returns a value that differs between the inputs, though the draws are the same"
+    return f"sets `{name}`, which differs between the inputs, though the draws are the same"
 
 
 def _numbers(names: dict[str, Any]) -> dict[str, tuple[bool, Hashable]]:

@@ -109,6 +109,11 @@ def _factor(alignment: Alignment, scales: dict[int, float]) -> str:
         for i, scale in scales.items()
         if (rows := alignment.constraints_on.get(i)) and scale and not alignment.draws[i].law.whole
     ]
+    return multiplied(factors)
+
+
+def multiplied(factors: list[float]) -> str:
+    """What to say after a scale that is not all the noise's size, as SciPy's never is."""
     is_kept = all(math.isclose(factor, 1) for factor in factors)
     return "" if is_kept else f", later multiplied by {_span(factors)}"
 

@@ -1,9 +1,11 @@
 import gc
 import math
 import textwrap
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import dpaudit
 import dtol
@@ -188,3 +190,30 @@ def test_an_error_does_not_quote_the_users_data(look):
         look(failing, Pairs([(["Ada"], ["Ada", "Bo"])]), 1.0, rng=0)
     assert "Ada" not in str(caught.value)
     assert "Ada" in str(caught.value.with_data)
+
+
+def test_a_scale_that_scipy_applies_afterwards_is_told():
+    def release(x, rng):
+        return x + stats.laplace.rvs(scale=0.25, size=1, random_state=rng)
+
+    (line,) = dpaudit.prove(release, Vectors(1), 1.0, rng=0).lines
+    assert line.note == "Laplace noise of scale 1, later multiplied by 0.25"
+
+
+def test_a_softmax_is_not_told_to_add_noise():
+    def choose(x, rng):
+        return rng.choice(2, p=special.softmax(x))
+
+    text = str(dpaudit.prove(choose, Vectors(2, "linf"), 1.0, rng=0))
+    assert "the cost is 2 times what the claim allows" in text
+    assert "noise" not in text
+
+
+@pytest.mark.parametrize(
+    ("second", "told"),
+    [((0.0, 1e-15), "against at most 1e-15: at least 5e+14"), ((0.125, 0.125), "against 0.125: 4")],
+)
+def test_a_chance_that_is_only_bounded_says_so(second, told):
+    proof = dpaudit.prove(noisy_max(1), Vectors(2, "linf"), 1.0, rng=0)
+    proof = replace(proof, calculation=replace(proof.calculation, first=(0.5, 0.5), second=second))
+    assert told in str(proof).replace("5.000e", "5e")
