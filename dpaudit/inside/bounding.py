@@ -19,7 +19,6 @@ from dpaudit.outputs.nodes import Raised
 from dpaudit.proof.bounds import Prover
 from dpaudit.proof.differences import Differences, differences_of, listed_pairs
 from dpaudit.proof.merging import Outlines
-from dpaudit.proof.rewriting import rewritten
 from dpaudit.proof.suspects import Suspects
 from dpaudit.proof.zipping import EITHER_WAY, shared_symbols, zipped
 from dpaudit.search.climbing import Pair
@@ -95,7 +94,8 @@ def _of_all(
     prover = Prover(tree.symbols, differences, lambda: examination.caller.charge(0))
     if unfinished:
         prover.prices.programs_left = _PROGRAMS_FOR_A_LEAD
-    upper, bound = priced(prover, rewritten(tree, differences), claim, least=least)
+    with examination.caller.interrupting():
+        upper, bound = priced(prover, tree, claim, least=least)
     if unfinished:  # Its paths bound nothing, but may show where the trouble is.
         upper = Upper(stop=upper.stop if type(upper.stop) is Parting else unfinished)
     for first, second in Suspects(tree, differences).pairs(bound):
@@ -153,7 +153,7 @@ def _of_listed(
         first, second = (inputs[place] for place in places)
         both = zipped(*(trees[place] for place in places))
         own = (
-            priced(prover, rewritten(both, EITHER_WAY), claim, least=least)[0]
+            priced(prover, both, claim, least=least)[0]
             if both
             else Upper(stop=Unsupported(_UNLIKE))
         )

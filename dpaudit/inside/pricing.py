@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +12,9 @@ from gmpy2 import mpq
 from dpaudit.claims import TOLERANCE, Claim, PrivacyProfile
 from dpaudit.inside.reasons import spending_lines, stop_of
 from dpaudit.proof.bounds import Bound, Prover
+from dpaudit.proof.conditioning import conditioned
 from dpaudit.proof.needs import forms_of
+from dpaudit.proof.rewriting import rewritten
 from dpaudit.proof.shifts import Cost
 from dpaudit.search.climbing import Pair
 from dpaudit.tracing.laws import GAUSSIAN, LAPLACE
@@ -43,26 +46,39 @@ class Upper:
 
 
 def priced(prover: Prover, tree: Tree, claim: Claim, *, least: bool) -> tuple[Upper, Bound]:
-    """The better of leaving Gaussian draws where they are, and of shifting them."""
-    enough = mpq(claim.limit) * (1 + mpq(TOLERANCE) / 2) if claim.needs_pure and not least else 0
+    """The best of several ways to pay. Unless the `least` is wanted, the first that is enough."""
+    found: list[tuple[Upper, Bound]] = []
     try:
-        options = [(prover.pure(tree, enough), Bound(Cost()))]
+        # The first is the quicker where there is one. Of equals, the second has the plainer reason.
+        for own in filter(None, (conditioned(tree), tree)):
+            found, earlier = [], found
+            for entry in _ways(prover, rewritten(own, prover.differences), claim, least):
+                if entry[0].holds and not least:
+                    return entry
+                found.append(entry)
+            found += earlier
     except TooLarge as endless:
         return Upper(stop=endless), Bound(Cost())
-    if not claim.needs_pure and GAUSSIAN in map(tree.symbols.law, range(len(tree.symbols))):
-        options.insert(0, prover.with_gaussians(tree))
-    found, laplace = [], _only_adds_noise(tree)
-    for pure, gaussian in options:
-        epsilon, mu = _above(pure.cost.value), _above(gaussian.cost.value)
-        holds = claim.covers(epsilon, mu, laplace=laplace)
-        lines = spending_lines(gaussian, "mu") + spending_lines(pure, "epsilon")
-        chief = max(pure, gaussian, key=lambda bound: bound.cost.value)
-        is_unpaid = chief.cost.value == math.inf
-        stop = stop_of(chief.cost, tree.symbols, claim.needs_pure) if is_unpaid else None
-        value = parameter(claim, epsilon, mu, laplace)
-        upper = Upper(value, holds, epsilon, mu, () if stop else lines, stop)
-        found.append((replace(upper, sees_data=bool(epsilon or mu)), chief))
     return min(found, key=lambda entry: (not entry[0].holds, entry[0].value))
+
+
+def _ways(prover: Prover, tree: Tree, claim: Claim, least: bool) -> Iterator[tuple[Upper, Bound]]:
+    """By shifting Gaussian draws, and by leaving them where they are."""
+    enough = mpq(claim.limit) * (1 + mpq(TOLERANCE) / 2) if claim.needs_pure and not least else 0
+    if not claim.needs_pure and GAUSSIAN in map(tree.symbols.law, range(len(tree.symbols))):
+        yield _upper(*prover.with_gaussians(tree), tree, claim)
+    yield _upper(prover.pure(tree, enough), Bound(Cost()), tree, claim)
+
+
+def _upper(pure: Bound, gaussian: Bound, tree: Tree, claim: Claim) -> tuple[Upper, Bound]:
+    epsilon, mu = _above(pure.cost.value), _above(gaussian.cost.value)
+    holds = claim.covers(epsilon, mu, laplace=(laplace := _only_adds_noise(tree)))
+    chief = max(pure, gaussian, key=lambda bound: bound.cost.value)
+    is_unpaid = chief.cost.value == math.inf
+    stop = stop_of(chief.cost, tree.symbols, claim.needs_pure) if is_unpaid else None
+    lines = () if stop else spending_lines(gaussian, "mu") + spending_lines(pure, "epsilon")
+    value = parameter(claim, epsilon, mu, laplace)
+    return Upper(value, holds, epsilon, mu, lines, stop, sees_data=bool(epsilon or mu)), chief
 
 
 def _only_adds_noise(tree: Tree) -> bool:

@@ -123,8 +123,8 @@ _GAUSSIAN = (
     "draw Laplace noise."
 )
 _MIXED = (
-    "One draw would have to hide two values, as when a gradient is taken at a noisy point. Give "
-    "each use a draw of its own; or prove one step, with that point as a constant."
+    "There is no bound on a function of both the data and noisy values, such as a gradient at a "
+    "noisy point. Clip it with `np.clip`, or to a norm, and then add a draw of its own."
 )
 _FIXED = (
     "The data is hidden only by {} noise, which cannot be shifted as it is used here. Draw it "

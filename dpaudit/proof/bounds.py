@@ -65,7 +65,7 @@ class Prover:
     def __init__(
         self, symbols: Symbols, differences: Differences, on_work: Callable[[], None]
     ) -> None:
-        self._symbols, self._differences, self._on_work = symbols, differences, on_work
+        self._symbols, self.differences, self._on_work = symbols, differences, on_work
         self._blocks, self.prices = Blocks(symbols, differences.width), Prices(symbols, on_work)
         self._moves: dict[tuple[int, Ball], Moves] = {}
 
@@ -99,7 +99,7 @@ class Prover:
         enough: Any,
         unit: Callable[[Any], Any] = lambda v: v,
     ) -> Bound:
-        balls, at_once = self._differences.balls, self._differences.at_once
+        balls, at_once = self.differences.balls, self.differences.at_once
         # Blocks that enter a path alike share its price; if they enter all alike, a route too.
         entries: dict[int, dict[Leaf, int]] = defaultdict(dict)
         numbers: dict[Hashable, int] = {}
@@ -142,7 +142,7 @@ class Prover:
 
     def _signatures(self, path: Path) -> dict[int, Hashable]:
         """For each block that the path depends on, how."""
-        width, found = self._differences.width, defaultdict(list)
+        width, found = self.differences.width, defaultdict(list)
         for place, form in enumerate(forms_of(path)):
             for block, part in self._blocks.parts(form).items():
                 for i, a in part.terms.items():

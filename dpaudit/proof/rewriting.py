@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from dpaudit.proof.differences import Differences
+from dpaudit.proof.moves import root
 from dpaudit.proof.needs import forms_of
 from dpaudit.tracing.laws import LAPLACE, UNIFORM, Draw
 from dpaudit.tracing.record import regions
-from dpaudit.tracing.record.path import Affine, Choice, Datum, Term
+from dpaudit.tracing.record.path import Affine, Choice, Path, Term
 from dpaudit.tracing.record.symbols import HALF, ZERO, Symbols, symbol
-from dpaudit.tracing.record.tree import Leaf, Stage, Tree
+from dpaudit.tracing.record.tree import Stage, Tree
 from dpaudit.tracing.stops import TooLarge
 
 _Rewrite = tuple[dict[int, Affine], set[int]]
@@ -42,23 +43,30 @@ def rewritten(tree: Tree, differences: Differences) -> Tree:
     if not sources or len(set(sources)) < len(sources) or not seen.isdisjoint(sources):
         return tree
     values = {i: value for own, _ in found for i, value in own.items()}
-    stages = {stage: Stage(stage.start) for stage in tree.stages}
+    return with_paths(tree, lambda path: with_values(path, values))
+
+
+def with_values(path: Path, values: dict[int, Affine]) -> Path:
+    """With forms in the place of some symbols."""
+    symbols: Any = path.symbols
 
     def new(form: Any) -> Any:
         return symbols.substituted(form, values, once=True) if type(form) is Affine else form
 
-    def new_leaf(leaf: Leaf) -> Leaf:
-        path = leaf.path
-        path = replace(
-            path,
-            constraints=tuple(row._replace(form=new(row.form)) for row in path.constraints),
-            choices={k: Choice(tuple(map(new, c[0])), *c[1:]) for k, c in path.choices.items()},
-            output=tuple(piece._replace(value=new(piece.value)) for piece in path.output),
-        )
-        return replace(leaf, path=path, following=leaf.following and stages[leaf.following])
+    return replace(
+        path,
+        constraints=tuple(row._replace(form=new(row.form)) for row in path.constraints),
+        choices={k: Choice(tuple(map(new, c[0])), *c[1:]) for k, c in path.choices.items()},
+        output=tuple(piece._replace(value=new(piece.value)) for piece in path.output),
+    )
 
+
+def with_paths(tree: Tree, new_path: Callable[[Path], Path]) -> Tree:
+    stages = {stage: Stage(stage.start) for stage in tree.stages}
     for old, stage in stages.items():
-        stage.leaves = list(map(new_leaf, old.leaves))
+        for leaf in old.leaves:
+            following = leaf.following and stages[leaf.following]
+            stage.leaves.append(replace(leaf, path=new_path(leaf.path), following=following))
     return replace(tree, stages=list(stages.values()))
 
 
@@ -93,49 +101,65 @@ def _log_factor(rows: regions.Rows, form: Affine, u: int, symbols: Symbols) -> A
 def _clipped_rows(
     terms: list[int], symbols: Symbols, differences: Differences
 ) -> Iterator[_Rewrite]:
-    """The entries of a row, each times one factor that is at most a constant over its norm."""
+    """A row or a function of it, times one factor that is at most a constant over its norm."""
     width, ball = differences.width, differences.balls[0]
-    rows: dict[tuple[int, Affine], dict[int, Affine]] = defaultdict(dict)
+    vectors: dict[tuple[int, Affine], dict[int, Affine]] = defaultdict(dict)
     for index in terms if ball.norm == "l2" and differences.is_of_rows else ():
-        factors = term.arguments if (term := symbols.term(index, "product")) else ()
-        for entry, factor in (factors, factors[::-1]) if factors else ():
-            (first, *others) = entry.terms
-            is_entry = type(symbols[first]) is Datum and not others and not entry.constant
-            if is_entry and not symbols.draws_in(factor):
-                rows[first // width, factor][index] = entry
-    for (row, factor), entries in rows.items():
-        own = set(range(row * width, (row + 1) * width))
+        rows = {entry // width for entry in symbols.data[index]}
+        term = symbols.term(index, "product")
+        if term and len(rows) == 1 and not symbols.draws[index]:
+            for entry, factor in (term.arguments, term.arguments[::-1]):
+                vectors[min(rows), factor][index] = entry
+    for (row, factor), entries in vectors.items():
+        own, vector = range(row * width, (row + 1) * width), list(entries.values())
         least, most = symbols.range(factor)
-        if least >= 0 and symbols.data_in(factor) == own:
-            share = min(most, _over_the_norm(factor, own, symbols) / (ball.radius / 2))
-            if share < math.inf:
-                yield {index: entry * share for index, entry in entries.items()}, own
+        directions, sizes = zip(*map(_direction, vector), strict=True)
+        if least < 0 or len({*directions}) < len(vector):
+            continue
+        share = _over_the_norm(factor, vector, symbols) / (ball.radius / 2)
+        if {*directions} <= {*map(symbol, own)}:
+            share = min(share, most * max(sizes))
+        if share < math.inf and len(vector) <= width and symbols.data_in(factor):
+            yield {index: symbol(i) * share for index, i in zip(entries, own, strict=False)}, {*own}
 
 
-def _over_the_norm(form: Affine, row: set[int], symbols: Symbols) -> Any:
-    """A number `c` such that the form is at most `c` over the norm of the row."""
+def _direction(form: Affine) -> tuple[Affine, Any]:
+    """The same for all multiples of a form; and the size of this one."""
+    lead = form.terms[min(form.terms)]
+    return form * (1 / lead), abs(lead)
+
+
+def _over_the_norm(form: Affine, vector: list[Affine], symbols: Symbols) -> Any:
+    """A number `c` such that the form is at most `c` over the norm of the vector."""
     a, term = _lone(form, symbols, "min", "exp")
     if term is None or form.constant or a <= 0:
         return math.inf
     if term.function == "min":
-        return a * min(_over_the_norm(inner, row, symbols) for inner in term.arguments)
+        return a * min(_over_the_norm(inner, vector, symbols) for inner in term.arguments)
     power, log = _lone(exponent := term.arguments[0], symbols, "log")
     if log is None or exponent.constant or power != -1:
         return math.inf
-    norms = _norms_in(log.arguments[0], row, symbols)
+    norms = _norms_in(log.arguments[0], vector, symbols)
     return a / norms if norms else math.inf
 
 
-def _norms_in(form: Affine, row: set[int], symbols: Symbols) -> Any:
-    """A number `k` such that the form is at least `k` times the norm of the row; or else 0."""
+def _norms_in(form: Affine, vector: list[Affine], symbols: Symbols) -> Any:
+    """A number `k` such that the form is at least `k` times the norm of the vector; or else 0."""
     a, term = _lone(form, symbols, "max", "sqrt")
     if term is None or form.constant < 0 or a <= 0:
         return ZERO
     if term.function == "max":
-        return a * max(_norms_in(inner, row, symbols) for inner in term.arguments)
-    squares = (symbols.make("product", [symbol(i)] * 2) for i in row)
-    rest = term.arguments[0] - sum(squares, Affine(ZERO))
-    return a if not rest.terms and rest.constant >= 0 else ZERO
+        return a * max(_norms_in(inner, vector, symbols) for inner in term.arguments)
+    rest, weights = term.arguments[0], dict[Affine, Any]()
+    for i, weight in rest.terms.items():
+        square = symbols.term(i, "product")
+        if square and weight > 0 and square.arguments[0] == square.arguments[1]:
+            direction, size = _direction(square.arguments[0])
+            weights[direction], rest = weight * size**2, rest - symbol(i) * weight
+    least = min(
+        weights.get(direction, ZERO) / size**2 for direction, size in map(_direction, vector)
+    )
+    return a / root(1 / least) if least and symbols.range(rest)[0] >= 0 else ZERO
 
 
 def _lone(form: Affine, symbols: Symbols, *functions: str) -> tuple[Any, Term | None]:

@@ -198,9 +198,9 @@ def test_a_pure_step_composes_with_a_gaussian_one(bound):
 def test_a_gaussian_claim_is_not_told_to_claim_a_delta(bound):
     def two_steps(x, rng):
         point = np.clip(x, -1, 1).sum() + rng.normal()
-        return np.clip(x - point, -1, 1).sum() + rng.normal()
+        return (x * point).sum() + rng.normal()
 
-    assert "one step" in bound(two_steps, Vectors(2), GaussianDP(2))[1]
+    assert "Clip it" in bound(two_steps, Vectors(2), GaussianDP(2))[1]
     assert "delta" in bound(lambda x, rng: x + rng.normal(), Vectors(1))[1]
 
 
