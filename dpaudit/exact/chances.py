@@ -13,6 +13,7 @@ from dpaudit.exact.integrals import ball, chance
 from dpaudit.exact.integrals.rewriting import plainer
 from dpaudit.exact.integrals.work import spend
 from dpaudit.tracing.laws import UNIFORM
+from dpaudit.tracing.record.deciding import TIED
 from dpaudit.tracing.record.path import Affine, Constraint
 from dpaudit.tracing.record.regions import Rows
 from dpaudit.tracing.record.symbols import ONE, Symbols
@@ -114,7 +115,7 @@ class Integrals:
                 if not side and self.may_tie(region):
                     found = Chance(self.of(region, -1).low, self.of(region, 1).high)
                     if found.high > found.low * _AS_GOOD_AS_EQUAL:
-                        self.stop = self.stop or Unsupported(ties.TIED)
+                        self.stop = self.stop or Unsupported(TIED)
                 else:
                     rows = self._moved(region, side, size) if side else region.rows
                     found = Chance.of(chance(rows, self.symbols, factors=region.factors))
@@ -133,7 +134,8 @@ class Integrals:
         """A constraint that atoms meet exactly or miss clearly stays where it is."""
         symbols, rows = self.symbols, list[Constraint]()
         forms = [*(row.form for row in region.rows), *region.factors]
-        ties.require_clear_jumps(forms, symbols, size)
+        if term := ties.unclear_jump(forms, symbols, size):
+            raise Unsupported(TIED, (term.site, "compares or rounds noise"))
         for row in region.rows:
             form, relation, site = row
             if relation != "==" and symbols.is_atomless(form):

@@ -17,7 +17,7 @@ from gmpy2 import mpq
 
 from dpaudit.exact.integrals.rewriting import PLACES
 from dpaudit.exact.integrals.work import spend
-from dpaudit.tracing.record.path import Affine
+from dpaudit.tracing.record.path import Affine, Term
 from dpaudit.tracing.record.symbols import (
     HALF,
     INDICATORS,
@@ -27,15 +27,10 @@ from dpaudit.tracing.record.symbols import (
     ZERO,
     Symbols,
 )
-from dpaudit.tracing.stops import Unsupported
 
 _SLIP = ONE / 2**44
 """How far, relative to the numbers in it, a few operations in floats may move an atom."""
 _MOST_OFFSETS = 256
-TIED = (
-    "Noise meets an edge or misses it as 0.1, a quotient or the like is rounded. Compare or round "
-    "whole numbers, and scale them afterwards."
-)
 
 
 class _Atoms(NamedTuple):
@@ -62,17 +57,16 @@ def slip(form: Affine, symbols: Symbols, size: int, spacing: Any = ZERO) -> Any:
 
 def may_tie(edges: list[Affine], values: list[Affine], symbols: Symbols) -> bool:
     """Whether rounding may decide the sign of an edge, or a jump within any of these forms."""
-    terms: list[Any] = [symbols[i] for i in symbols.terms_in(*edges, *values)]
-    jumps = (*((form, ZERO) for form in edges), *(jump for t in terms for jump in _jumps(t)))
-    return any(slip(form, symbols, 1, spacing) for form, spacing in jumps)
+    is_near = any(slip(form, symbols, 1) for form in edges)
+    return is_near or unclear_jump([*edges, *values], symbols, 1) is not None
 
 
-def require_clear_jumps(forms: list[Affine], symbols: Symbols, size: int) -> None:
-    """Raise `Unsupported` if rounding may decide on which side of its jump some term falls."""
-    for i in symbols.terms_in(*forms):
-        term: Any = symbols[i]
+def unclear_jump(forms: list[Affine], symbols: Symbols, size: int) -> Term | None:
+    """A term within these forms of which rounding may decide on which side of its jump it falls."""
+    for term in filter(None, map(symbols.term, symbols.terms_in(*forms))):
         if any(slip(form, symbols, size, spacing) for form, spacing in _jumps(term)):
-            raise Unsupported(TIED, (term.site, "compares or rounds noise"))
+            return term
+    return None
 
 
 def _jumps(term: Any) -> Iterator[tuple[Affine, Any]]:

@@ -43,7 +43,7 @@ _RAW = (
     "Write that step with NumPy's sums and comparisons, or list the inputs in Pairs or Records."
 )
 TIED = (
-    "Whole noise meets an edge or misses it as a float such as 0.1 is rounded. Compare or round "
+    "Noise meets an edge or misses it as 0.1, a quotient or the like is rounded. Compare or round "
     "whole numbers, and scale them afterwards."
 )
 

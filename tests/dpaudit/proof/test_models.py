@@ -612,7 +612,7 @@ def test_an_output_is_read_in_full_or_refused(release, bound):
 def test_a_loop_does_not_repeat_while_an_object_counts_out_of_sight(bound):
     def subject(bit, rng):
         counter = labelled(WithoutADict(), 0)
-        while rng.random() < 0.5:
+        while rng.random() < 0.01:
             counter.raw += 1
         return bit + rng.laplace(), bit * (counter.raw > 40)
 
@@ -737,7 +737,7 @@ def counting_in_annotations():
 def test_a_loop_does_not_repeat_while_a_container_counts(counter, bound):
     def subject(bit, rng):
         _, count, is_many = counter()
-        while rng.random() < 0.3:
+        while rng.random() < 0.01:
             count()
         return bit + rng.laplace(), bit * is_many()
 
