@@ -47,19 +47,17 @@ class Upper:
 
 def priced(prover: Prover, tree: Tree, claim: Claim, *, least: bool) -> tuple[Upper, Bound]:
     """The best of several ways to pay. Unless the `least` is wanted, the first that is enough."""
-    found: list[tuple[Upper, Bound]] = []
+    found = []
     try:
-        # The first is the quicker where there is one. Of equals, the second has the plainer reason.
-        for own in filter(None, (conditioned(tree), tree)):
-            found, earlier = [], found
-            for entry in _ways(prover, rewritten(own, prover.differences), claim, least):
-                if entry[0].holds and not least:
-                    return entry
-                found.append(entry)
-            found += earlier
+        for own in filter(None, (conditioned(tree), tree)):  # The first is the quicker.
+            for upper, bound in _ways(prover, rewritten(own, prover.differences), claim, least):
+                if upper.holds and not least:
+                    return upper, bound
+                # Of equals, the tree as it is has the plainer reason.
+                found.append(((not upper.holds, upper.value, own is not tree), (upper, bound)))
     except TooLarge as endless:
         return Upper(stop=endless), Bound(Cost())
-    return min(found, key=lambda entry: (not entry[0].holds, entry[0].value))
+    return min(found, key=lambda entry: entry[0])[1]
 
 
 def _ways(prover: Prover, tree: Tree, claim: Claim, least: bool) -> Iterator[tuple[Upper, Bound]]:

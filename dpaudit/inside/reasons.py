@@ -124,7 +124,8 @@ _GAUSSIAN = (
 )
 _MIXED = (
     "There is no bound on a function of both the data and noisy values, such as a gradient at a "
-    "noisy point. Clip it with `np.clip`, or to a norm, and then add a draw of its own."
+    "noisy point. Clip it with `np.clip`, and then add a draw of its own. A clip to the 2-norm "
+    "serves too, if each row of a stream enters one step, in a fixed order."
 )
 _FIXED = (
     "The data is hidden only by {} noise, which cannot be shifted as it is used here. Draw it "

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from dpaudit.proof.needs import forms_of
@@ -25,9 +26,8 @@ from dpaudit.tracing.record.tree import Tree
 
 def conditioned(tree: Tree) -> Tree | None:
     """A tree whose bound is one for this tree too. None if no step hangs on earlier noise."""
-    # A repeated pass would pay but once, and a maximum that decides a type may not be kept.
-    if any(leaf.repeat or leaf.cut is not None or leaf.hides_types for leaf in tree.leaves):
-        return None
+    if any(leaf.repeat or leaf.cut is not None for leaf in tree.leaves):
+        return None  # A pass that repeats would pay but once.
     symbols = tree.symbols
     if not any(map(all, zip(symbols.draws, symbols.data, strict=True))):
         return None
@@ -50,30 +50,31 @@ def conditioned(tree: Tree) -> Tree | None:
 
 
 def _covered(forms: list[Affine], symbols: Symbols) -> dict[int, Affine]:
-    """For each draw in its order, what of the data goes with it wherever it is seen."""
+    """For each draw, what of the data goes with it wherever it is seen, and with no earlier one.
+
+    The draws come in the order in which they are first used, whenever they were drawn.
+    """
     terms: list[Any] = [symbols[i] for i in symbols.terms_in(*forms)]
-    seen = dict.fromkeys([*forms, *(form for term in terms for form in term.arguments)])
     holders = defaultdict(list)
-    for row in (dict(form.terms) for form in seen):
-        for i in filter(symbols.law, row):
+    for form in dict.fromkeys([*(form for term in terms for form in term.arguments), *forms]):
+        row = dict(form.terms)
+        for i in sorted(filter(symbols.law, row)):
             holders[i].append(row)
-    covered = {}
-    for draw, (first, *others) in sorted(holders.items()):
+    covered, later = {}, set(holders)
+    for draw, (first, *others) in holders.items():
         law = symbols.law(draw)
-        if law.whole or (law.rate is None and law is not GAUSSIAN):
-            continue
         shares = {
             i: a / first[draw]
             for i, a in first.items()
             if symbols.data[i]
-            and max(symbols.draws[i], default=-1) < draw
+            and later.isdisjoint(symbols.draws[i])
             and all(row.get(i, 0) * first[draw] == a * row[draw] for row in others)
         }
-        for row in (first, *others):
-            for i in shares:
-                del row[i]
-        if shares:
+        later.remove(draw)
+        if shares and not law.whole and (law.rate is not None or law is GAUSSIAN):
             covered[draw] = Affine(ZERO, shares)
+            for row, i in product((first, *others), shares):
+                del row[i]
     return covered
 
 

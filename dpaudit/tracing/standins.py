@@ -20,7 +20,6 @@ from numpy.random import BitGenerator
 
 from dpaudit.tracing.intercept.generators import REAL_NUMPY_GLOBAL, traced_twin, truncated_laplace
 from dpaudit.tracing.intercept.overrides import first_few, is_finite
-from dpaudit.tracing.sites import is_subjects
 from dpaudit.tracing.symbolic.arrays import (
     TracedArray,
     cells_of,
@@ -39,14 +38,7 @@ from dpaudit.tracing.symbolic.ufuncs import linear
 
 Replace = Callable[[Any, str, Any], None]
 
-_WILD = "gives pandas a value that may be NaN"
 _TAKING_CELLS = ("pandas.", "dpaudit.outputs.", "dpaudit.tracing.symbolic.")
-_MOVING = """
-    abs add apply assign astype at clip columns copy cumsum div iat iloc index items loc map mul
-    name ndim reindex rename reset_index round set_index shape size sort_values sub to_dict
-"""
-_REDUCING = "argmax argmin idxmax idxmin max mean min nlargest nsmallest sum to_list tolist"
-_OF_ANY_TABLE, _OF_A_SERIES = frozenset(_MOVING.split()), frozenset(_REDUCING.split())
 
 
 def _trace_held_generator(owner: type, replace: Replace) -> None:
@@ -230,22 +222,11 @@ def _pandas(module: Any, replace: Replace) -> None:
 
         replace(owner, name, method)
 
-    def attribute(self: Any, name: str) -> Any:
-        """Symbols are held as objects, which many methods skip, or treat otherwise than floats."""
-        is_exact = (run := active()) is not None and run.is_exact
-        if is_exact and is_subjects(sys._getframe(1).f_code.co_filename):
-            is_safe = name in _OF_ANY_TABLE or (self.ndim == 1 and name in _OF_A_SERIES)
-            if not is_safe and hasattr(type(self), name) and forms_in(self):
-                run.suspect(f"uses pandas' `{name}` on symbols")
-        return object.__getattribute__(self, name)
-
     def initialise(self: Any, *arguments: Any) -> None:
         original_init(self, *arguments)
         is_exact = (run := active()) is not None and run.is_exact
         if is_exact and (forms := forms_in(self)):
             run.has_tables = True
-            if any(form.is_wild for form in forms):
-                run.suspect(_WILD)
             if "lazy scalars" not in run.hooks or any(BOOLS & options_of(f.kind) for f in forms):
                 run.suspect("puts symbols in a table, and needs their types")
 
@@ -260,23 +241,12 @@ def _pandas(module: Any, replace: Replace) -> None:
 
         replace(owner, "__array__", method)
 
-    def missing(original: Any) -> Any:
-        def function(obj: Any) -> Any:
-            if holds_traced(obj) and has_wild(cells_of(obj)):
-                suspect(_WILD)
-            return original(obj)
-
-        return function
-
     base = module.core.generic.NDFrame
     original_init, original_mean = base.__init__, module.Series.mean
     original_clip = module.Series.clip
     replace(module.Series, "mean", mean)
     replace(module.Series, "clip", clip)
     replace(base, "__init__", initialise)
-    replace(base, "__getattribute__", attribute)
-    for name in ("isna", "isnull", "notna", "notnull"):
-        replace(module, name, missing(getattr(module, name)))
     for name in ("argmax", "argmin", "idxmax", "idxmin", "max", "min"):
         extreme(name)
     largest("nlargest", -1)

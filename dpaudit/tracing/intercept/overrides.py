@@ -124,13 +124,13 @@ def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any
         return items[real(range(len(items)), key=keys.__getitem__)]
     run = next(cell.run for cell in keys if type(cell) is Form)
     if key is None and type(items[0]) is not tuple and "lazy scalars" in run.hooks:
-        kinds = list(map(kind_of, items))
-        types = frozenset().union(*map(options_of, kinds))
         result = run.bind(np.maximum if real is max else np.minimum, keys)
-        if len(types) == 1:
-            return typed(result, *types)
-        if type(result) is Form:
-            return typed(result, derived(types, real, run.open_kind(keys, result), *kinds))
+        if type(result) is Form:  # So no infinity wins.
+            kinds = [kind_of(item) for item in items if is_finite(item)]
+            if len(types := frozenset().union(*map(options_of, kinds))) == 1:
+                return typed(result, *types)
+            winners = run.open_kind(list(filter(is_finite, keys)), result)
+            return typed(result, derived(types, real, winners, *kinds))
     return items[winner(keys, largest=real is max)]
 
 

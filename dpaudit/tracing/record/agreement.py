@@ -38,7 +38,7 @@ from dpaudit.tracing.record.replays import (
     Replay,
     Unmatched,
     log_of,
-    looped_log,
+    looped_logs,
 )
 from dpaudit.tracing.record.state import Surroundings
 from dpaudit.tracing.record.symbols import Symbols
@@ -232,13 +232,22 @@ class Agreement:
         self, walk: Walk, route: list[Leaf], outcome: Outcome, unlooped: dict[Leaf, Stage]
     ) -> None:
         """A pass that is taken to repeat must change nothing, however often it comes."""
+        explorer, notes = self._explorer, []
         for looping, stage in list(unlooped.items()):
-            if log := looped_log(walk, route, looping, stage):
-                del unlooped[looping]
-                later = self._explorer.caller.call(Replay(log), walk.x)
-                if name := difference(later.output, outcome.output, walk.size):
-                    raise Untraceable(f"{_COUNTS} It shows in the {name}.")
-                self.runs += 1
+            if not (logs := looped_logs(walk, route, looping, stage)):
+                continue
+            del unlooped[looping]
+            functions = self._probes.functions_of(explorer.caller.subject, explorer.watch)
+            for log in logs[:2]:
+                with self._probes.noting(functions) as own:
+                    explorer.caller.call(Replay(log), walk.x)
+                notes.append(own)
+            if place := notes[-1].new_value(notes[-2]):
+                raise Untraceable(_COUNTS, ((place,), "has a new value after one more pass"))
+            later = explorer.caller.call(Replay(logs[2]), walk.x)
+            if name := difference(later.output, outcome.output, walk.size):
+                raise Untraceable(f"{_COUNTS} It shows in the {name}.")
+            self.runs += 1
 
     def _probe(self, walk: Walk, route: list[Leaf], tree: Tree) -> None:
         explorer = self._explorer

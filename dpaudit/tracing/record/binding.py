@@ -45,7 +45,8 @@ class Binding(Deciding):
         if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
             self._refuse("NumPy is set to raise on NaN.", f"calls `{name}`, which may raise here")
         cells = self.capped(cells) if name == "minimum" else cells
-        if not all(not c.is_wild if type(c) is Form else _is_tame(c) for c in cells):
+        is_tame = all(not c.is_wild if type(c) is Form else _is_tame(c) for c in cells)
+        if not is_tame or (name == "reciprocal" and _kind(cells[0]) is int):
             return self._bind_wild(function, cells, python)
         forms = [self.affine(cell) for cell in cells]
         if (logarithm := self._minus_log(name, forms[0])) is not None:
@@ -95,7 +96,7 @@ class Binding(Deciding):
         if sources and name == "where" and forms[0].terms and forms[1] == forms[2]:
             result += symbols.zero(forms[0], here())
         if sources and not result.terms and not result.constant:
-            result = sum((symbols.zero(form, here()) for form in sources if form.terms), result)
+            result = sum((symbols.zero(form, here()) for form in sources), result)
         elif sources:
             self._require_kept_signs(cells, result if name in ("maximum", "minimum") else None)
         earlier = (type(cell) is Form and cell.sign_history for cell in cells)
@@ -141,15 +142,11 @@ class Binding(Deciding):
 
     def open_kind(self, cells: Sequence[Cell], extreme: Cell) -> OpenKind:
         self.has_open_kinds = True
-        forms = [self.affine(c) if type(c) is Form or math.isfinite(c) else c for c in cells]
-        finite = tuple(form for form in forms if type(form) is Affine)
-        index = max(self.affine(extreme).terms)
+        forms, index = tuple(map(self.affine, cells)), max(self.affine(extreme).terms)
         # An argument that the term has dropped may still win a tie.
-        is_shown = (term := self.symbols.term(index, "max", "min")) and term.arguments == finite
-        draws = self.symbols.draws_in(*finite)
-        how = history(draws, *(type(form) is Affine for form in forms))
-        extremes = frozenset([index if is_shown else None])
-        return OpenKind(frozenset(), how, extremes, () if draws else here())
+        is_shown = (term := self.symbols.term(index, "max", "min")) and term.arguments == forms
+        raw_site = () if self.symbols.draws_in(*forms) else here()
+        return OpenKind(frozenset(), 0, frozenset([index if is_shown else None]), raw_site)
 
     def _nearly_ties(self, name: str, form: Affine, other: Affine | None = None) -> bool:
         if name in _COMPARING:
@@ -242,6 +239,7 @@ class Binding(Deciding):
             name += f"{{{self.n_signed}}}"
         term = Term(name, tuple(forms), here(), computed)
         ends = None if most is None else (ZERO, mpq(most))
+        self.has_wild |= ends is None
         return self._cell(self.symbols.opaque(term, ends, whole=most is not None))
 
     def _minus_log(self, name: str, form: Affine) -> Affine | None:

@@ -157,7 +157,7 @@ class Deciding(Run):
     def _may_be_minus_zero(self, cell: Cell) -> bool:
         if type(cell) is not Form or not cell.sign_history:
             return False
-        return bool((form := self.affine(cell)).terms) and self.symbols.may_be_zero(form)
+        return self.symbols.may_be_zero(self.affine(cell))
 
     def _is_listable(self, form: Affine) -> bool:
         return regions.is_discrete(form, self.symbols) and self._count(form) <= regions.MOST_VALUES
@@ -183,7 +183,9 @@ class Deciding(Run):
         if value.terms and not regions.is_discrete(value, self.symbols):
             reason = CONCRETE if self.symbols.draws_in(value) else _RAW
             self._refuse(reason, "needs the value of a real number")
-        return self._listed(value)
+        if (number := self._listed(value)) == 0 and form.sign_history:
+            self._refuse("A 0 that may be -0.0 becomes a plain value. Add 0.0 first.", "needs it")
+        return number
 
     def _listed(self, form: Affine) -> Any:
         """Decide one symbol after another, until the form has a value."""

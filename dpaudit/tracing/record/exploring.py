@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
@@ -82,8 +83,8 @@ class Explorer:
         """The most that all may take."""
         self.rarest = _RARE
         """A loop is cut where its coins have made the path so rare."""
-        self.uses_is = False
-        """Whether `is` may tell equal values apart."""
+        self.uses_of_is: list[Note] = []
+        """Where `is` may tell equal values apart."""
         self.may_merge = True
         """Whether all state is in sight, so that two states that look alike have one future."""
         self.last: Tree | None = None
@@ -177,16 +178,20 @@ class _Exploration:
         if is_wrong or hooks != explorer.hooks or explorer.patches.use(hooks):
             explorer.hooks = hooks
             raise _Again("")
-        names, objects = self.surroundings.names, self.surroundings.objects
-        if explorer.uses_is and ("__class__" in names or {"dtype", "type"} <= names):
-            raise Untraceable("`is` may tell a symbol's class from a number's. Use `isinstance`.")
-        if explorer.uses_is:
-            unchecked, self._n_checked = objects[self._n_checked :], len(objects)
-            if any(overrides.of(held, hooks) for held in unchecked):
-                raise Untraceable("`is` may tell a function from its stand-in. Use `==`.")
+        if explorer.uses_of_is and (told := self._told_by_is(run)):
+            raise Untraceable(f"`is` may tell {told}.", *explorer.uses_of_is)
         if run.stale:
             notes = [(site, "adds symbols in place") for site, _ in run.stale.values()]
             raise Untraceable("An array that has two names cannot hold symbols.", *notes)
+
+    def _told_by_is(self, run: _Run) -> str:
+        names, objects = self.surroundings.names, self.surroundings.objects
+        unchecked, self._n_checked = objects[self._n_checked :], len(objects)
+        if "__class__" in names or {"dtype", "type"} <= names:
+            return "a symbol's class from a number's. Use `isinstance`"
+        if any(overrides.of(held, run.hooks) for held in unchecked):
+            return "a function from its stand-in. Use `==`"
+        return "a symbol from a small whole number. Use `==`" * run.has_ints
 
 
 def _runs_to_come(tree: Tree) -> float:
@@ -222,6 +227,7 @@ class _Run(Drawing, Binding, Releasing):
         self.n_leaves = 0
         self._kept: list[Any] = []
         self._errors: list[BaseException] = []
+        self._callers_error = sys.exception()
         self._enter(self._tree.stages[0])
 
     def _enter(self, stage: Stage) -> None:
@@ -437,11 +443,12 @@ class _Run(Drawing, Binding, Releasing):
         laws = [{symbols.law(j) for j in symbols.draws[i]} for i in flags or ()]
         return flags is not None and all(own and UNIFORM not in own for own in laws)
 
-    def met(self, frame: FrameType, identities: set[Any]) -> None:
+    def met(self, frame: FrameType, identities: dict[Any, int]) -> None:
         self.compares_identities |= bool(identities)
-        if identities - {True, False}:
-            explorer = self._exploration.explorer
-            explorer.uses_is, explorer.may_merge = True, False
+        if line := identities.get(...):
+            explorer, place = self._exploration.explorer, (frame.f_code.co_filename, line)
+            explorer.uses_of_is.append(((place,), "uses `is`"))
+            explorer.may_merge = False
         with self._exploration.between_runs() as surroundings:
             surroundings.extend(globals_of(frame))
 
@@ -471,7 +478,8 @@ class _Run(Drawing, Binding, Releasing):
         if seen.get("depth") == (depth := len(self._decisions)) or self.stopped:
             return
         seen["depth"], self._passes = depth, self._passes + 1
-        state = tuple(live.items()), self._exploration.explorer.scratch.values()
+        handled = sys.exception() is not self._callers_error and sys.exception()
+        state = tuple(live.items()), handled, self._exploration.explorer.scratch.values()
         around = self._exploration.surroundings
         key = self._may_merge and fingerprint(state, around, self.affine, self._kept)
         if key and self._exploration.is_as_between_runs():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import inspect
 from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType
@@ -32,16 +33,18 @@ def expressions_in(code: CodeType) -> set[int]:
     return {step.offset for step, at in own if at.lineno not in raising}
 
 
-def identities_in(code: CodeType) -> set[Any]:
-    """What stands after `is`, other than None: True, False, or `...` for anything else.
+def identities_in(code: CodeType) -> dict[Any, int]:
+    """What stands after `is`, other than None, with a line: True, False, or `...` for all else.
 
     `(z > 0) is True` and `max(a, b) is a` fail on a term, so none may stand for these.
     """
-    uses = ((a, b) for a, b in pairwise(dis.get_instructions(code)) if b.opname == "IS_OP")
-    found = (
-        a.argval if a.opname == "LOAD_CONST" and not b.is_jump_target else ... for a, b in uses
-    )
-    return {value if type(value) is bool else ... for value in found if value is not None}
+    found = {}
+    for a, b in pairwise(dis.get_instructions(code)):
+        value = a.argval if a.opname == "LOAD_CONST" and not b.is_jump_target else ...
+        if b.opname == "IS_OP" and value is not None:
+            line = b.positions and b.positions.lineno
+            found[value if type(value) is bool else ...] = line or code.co_firstlineno
+    return found
 
 
 def loops_in(code: CodeType) -> dict[int, Loop]:
@@ -71,7 +74,10 @@ def loops_in(code: CodeType) -> dict[int, Loop]:
     def loop(head: int) -> Loop:
         live = (name for name in code.co_varnames if is_live(name, head))
         shared = (*code.co_cellvars, *code.co_freevars)
-        return Loop(ends[head], None if code.co_exceptiontable else frozenset((*live, *shared)))
+        # `super()` reads the first argument unseen, and a class body's names are no variables.
+        is_plain = code.co_flags & inspect.CO_OPTIMIZED and "__class__" not in code.co_freevars
+        is_known = is_plain and not code.co_exceptiontable
+        return Loop(ends[head], frozenset((*live, *shared)) if is_known else None)
 
     first = {h: next(s for s in steps[places[h] :] if s.opname != "EXTENDED_ARG") for h in ends}
     return {head: loop(head) for head in ends if first[head].opname not in ("FOR_ITER", "SEND")}

@@ -21,7 +21,7 @@ from dpaudit.tracing.record.deciding import Deciding
 from dpaudit.tracing.record.outputs import is_close
 from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.record.replays import MISMATCH
-from dpaudit.tracing.record.symbols import Symbols, on_floats
+from dpaudit.tracing.record.symbols import ONE, ZERO, Symbols, on_floats
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.arrays import TracedArray, layout
@@ -39,12 +39,14 @@ class _NoImage(Exception):
 
 
 class _Image:
-    """Plain values for the arguments of one call. Two with one `shares` mirror each other's."""
+    """Plain values for the arguments of one call. A mirrored image takes the opposite ones."""
 
     def __init__(self, run: Deciding, shares: _Shares, is_mirrored: bool) -> None:
         self._run, self._shares, self._is_mirrored = run, shares, is_mirrored
         self.free: dict[int, Any] = {}
         """The symbols in the arguments."""
+        self._current: dict[int, Affine] = {}
+        """What earlier decisions have made of those."""
         self._memory: dict[tuple[int, Any], Any] = {}
 
     def of(self, value: Any) -> Any:
@@ -79,11 +81,17 @@ class _Image:
     def _number(self, cell: Any) -> Any:
         if type(cell) is not Form:
             return self.of(cell)
-        form = self._run.affine(cell)
+        for i in cell.terms.keys() - self._current.keys() if self._run.decided else ():
+            self._current[i] = self._run.affine(Form(self._run, ZERO, {i: ONE}))
+        form = self._form(cell)
         for i in form.terms.keys() - self.free.keys():
             self.free[i] = self._shares.value(i, self._is_mirrored)
         number = self._value(form)
         return int(number) if number.denominator == 1 else float(number)
+
+    def _form(self, cell: Form) -> Affine:
+        """A result that was decided before is worked out anew, since the free values are others."""
+        return Affine(cell.constant, cell.terms).replaced(self._current)
 
     def _value(self, form: Affine) -> Any:
         """In fractions, so that rounding breaks no tie."""
@@ -109,7 +117,7 @@ class _Image:
             return all(map(self.agrees, cells.flat, real.flat))
         if issubclass(type(own), (Form, *NUMBERS)):
             with suppress(_NoImage, ArithmeticError, ValueError):
-                value = float(self._value(self._run.affine(own)) if type(own) is Form else own)
+                value = float(self._value(self._form(own)) if type(own) is Form else own)
                 return not math.isfinite(value + real) or is_close(value, float(real), 1)
         return True
 
@@ -151,10 +159,13 @@ class Mirror:
         for image, plain in images if run.n_decisions == n_decisions else ():
             if run.n_looks > n_looks and _are_related(image.free, run.symbols):
                 break
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                expected = real(*plain[0], **plain[1])
-                if not image.agrees((result, given), (expected, plain)):
-                    run.stop(Untraceable(MISMATCH, (here(), "has a model that NumPy belies")))
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    expected = real(*plain[0], **plain[1])
+            except (ArithmeticError, ValueError):
+                continue  # The subject may have made sure of a domain that these values leave.
+            if not image.agrees((result, given), (expected, plain)):
+                run.stop(Untraceable(MISMATCH, (here(), "has a model that NumPy belies")))
         return result
 
     def _images(self, given: Any) -> Iterator[tuple[_Image, Any]]:

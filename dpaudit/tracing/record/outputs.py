@@ -200,7 +200,8 @@ def read(output: Any, release: Release) -> tuple[tuple[Piece, ...], Node]:
     except SubjectError as error:
         raise Untraceable(str(error)) from None
     pieces = list(_pieces(node, (), reader.marked))
-    if len({id(p.value) for p in pieces if type(p.value) is Affine}) < len(reader.marked):
+    forms = [id(piece.value) for piece in pieces if type(piece.value) is Affine]
+    if not len(forms) == len({*forms}) == len(reader.marked):  # A number may look like a mark.
         raise Untraceable("The output holds a number in a way that cannot be followed.")
     if reader.details:
         pieces.append(Piece((), "form", tuple(reader.details)))

@@ -135,6 +135,14 @@ class Notes:
         uneven = (p for p in (*self.turns, *plain.turns) if self.turns[p] != plain.turns[p])
         return next(((probe.place, "runs another number of times") for probe in uneven), None)
 
+    def new_value(self, other: Notes) -> Place | None:
+        """The first line at which an expression has a value that it never had in another run."""
+        known = {(probe, repr(value[:3])) for (probe, _), value in other.values.items()}
+        for (probe, _), value in self.values.items():
+            if other.turns[probe] <= _FIRST_VALUES and (probe, repr(value[:3])) not in known:
+                return probe.place
+        return None
+
     def _is_one_kind(self, one: Any, other: Any) -> bool:
         if not self._knows_scalars:
             one, other = in_python(one), in_python(other)

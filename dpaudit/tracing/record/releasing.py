@@ -7,6 +7,7 @@ from typing import Any
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.deciding import Deciding
 from dpaudit.tracing.record.path import Affine
+from dpaudit.tracing.record.symbols import symbol
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.forms import Form
 from dpaudit.tracing.symbolic.interpreter import unknown_type
@@ -25,28 +26,25 @@ class Releasing(Deciding):
         # A shift of a draw beside a term keeps their sum, and not the term.
         is_shifted = any(map(symbols.law, form.terms))
         if type(cell.kind) is OpenKind and cell.kind.extremes:
-            self._require_kept_winners(cell.kind, form, is_shifted)
+            self._require_told_type(cell.kind, form)
             self.unseen[self.n_released, "type"] = cell.kind.history
         if options_of(cell.kind) & FLOATS and self._may_be_minus_zero(cell):
             if is_shifted and symbols.data_in(form):
                 self.stop(Untraceable(_SIGNED))
             self.unseen[self.n_released, "sign"] = cell.sign_history, is_shifted and form
 
-    def _require_kept_winners(self, kind: OpenKind, form: Affine, is_shifted: bool) -> None:
-        """A proof keeps the arguments of each term in a form, and so which of them wins."""
+    def _require_told_type(self, kind: OpenKind, form: Affine) -> None:
+        """No proof keeps a maximum's winner. The value must tell it, as that of a clip does."""
         if kind.raw_site:
             self.stop(Untraceable(_TYPED, (kind.raw_site, "may give a number of either type")))
-        symbols = self.symbols
-        held = symbols.terms_in(symbols.without_zeros(form))
-        # A history knows a term by these, which are the same on each listed input.
-        extremes = {i: term for i in held if (term := symbols.term(i, "max", "min"))}
-        names = {i: (term.function, symbols.draws[i]) for i, term in extremes.items()}
-        is_kept = kind.extremes <= names.keys() and len({*names.values()}) == len(names)
-        if is_shifted or not is_kept or self._is_listed(form):
+        ends: dict[str, int] = {}
+        while len(form.terms) == 1 and (term := self.symbols.term(min(form.terms), "max", "min")):
+            (index,), (inner, *others) = form.terms, [a for a in term.arguments if a.terms]
+            if others or term.function in ends or (ends and form != symbol(index)):
+                break
+            ends[term.function], form = index, inner
+        if not (kind.extremes <= {*ends.values()} and self.symbols.is_atomless(form)):
             unknown_type()
-
-    def _is_listed(self, form: Affine) -> bool:
-        return regions.is_discrete(form, self.symbols) and self._count(form) <= self._most_outputs
 
     def release(self, cell: Form) -> Any:
         """A returned form is listed if it has few values, and else stays a form."""
@@ -55,11 +53,12 @@ class Releasing(Deciding):
         self._note_unseen(cell, form)
         if not form.terms:
             return self._cell(form)
-        if self._is_listed(form):
-            self._most_outputs //= max(int(count := self._count(form)), 1)
+        is_discrete = regions.is_discrete(form, self.symbols)
+        if is_discrete and (count := self._count(form)) <= self._most_outputs:
+            self._most_outputs //= max(int(count), 1)
             self.has_listed |= count > 1
             return self._listed(form)
-        self._most_outputs *= not regions.is_discrete(form, self.symbols)
+        self._most_outputs *= not is_discrete
         rest = self.symbols.without_zeros(form)
         is_never_zero = self.symbols.is_atomless(rest) or self.symbols.is_positive(rest)
         # A new object for each place, which the reader counts.

@@ -37,17 +37,17 @@ def log_of(walk: Walk, route: list[Leaf]) -> Log:
     return [(entry, walk) for leaf in route for entry in leaf.log]
 
 
-def looped_log(walk: Walk, route: list[Leaf], looping: Leaf, stage: Stage) -> Log | None:
-    """The route's log with many more passes of a loop. None if it does not go by that loop."""
+def looped_logs(walk: Walk, route: list[Leaf], looping: Leaf, stage: Stage) -> list[Log]:
+    """The route's log with one, two and many more passes of a loop, if it goes by that loop."""
     repeat: Any = looping.repeat
     for place, leaf in enumerate(route):
         is_by = leaf in stage.leaves and leaf.decisions[: len(repeat.decisions)] == repeat.decisions
         if is_by and (other := walk.around(looping, repeat)):
             log, one_pass = log_of(walk, route), log_of(other, [looping])[repeat.n_logged :]
             start = len(log_of(walk, route[:place])) + repeat.n_logged
-            n_passes = min(_PASSES, _MOST_LOOPED // max(len(one_pass), 1))
-            return log[:start] + one_pass * n_passes + log[start:]
-    return None
+            many = min(_PASSES, _MOST_LOOPED // max(len(one_pass), 1))
+            return [log[:start] + one_pass * n + log[start:] for n in (1, 2, many)]
+    return []
 
 
 class Replay(Run):
@@ -103,7 +103,7 @@ class Replay(Run):
     def other(self, word: int, law: Law, sample: Sample) -> Any:
         self._differs()
 
-    def met(self, frame: Any, identities: set[Any]) -> None:
+    def met(self, frame: Any, identities: dict[Any, int]) -> None:
         pass
 
     def raised(self, error: BaseException, is_stated: bool) -> None:

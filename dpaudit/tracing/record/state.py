@@ -345,7 +345,8 @@ def fingerprint(
         own = found if issubclass(kind, type) else kind
         if is_made_in_a_run(found if issubclass(kind, ModuleType) else own, fixed):
             raise _Unknown
-        if id(found) in fixed or issubclass(kind, (type, ModuleType, enum.Enum, np.ufunc)):
+        is_compiled = kind is np.ufunc and not found.__name__.endswith("(vectorized)")
+        if id(found) in fixed or is_compiled or issubclass(kind, (type, ModuleType, enum.Enum)):
             return id(found)
         if kind is tuple:
             return kind, *map(walk, found)

@@ -128,8 +128,8 @@ class Terms:
     def square(self, form: Affine) -> Affine:
         return self.multiply(form, form)
 
-    def reciprocal(self, form: Affine) -> Affine | None:
-        return None if self._symbols.is_whole(form) else self.divide(constant(1), form)
+    def reciprocal(self, form: Affine) -> Affine:
+        return self.divide(constant(1), form)
 
     def divide(self, one: Affine, other: Affine) -> Affine:
         self._require(other, "not zero")

@@ -81,11 +81,6 @@ class Leaf:
         """Whether a type or the sign of a zero may tell apart outputs that a law takes for one."""
         return any(piece.place == UNSEEN for piece in self.path.output)
 
-    @property
-    def hides_types(self) -> bool:
-        details = (piece.value for piece in self.path.output if piece.place == UNSEEN)
-        return any(what == "type" for own in details for (_, what), _ in own)
-
 
 @dataclass(eq=False)
 class Stage:

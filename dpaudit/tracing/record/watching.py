@@ -35,6 +35,7 @@ from numpy.random import Generator, RandomState
 from dpaudit.tracing.intercept.generators import TRACED
 from dpaudit.tracing.intercept.reach import is_subjects_class, is_users_module
 from dpaudit.tracing.record.instructions import Loop, identities_in, loops_in, stores_in
+from dpaudit.tracing.record.tables import require_followed
 from dpaudit.tracing.sites import Site, here, is_subjects, is_users, shown
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.interpreter import active
@@ -91,7 +92,7 @@ def raising(error: BaseException) -> Raising:
 
 
 class Watcher(Protocol):
-    def met(self, frame: FrameType, identities: set[Any]) -> None:
+    def met(self, frame: FrameType, identities: dict[Any, int]) -> None:
         """Some code of the subject's runs for the first time. See `identities_in`."""
 
     def raised(self, error: BaseException, is_stated: bool) -> None:
@@ -206,7 +207,7 @@ class Watch:
             if is_own and (found := next(_out_of_sight(code, frame.f_globals), None)):
                 site: Site = ((file, found[0]), *here()[1:])
                 active().stop(Untraceable(_OUT_OF_SIGHT, (site, f"uses `{found[1]}`")))
-            self._watcher.met(frame, identities_in(code) if is_own else set())
+            self._watcher.met(frame, identities_in(code) if is_own else {})
         executed, stores = (self.executed[code], dict(stores_in(code))) if is_own else (None, {})
         self._known[id(code)] = _Code(code, executed, loops_in(code), stores)
         return True
@@ -230,6 +231,8 @@ def _require_open(frame: FrameType) -> None:
         name = frame.f_code.co_name
         if _CLOSED.search(f"{frame.f_globals.get('__name__')}.{name}"):
             active().stop(Untraceable(_OUT_OF_SIGHT, (here()[1:], f"calls `{name}`")))
+    if active().is_symbolic and frame.f_globals.get("__name__", "").startswith("pandas."):
+        require_followed(frame, active())
 
 
 def _is_an_error(raised: Any) -> bool:

@@ -227,7 +227,7 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
         if type(kind) is OpenKind and options <= BOOLS:
             return Form(run, run.number(int(result)), {}, kind)
         return result if function is np.power and kind in _PLAIN else typed(result, kind)
-    if np.int64 in options:
+    if np.int64 in options or (run.has_tables and int in options):
         run.require_fit(result)
     if result.is_wild and options & INTS and options & FLOATS:
         unknown_type()  # Whole numbers have no NaN, and give 0 in its place.
@@ -303,6 +303,8 @@ class Form:
         self.kind = kind
         self.is_wild = is_wild
         self.sign_history = 0
+        if kind is int:
+            run.has_ints = True
 
     def concretized(self) -> Any:
         """The plain value, of its own type."""

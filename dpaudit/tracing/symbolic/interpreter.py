@@ -85,6 +85,8 @@ class Interpreter:
         """Whether no term may stand for a Python comparison or maximum."""
         self.has_open_kinds = False
         """Whether some value's type hangs on a comparison that is not yet decided."""
+        self.has_ints = self.has_wild = False
+        """Whether a form stands for one of Python's `int`s; whether one may be NaN."""
         self.has_tables = False
         """Whether symbols were in a table, which gives NumPy's scalars where they are Python's."""
         self.n_summed = 0

@@ -124,3 +124,13 @@ def test_a_step_that_shows_more_than_its_sum_is_not_conditioned_on(subject, boun
 def test_a_norm_bounds_only_the_vector_that_it_is_of(gradient, least, bound):
     subject = descent(lambda row, point: gradient(row - point), "normal")
     assert bound(subject, Streams(2, 2), GaussianDP(9))[0] >= least * (1 - 1e-6)
+
+
+def test_noise_may_be_drawn_beforehand_in_any_order(bound):
+    def subject(rows, rng):
+        point = np.zeros(2)
+        for row, noise in zip(rows, rng.laplace(size=(2, len(rows))).T, strict=True):
+            point = point - by_entries(row, point) - noise
+        return point
+
+    assert bound(subject, Streams(2, 3))[0] == pytest.approx(1)

@@ -68,3 +68,35 @@ def test_an_operator_is_tried_on_each_type():
     assert result_kind(lambda a, b: a + b, (either, np.float64)) is np.float64
     assert result_kind(lambda a, b: a / b, (either, int)).options == {float, np.float64}
     assert result_kind(lambda a, b: a < b, (either, int)).options == {bool, np.bool_}
+
+
+def by_a_coin(x, rng):
+    return abs(max(rng.random() - x[0], 0) + rng.laplace())
+
+
+def by_the_sign_of_an_inverse_cdf(x, rng):
+    sign = 4 * max(np.float64((u := rng.random()) > 0.5), 0.5) - 3
+    return float(x[0]) + sign * math.log(1 - 2 * abs(u - 0.5))
+
+
+def by_a_flag(x, rng):
+    return abs(max(np.float64(rng.laplace() < 0), float(x[0] > 0.5)) + rng.laplace())
+
+
+def by_a_clip_within_another(x, rng):
+    inner = max(0, x[0] + rng.random() - 1)
+    return (max(1, inner + rng.laplace()) + inner) - inner
+
+
+@pytest.mark.parametrize(
+    "subject", [by_a_coin, by_the_sign_of_an_inverse_cdf, by_a_flag, by_a_clip_within_another]
+)
+def test_a_proof_that_keeps_the_value_need_not_keep_the_winner(subject, bound):
+    assert bound(subject, Vectors(1, low=0, high=1))[0] == math.inf
+
+
+def test_many_clips_are_not_decided_one_by_one(bound):
+    def subject(x, rng):
+        return [min(9, max(0, count)) for count in x + rng.laplace(size=25)]
+
+    assert bound(subject, Vectors(25))[0] == pytest.approx(1)

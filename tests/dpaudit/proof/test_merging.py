@@ -3,6 +3,7 @@
 import abc
 import collections
 import functools
+import math
 import statistics
 import types
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import pytest
 
 import dpaudit
 import dtol
-from dpaudit import LossSequences
+from dpaudit import LossSequences, Vectors
 from dpaudit.inside.examination import Examination
 from dpaudit.tracing.isolation import isolated
 from dpaudit.tracing.record.tree import SymbolicInput
@@ -182,3 +183,80 @@ def test_a_plain_state_is_merged(learner, most):
     proof = dpaudit.prove(learner, LossSequences(3, 15), 1.0, rng=0)
     assert proof.status == "proved"
     assert proof.paths <= most
+
+
+class Counting:
+    passes = 0
+
+    def count(self):
+        self.passes += 1
+
+
+class CountingBySuper(Counting):
+    def run(self, rng):
+        while rng.random() < 0.01:
+            super().count()
+
+
+class Tally(Exception):
+    passes = 0
+
+
+def spin(count, rng):
+    while rng.random() < 0.01:
+        count(0)
+
+
+def by_super(rng):
+    (counting := CountingBySuper()).run(rng)
+    return counting.passes
+
+
+def in_a_class_body(rng):
+    class Body:
+        passes = 0
+        while rng.random() < 0.01:
+            passes += 1
+
+    return Body.passes
+
+
+def by_a_ufunc(rng):
+    spin(np.frompyfunc((passes := []).append, 1, 1), rng)
+    return len(passes)
+
+
+def count_in_the_handled(_):
+    try:
+        raise
+    except Tally as tally:
+        tally.passes += 1
+
+
+def by_a_handled_exception(rng):
+    try:
+        raise Tally
+    except Tally as tally:
+        spin(count_in_the_handled, rng)
+        return tally.passes
+
+
+@pytest.mark.parametrize("passes", [by_super, in_a_class_body, by_a_ufunc, by_a_handled_exception])
+def test_a_loop_does_not_repeat_while_what_it_reaches_unnamed_counts(passes, bound):
+    def subject(x, rng):
+        return x[0] + rng.laplace() * (passes(rng) != 3)
+
+    value, reason = bound(subject, Vectors(1))
+    assert value == math.inf
+    assert "without end" in reason
+
+
+def test_a_loop_repeats_though_the_caller_is_handling_an_exception(bound):
+    def subject(x, rng):
+        spin(int, rng)
+        return x[0] + rng.laplace()
+
+    try:
+        raise Tally
+    except Tally:
+        assert bound(subject, Vectors(1))[0] == pytest.approx(1)

@@ -19,6 +19,7 @@ from scipy import linalg, sparse, stats
 
 import dpaudit
 from dpaudit import GaussianDP, LossSequences, Pairs, Vectors
+from dpaudit.tracing.record import outputs
 from dpaudit.tracing.record.symbols import Symbols, symbol
 
 INF, TOTAL = float("inf"), np.sum
@@ -784,3 +785,69 @@ def test_a_value_meets_the_jump_of_a_quotient_exactly():
     third = (symbol(symbols.datum(0, 10)) - 5) * mpq(1, 3)
     floors = [symbols.value(symbols.make("floor", [third]), {0: x}) for x in (2.0, 5.0, 8.0)]
     assert floors == [-1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "whole", [lambda x, rng: round(float(x[0]) * 20), lambda x, rng: rng.geometric(0.5)]
+)
+def test_a_small_whole_number_is_one_object(whole):
+    def subject(x, rng, rare=77):
+        return x[0] if whole(x, rng) is rare else x[0] + rng.laplace()
+
+    proof = dpaudit.prove(subject, Vectors(1), 1, rng=0)
+    assert proof.status == "undecided"
+    assert "is rare" in proof.lines[0].source
+
+
+def narrow(value):
+    """Above 1 only near 0.61, and 0 elsewhere."""
+    return spike(value) * 0.9
+
+
+def with_nan(value):
+    (series := pd.Series([value, value])).iloc[0] = np.sqrt(0.5 - narrow(value))
+    return series
+
+
+def frame_of(value):
+    return pd.DataFrame({"a": [narrow(value)], "b": [0.0]})
+
+
+def power_of_two(value):
+    return 2 ** np.floor(narrow(np.array([value]))).astype(int).clip(0, 1)
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda v: frame_of(v).apply("sum", axis=1, numeric_only=True)[0],
+        lambda v: pd.DataFrame.sum(frame_of(v), axis=1, numeric_only=True)[0],
+        lambda v: operator.methodcaller("sum", axis=1, numeric_only=True)(frame_of(v))[0],
+        lambda v: pd.isna(with_nan(v)).sum(),
+        lambda v: pd.Index([np.sqrt(0.5 - narrow(v))]).hasnans,
+        lambda v: (pd.Series([k := int(narrow(v) > 1)]) * 2**62 * 4)[0] / 2**64 - k,
+        lambda v: (np.reciprocal(power_of_two(v)) - 1 / power_of_two(v))[0],
+    ],
+)
+def test_what_a_dtype_decides_in_a_narrow_window_is_not_lost(leak, bound):
+    assert [bool(leak(np.float64(value))) for value in (0.61005, 0.5)] == [True, False]
+    assert bound(lambda x, rng: x[0] + rng.laplace() + 100 * leak(x[0]), Vectors(1))[0] > 2
+
+
+@pytest.mark.parametrize("tell", [lambda zero: zero, str, lambda zero: np.maximum(zero, -9.0)])
+def test_a_zero_keeps_its_sign_once_it_is_decided(tell, bound):
+    def subject(count, rng):
+        k = np.minimum(rng.geometric(0.5), 12)
+        zero = [1.0 * (k - 11), -1.0 * (11 - k)][count == 10]
+        range(k)
+        return count + rng.laplace(), tell(zero)
+
+    assert bound(subject, Pairs([(i, i + 1) for i in range(10)]))[0] == INF
+
+
+def test_a_number_is_not_taken_for_the_mark_of_a_form(bound):
+    def subject(count, rng):
+        noisy = count + rng.laplace()
+        return noisy, float(outputs._FIRST_MARK) if count else noisy
+
+    assert "cannot be followed" in bound(subject, Pairs([(0, 1)]))[1]

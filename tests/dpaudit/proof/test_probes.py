@@ -4,6 +4,7 @@ Each test plants a fault of its own, so none leans on the mend of a known one.
 """
 
 import functools
+import itertools
 import math
 from operator import attrgetter, itemgetter, methodcaller
 
@@ -185,7 +186,7 @@ def giving_up(x, rng):
     passes = []
     while rng.random() < 0.5:
         passes.append(None)
-    return x[0] + rng.laplace() * (len(passes) < 1000)
+    return x[0] + rng.laplace() * (len(passes) != 37)
 
 
 class GivingUp:
@@ -203,8 +204,16 @@ class GivingUp:
         return (losses + noise).argmin(axis=1)
 
 
+def giving_up_unseen(x, rng):
+    passes = itertools.repeat(True, 1000)
+    while rng.random() < 0.5:
+        next(passes, True)
+    return x[0] + rng.laplace() * next(passes, False)
+
+
 @pytest.mark.parametrize(
-    ("subject", "relation"), [(giving_up, Vectors(1)), (GivingUp(), LossSequences(2, 3))]
+    ("subject", "relation"),
+    [(giving_up, Vectors(1)), (giving_up_unseen, Vectors(1)), (GivingUp(), LossSequences(2, 3))],
 )
 def test_a_loop_that_is_wrongly_taken_to_repeat_is_run_on(subject, relation, bound, monkeypatch):
     monkeypatch.setattr(watching, "loops_in", blind_to_passes)

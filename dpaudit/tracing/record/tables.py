@@ -1,0 +1,43 @@
+"""What of pandas a proof follows. A table holds symbols as objects, and not as numbers.
+
+Many methods skip objects, or treat them otherwise than floats. So each call into pandas is checked
+as it begins, however the subject came by the function.
+"""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Any
+
+from dpaudit.tracing.sites import here, is_auditors, is_subjects
+from dpaudit.tracing.symbolic.arrays import forms_in
+from dpaudit.tracing.symbolic.interpreter import Interpreter
+
+_MOVING = """
+    abs add apply assign astype at clip columns copy cumsum div iat iloc index items loc map mul
+    name ndim reindex rename reset_index round set_index shape size sort_values sub to_dict
+"""
+_REDUCING = "argmax argmin idxmax idxmin max mean min nlargest nsmallest sum to_list tolist"
+_OF_ANY_TABLE, _OF_A_SERIES = frozenset(_MOVING.split()), frozenset(_REDUCING.split())
+_DECORATORS = "pandas.util._decorators"
+
+
+def require_followed(frame: FrameType, run: Interpreter) -> None:
+    """Ends the run unless this call of a function of pandas acts on symbols as on numbers."""
+    if run.has_wild and any(is_subjects(file) for file, _ in here()):
+        run.suspect("uses pandas once a value may be NaN")
+    name, asker = frame.f_code.co_name, frame.f_back
+    if not run.has_tables or name.startswith("__"):
+        return
+    while asker and asker.f_globals.get("__name__") == _DECORATORS:
+        asker = asker.f_back
+    if not asker or is_auditors(asker.f_code.co_filename):
+        return
+    if asker.f_globals.get("__name__", "").startswith("pandas."):
+        return
+    given = frame.f_locals
+    table: Any = given.get("self")
+    if hasattr(type(table), "iloc") and hasattr(type(table), name) and forms_in(table):
+        is_listed = name in _OF_ANY_TABLE or (table.ndim == 1 and name in _OF_A_SERIES)
+        if not is_listed or (name == "apply" and not callable(given.get("func"))):
+            run.suspect(f"uses pandas' `{name}` on symbols")
