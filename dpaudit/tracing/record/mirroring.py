@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from random import Random
 from typing import Any
@@ -32,6 +32,7 @@ _INERT: Any = (*ATOMS, np.generic, np.dtype, np.ufunc, type(np.sum), type, type(
 """Arguments that no call edits or uses up."""
 _WIDTH, _GRID = 8, 2**16
 """A symbol takes one of so many values, in a stretch of its range that is at most so wide."""
+_MOST_TOTALS = 512
 
 
 class _NoImage(Exception):
@@ -43,7 +44,7 @@ class _Image:
 
     def __init__(self, run: Deciding, shares: _Shares, is_mirrored: bool) -> None:
         self._run, self._shares, self._is_mirrored = run, shares, is_mirrored
-        self.free: dict[int, Any] = {}
+        self.free: set[int] = set()
         """The symbols in the arguments."""
         self._current: dict[int, Affine] = {}
         """What earlier decisions have made of those."""
@@ -81,11 +82,11 @@ class _Image:
     def _number(self, cell: Any) -> Any:
         if type(cell) is not Form:
             return self.of(cell)
-        for i in cell.terms.keys() - self._current.keys() if self._run.decided else ():
-            self._current[i] = self._run.affine(Form(self._run, ZERO, {i: ONE}))
-        form = self._form(cell)
-        for i in form.terms.keys() - self.free.keys():
-            self.free[i] = self._shares.value(i, self._is_mirrored)
+        if (form := self._run.affine(cell)).terms is not cell.terms:
+            for i in cell.terms.keys() - self._current.keys():
+                self._current[i] = self._run.affine(Form(self._run, ZERO, {i: ONE}))
+        self.free.update(new := form.terms.keys() - self.free)
+        self._shares.choose(new)
         number = self._value(form)
         return int(number) if number.denominator == 1 else float(number)
 
@@ -95,9 +96,12 @@ class _Image:
 
     def _value(self, form: Affine) -> Any:
         """In fractions, so that rounding breaks no tie."""
-        free = self.free
-        parts = (a * (free[i] if i in free else self._term(i)) for i, a in form.terms.items())
-        return sum(parts, form.constant)
+        free, terms = self.free, form.terms
+        if terms.keys() <= free:
+            return form.constant + self._shares.total(terms, self._is_mirrored)
+        given = {i: a for i, a in terms.items() if i in free}
+        parts = (a * self._term(i) for i, a in terms.items() if i not in free)
+        return sum(parts, self._value(Affine(form.constant, given)))
 
     def _term(self, index: int) -> Any:
         if not (term := self._run.symbols.term(index)):
@@ -128,10 +132,11 @@ class _Shares:
     def __init__(self, symbols: Symbols, rng: Random) -> None:
         self._symbols, self._random = symbols, rng
         self._values: dict[int, tuple[Any, ...]] = {}
+        self._totals: dict[tuple[int, bool], tuple[Any, Any]] = {}
 
-    def value(self, index: int, is_mirrored: bool) -> Any:
+    def choose(self, indices: set[int]) -> None:
         """Mirrored, it is as far from the other end. So a flag is seen both ways."""
-        if index not in self._values:
+        for index in sorted(indices.difference(self._values)):
             low, high = self._symbols.ranges[index]
             low = max(low, min(high - _WIDTH, -mpq(_WIDTH, 2)))
             high = min(high, low + _WIDTH)
@@ -139,7 +144,15 @@ class _Shares:
             pair = low + step, high - step
             is_whole = index in self._symbols.whole
             self._values[index] = tuple(mpq(round(v)) for v in pair) if is_whole else pair
-        return self._values[index][is_mirrored]
+
+    def total(self, terms: Mapping[int, Any], is_mirrored: bool) -> Any:
+        """A running sum is long, and one call's result is the next one's argument."""
+        if len(self._totals) > _MOST_TOTALS:
+            self._totals.clear()
+        if (key := (id(terms), is_mirrored)) not in self._totals:
+            parts = [a * self._values[i][is_mirrored] for i, a in terms.items()]
+            self._totals[key] = sum(parts, ZERO), terms  # It keeps the id taken.
+        return self._totals[key][0]
 
 
 class Mirror:
@@ -177,8 +190,8 @@ class Mirror:
                     yield image, plain
 
 
-def _are_related(free: dict[int, Any], symbols: Symbols) -> bool:
+def _are_related(free: set[int], symbols: Symbols) -> bool:
     """Whether a rule may use that these are not free: one holds another, or is a weight."""
-    terms: list[Any] = [symbols[i] for i in symbols.terms_in(Affine(0, free))]
+    terms: list[Any] = [symbols[i] for i in symbols.terms_in(Affine(0, dict.fromkeys(free)))]
     held = (i for term in terms for form in term.arguments for i in form.terms)
-    return not free.keys().isdisjoint(held) or any(symbols.term(i, "exp") for i in free)
+    return not free.isdisjoint(held) or any(symbols.term(i, "exp") for i in free)

@@ -813,8 +813,12 @@ def frame_of(value):
     return pd.DataFrame({"a": [narrow(value)], "b": [0.0]})
 
 
+def above_zero(value):
+    return np.maximum(narrow(value), 0)
+
+
 def power_of_two(value):
-    return 2 ** np.floor(narrow(np.array([value]))).astype(int).clip(0, 1)
+    return np.array([2 ** np.floor(above_zero(value)).astype(int)])
 
 
 @pytest.mark.parametrize(
@@ -826,7 +830,7 @@ def power_of_two(value):
         lambda v: pd.isna(with_nan(v)).sum(),
         lambda v: pd.Index([np.sqrt(0.5 - narrow(v))]).hasnans,
         lambda v: (pd.Series([k := int(narrow(v) > 1)]) * 2**62 * 4)[0] / 2**64 - k,
-        lambda v: (np.reciprocal(power_of_two(v)) - 1 / power_of_two(v))[0],
+        lambda v: (np.reciprocal(power_of_two(v)) - 0.5 ** np.floor(above_zero(v)))[0],
     ],
 )
 def test_what_a_dtype_decides_in_a_narrow_window_is_not_lost(leak, bound):
