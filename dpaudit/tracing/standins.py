@@ -19,7 +19,7 @@ import numpy as np
 from numpy.random import BitGenerator
 
 from dpaudit.tracing.intercept.generators import REAL_NUMPY_GLOBAL, traced_twin, truncated_laplace
-from dpaudit.tracing.intercept.overrides import first_few, is_finite
+from dpaudit.tracing.intercept.overrides import drained, first_few, is_finite
 from dpaudit.tracing.symbolic.arrays import (
     TracedArray,
     cells_of,
@@ -138,11 +138,11 @@ def _statistics(module: Any, replace: Replace) -> None:
 
     def averaging(original: Any, kind: type | None) -> Any:
         def mean(data: Any, *arguments: Any, **options: Any) -> Any:
-            items = list(data)
+            items, lazily = drained(data)
             kinds = {item.kind if type(item) is Form else None for item in items}
             is_simple = kinds in ({float}, {np.float64}) and all(map(is_finite, items))
             if arguments or options or not is_simple:
-                return original(items, *arguments, **options)
+                return original(lazily or items, *arguments, **options)
             return typed(total(map(untyped, items)) / len(items), kind or kinds.pop())
 
         return mean

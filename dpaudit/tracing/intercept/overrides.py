@@ -10,8 +10,9 @@ import builtins
 import heapq
 import math
 import operator
+from collections.abc import Iterator
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -19,6 +20,7 @@ import numpy as np
 from scipy import special
 
 from dpaudit.tracing.intercept.generators import TRACED, real_generator_like
+from dpaudit.tracing.intercept.reach import ATOMS
 from dpaudit.tracing.symbolic.arrays import (
     Flat,
     LooseArray,
@@ -45,7 +47,7 @@ from dpaudit.tracing.symbolic.forms import (
 )
 from dpaudit.tracing.symbolic.functions import unwritten
 from dpaudit.tracing.symbolic.interpreter import active, mirrored, suspect
-from dpaudit.tracing.symbolic.kinds import derived, options_of
+from dpaudit.tracing.symbolic.kinds import NUMBERS, derived, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList, by_network, is_raw, sorted_list, winner
 from dpaudit.tracing.symbolic.ufuncs import UNWRITTEN, stand_in
 
@@ -97,9 +99,36 @@ def _unwrapped(value: Any) -> Any:
     return value._real if type(value) is _Override else _UNCAST.get(id(value), value)
 
 
-def _comparable(items: list[Any], key: Any) -> tuple[list[Any], bool]:
-    """The items' keys, and whether they are numbers of which some are traced."""
-    keys = items if key is None else [key(item) for item in items]
+def drained(iterable: Any) -> tuple[list[Any], Iterator[Any] | None]:
+    """The items. If one may change once the next is asked for, also all of them, still lazily."""
+    items, rest = [], iter(iterable)
+    for item in rest:
+        items.append(item)
+        if not _is_immutable(item):
+            return items, chain(items, rest)
+    return items, None
+
+
+def _is_immutable(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_immutable, value))
+    return type(value) in ATOMS or issubclass(type(value), (Form, *NUMBERS))
+
+
+def _keyed(iterable: Any, key: Any) -> tuple[list[Any], list[Any], Iterator[Any] | None]:
+    """The items, and their keys as `drained` gives them. The items grow as those are read."""
+    items = []
+
+    def keys() -> Iterator[Any]:
+        for item in iterable:
+            items.append(item)
+            yield item if key is None else key(item)
+
+    return items, *drained(keys())
+
+
+def _comparable(keys: list[Any]) -> tuple[list[Any], bool]:
+    """The keys, and whether they are numbers of which some are traced."""
     # Noise without atoms never ties, so only the first part of such a tuple counts.
     if keys and all(type(k) is tuple and k and type(k[0]) is Form for k in keys):
         firsts, run = [untyped(k[0]) for k in keys], keys[0][0].run
@@ -114,12 +143,14 @@ def _comparable(items: list[Any], key: Any) -> tuple[list[Any], bool]:
 
 
 def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any:
-    items = list(arguments[0] if len(arguments) == 1 else arguments)
+    items, keys, lazily = _keyed(arguments[0] if len(arguments) == 1 else arguments, key)
+    if lazily:
+        return items[real(enumerate(lazily), key=operator.itemgetter(1))[0]]
     if not items:
         return real(items, **options)
     if real is min and key is None and (run := active()) is not None:
-        items = list(run.capped(items))
-    keys, is_noisy = _comparable(items, key)
+        items = keys = list(run.capped(items))
+    keys, is_noisy = _comparable(keys)
     if not is_noisy:
         return items[real(range(len(items)), key=keys.__getitem__)]
     run = next(cell.run for cell in keys if type(cell) is Form)
@@ -139,14 +170,25 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     if key is None and is_raw(items) and len({item.kind for item in items}) == 1:
         order = by_network(items, partial(_extreme, min), partial(_extreme, max))
         return order[::-1] if reverse else order
-    keys, is_noisy = _comparable(items, key)
+    return _in_order(items, items if key is None else list(map(key, items)), reverse)
+
+
+def _in_order(items: list[Any], keys: list[Any], reverse: bool) -> Any:
+    keys, is_noisy = _comparable(keys)
     if is_noisy:
         return sorted_list(items, keys, reverse=reverse)
     return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
 
 
 def first_few(reverse: bool, n: int, iterable: Any, key: Any = None) -> Any:
-    return _sorted(iterable, key=key, reverse=reverse)[: max(n, 0)]
+    real = heapq.nlargest if reverse else heapq.nsmallest
+    if n <= 0:
+        return real(n, iterable, key)
+    items, keys, lazily = _keyed(iterable, key)
+    if lazily:
+        return [items[i] for i, _ in real(n, enumerate(lazily), operator.itemgetter(1))]
+    order = _sorted(items, reverse=reverse) if key is None else _in_order(items, keys, reverse)
+    return order[:n]
 
 
 @cache
@@ -250,11 +292,11 @@ def _by_identity(real: Any, one: Any, other: Any, /) -> bool:
 
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
     """In one step for many symbols, whose running sum would be copied each time."""
-    items = list(iterable)
+    items, lazily = drained(iterable)
     kinds = {item.kind if type(item) is Form else None for item in items}
     if type(start) is int and (kinds == {float} or kinds == {np.float64}):
         return typed(total([start, *map(untyped, items)]), kinds.pop())
-    return sum(items, start)
+    return sum(lazily or items, start)
 
 
 _OF_BUILTINS: dict[Any, Any] = {
@@ -318,7 +360,9 @@ def _empty(*arguments: Any, **options: Any) -> Any:
 
 
 def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
-    items = list(iter if count < 0 else islice(iter, count))
+    items, lazily = drained(iter if count < 0 else islice(iter, count))
+    if lazily:
+        return buffered(np.fromiter(lazily, dtype, count))
     if not holds_traced(items) or len(items) < count:
         return buffered(np.fromiter(plain(items), dtype, count))
     return _as_array(np.array, items, dtype)
@@ -371,11 +415,11 @@ def is_finite(item: Any) -> bool:
 
 
 def _fsum(numbers: Any, /) -> Any:
-    items = list(numbers)
+    items, lazily = drained(numbers)
     # It raises for infinities of both signs, where a sum gives NaN.
-    if holds_traced(items) and all(map(is_finite, items)):
+    if not lazily and holds_traced(items) and all(map(is_finite, items)):
         return typed(total(map(untyped, items)), float)
-    return math.fsum(items)
+    return math.fsum(lazily or items)
 
 
 def _of_math(ufunc: Any, real: Any) -> Any:

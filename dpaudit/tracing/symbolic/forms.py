@@ -37,6 +37,8 @@ Terms: TypeAlias = dict[int, Any]
 """The coefficient of each symbol, by its index. Shared between forms, so never edited."""
 
 _PLAIN = (float, int, bool)
+_NO_ARRAYS = (bytes, dict, list, str, tuple)
+"""A NumPy scalar takes any other sequence for an array, and these not always."""
 _NUMPY = (np.floating, np.integer, np.bool_)
 
 
@@ -245,6 +247,9 @@ def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = Fals
             if hasattr(kind, "__array__") or (is_list and self.kind in PYTHON_KINDS):
                 return function(other, self) if reflected else function(self, other)
             if not issubclass(kind, Number):
+                is_sequence = hasattr(kind, "__getitem__") and kind not in _NO_ARRAYS
+                if is_sequence and (self.run.has_tables or options_of(self.kind) - {*_PLAIN}):
+                    self.run.suspect(f"mixes a symbol with a {kind.__name__}")
                 return NotImplemented
             if kind is not Fraction or self.kind not in (float, np.float64):
                 self.run.suspect(f"mixes a symbol with a {kind.__name__}")

@@ -1,13 +1,16 @@
 """The recorder's model of a sampler, an array or an object is right, or it ends the run."""
 
+import array
 import decimal
 import enum
+import heapq
 import math
 import operator
 import random
+import statistics
 import types
 import warnings
-from collections import ChainMap, Counter, OrderedDict, UserDict, defaultdict
+from collections import ChainMap, Counter, OrderedDict, UserDict, defaultdict, deque, namedtuple
 from fractions import Fraction
 
 import numpy as np
@@ -855,3 +858,42 @@ def test_a_number_is_not_taken_for_the_mark_of_a_form(bound):
         return noisy, float(outputs._FIRST_MARK) if count else noisy
 
     assert "cannot be followed" in bound(subject, Pairs([(0, 1)]))[1]
+
+
+Cell = namedtuple("Cell", "value")
+
+
+@pytest.mark.parametrize("cells", [range(1, 2), deque([1]), array.array("d", [1]), Cell(1)])
+def test_numpys_scalar_takes_any_sequence_for_an_array(cells, bound):
+    def leak(value):
+        return np.floor(narrow(value)) in [cells]
+
+    assert [leak(0.61005), leak(0.5)] == [True, False]
+    assert bound(lambda x, rng: x[0] + rng.laplace() + 100 * leak(x[0]), Vectors(1))[0] > 2
+
+
+def in_one_buffer(*values):
+    buffer = np.zeros(())
+    for value in values:
+        buffer[()] = value
+        yield buffer
+
+
+def numbered(*values):
+    return enumerate(in_one_buffer(*values))
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda v: sum(in_one_buffer(v, 0.0)),
+        lambda v: math.fsum(in_one_buffer(v, 0.0)),
+        lambda v: statistics.fmean(in_one_buffer(v, 0.0)),
+        lambda v: np.fromiter(in_one_buffer(v, 0.0), float)[0],
+        lambda v: max(numbered(0.0, v - 1, -1.0), key=lambda entry: entry[1] + 0)[0],
+        lambda v: heapq.nlargest(2, numbered(0.0, v - 1, -1.0), lambda entry: entry[1] + 0)[0][0],
+    ],
+)
+def test_an_item_is_used_before_the_next_is_asked_for(leak, bound):
+    assert [bool(leak(value)) for value in (1.5, 0.0)] == [True, False]
+    assert bound(lambda x, rng: x[0] + rng.laplace() + 99 * leak(narrow(x[0])), Vectors(1))[0] > 2
