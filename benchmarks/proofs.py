@@ -1,12 +1,14 @@
 """What `prove` proves, what it never does, and what that costs.
 
-python -m benchmarks.proofs [learners] [speed] [mechanisms] [gallery]
+python -m benchmarks.proofs [learners] [speed] [mechanisms] [descent] [gallery]
 """
 
 import os
 import sys
 from pathlib import Path
 from statistics import median
+
+import numpy as np
 
 import dpaudit
 import dtol
@@ -80,6 +82,26 @@ def mechanisms():
         show(f"{name}, 25 queries", subject, prover_mechanisms.queries(subject, 25))
 
 
+def least_squares(sigma):
+    """One pass of gradient descent. Two gradients of norm 1/2 differ by 1, so mu is 1 / sigma."""
+
+    def fit(rows, rng):
+        weights = np.zeros(rows.shape[1] - 1)
+        for row in rows:
+            gradient = (row[:-1] @ weights - row[-1]) * row[:-1]
+            gradient = gradient / max(1.0, 2 * np.linalg.norm(gradient))
+            weights = weights - 0.3 * (gradient + rng.normal(scale=sigma, size=len(weights)))
+        return weights
+
+    return fit
+
+
+def descent():
+    for horizon, sigma in ((4, 1.0), (16, 1.0), (64, 1.0), (4, 0.97)):
+        name, rows = f"Descent, T = {horizon}, sigma = {sigma}", dpaudit.Streams(4, horizon)
+        show(name, least_squares(sigma), rows, None, claim=dpaudit.GaussianDP(1.0))
+
+
 def gallery():
     statuses = {True: [], False: []}
     for planned in plan_audits([GALLERY]):
@@ -92,5 +114,5 @@ def gallery():
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ("learners", "speed", "mechanisms", "gallery"):
+    for section in sys.argv[1:] or ("learners", "speed", "mechanisms", "descent", "gallery"):
         globals()[section]()

@@ -101,7 +101,11 @@ def _log_factor(rows: regions.Rows, form: Affine, u: int, symbols: Symbols) -> A
 def _clipped_rows(
     terms: list[int], symbols: Symbols, differences: Differences
 ) -> Iterator[_Rewrite]:
-    """A row or a function of it, times one factor that is at most a constant over its norm."""
+    """Vectors of one row that are no longer than a multiple of a legal row, as that multiple.
+
+    Each is some forms times one factor: a constant over their norm at most, or a bounded one if
+    they are the row's own entries. Two of one row need not move alike, so `rewritten` takes one.
+    """
     width, ball = differences.width, differences.balls[0]
     vectors: dict[tuple[int, Affine], dict[int, Affine]] = defaultdict(dict)
     for index in terms if ball.norm == "l2" and differences.is_of_rows else ():

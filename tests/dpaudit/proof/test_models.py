@@ -837,7 +837,8 @@ def power_of_two(value):
     ],
 )
 def test_what_a_dtype_decides_in_a_narrow_window_is_not_lost(leak, bound):
-    assert [bool(leak(np.float64(value))) for value in (0.61005, 0.5)] == [True, False]
+    with np.errstate(invalid="ignore"):
+        assert [bool(leak(np.float64(value))) for value in (0.61005, 0.5)] == [True, False]
     assert bound(lambda x, rng: x[0] + rng.laplace() + 100 * leak(x[0]), Vectors(1))[0] > 2
 
 
