@@ -162,7 +162,9 @@ def _agree(own: Any, plain: Any, walk: Walk) -> bool:
         return bool(own == plain or (own != own and plain != plain) or is_close(own, plain, 1))
     # Floats overflow where real numbers do not.
     form = Affine(own.constant, own.terms)
-    return not math.isfinite(plain) or is_close(walk.value(form), float(plain), walk.size_of(form))
+    if not math.isfinite(plain) or is_close(value := walk.value(form), float(plain), 1):
+        return True
+    return is_close(value, float(plain), walk.size_of(form))  # The size is slow to find.
 
 
 class _Probe:
