@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import sys
 import warnings
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 from gmpy2 import mpq
+from scipy import special
 
 from dpaudit.tracing import laws
 from dpaudit.tracing.laws import Draw
@@ -42,8 +45,7 @@ class Binding(Deciding):
     ) -> Cell:
         name, site = function.__name__, here()
         self.step(1)
-        if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
-            self._refuse("NumPy is set to raise on NaN.", f"calls `{name}`, which may raise here")
+        self._require_quiet(np if name in vars(np) else special)
         cells = self.capped(cells) if name == "minimum" else cells
         is_tame = all(not c.is_wild if type(c) is Form else _is_tame(c) for c in cells)
         if not is_tame or (name == "reciprocal" and _kind(cells[0]) is int):
@@ -81,6 +83,12 @@ class Binding(Deciding):
         if name in _UNSIGNED or name.startswith(_FLAGS):
             return self._cell(result)
         return self._signed(name, cells, forms, result)
+
+    def _require_quiet(self, library: ModuleType) -> None:
+        if not {"ignore", "warn", "print"}.issuperset(library.geterr().values()):
+            self._refuse(
+                "NumPy or SciPy is set to raise on NaN.", "calls a function that may raise"
+            )
 
     def _signed(
         self, name: str, cells: Sequence[Cell], forms: Sequence[Affine], result: Affine
@@ -223,8 +231,12 @@ class Binding(Deciding):
         self, name: str, cells: Sequence[Cell], compute: Callable[..., Any], most: int | None
     ) -> Cell:
         """A wild term, or a whole one from 0 to `most`. What is no fraction goes in its name."""
-        if any(f[0] == "error" and issubclass(RuntimeWarning, f[2]) for f in warnings.filters):
-            self._refuse("NumPy's warnings are set to raise.", "calls a function that may warn")
+        self._require_quiet(np)
+        is_raised = any(
+            f[0] == "error" and issubclass(RuntimeWarning, f[2]) for f in warnings.filters
+        )
+        if is_raised or sys.stderr is not self.stderr:
+            self._refuse("NumPy's warnings are raised or caught.", "calls a function that may warn")
         fixed = {i: c for i, c in enumerate(cells) if type(c) is not Form and not _is_tame(c)}
         forms = self._looked_at([self.affine(c) for i, c in enumerate(cells) if i not in fixed])
 

@@ -7,6 +7,7 @@ rounding is a term. Whatever cannot be kept as a term, nor listed, ends the run.
 from __future__ import annotations
 
 import math
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from itertools import combinations, islice
@@ -63,6 +64,7 @@ class Deciding(Run):
         self.has_listed = False
         self.n_released, self.unseen = 0, dict[tuple[int, str], Hashable]()
         """What may tell two outputs apart, though their forms be the same."""
+        self.stderr = sys.stderr
         self.n_looks = self.n_decisions = 0
         self.n_signed = 0
         """The opaque terms that may see the sign of a zero."""

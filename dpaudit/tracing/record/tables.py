@@ -12,6 +12,7 @@ from typing import Any
 from dpaudit.tracing.sites import here, is_auditors, is_subjects
 from dpaudit.tracing.symbolic.arrays import forms_in
 from dpaudit.tracing.symbolic.interpreter import Interpreter
+from dpaudit.tracing.symbolic.kinds import INTS, options_of
 
 _MOVING = """
     abs add apply assign astype at clip columns copy cumsum div iat iloc index items loc map mul
@@ -27,7 +28,7 @@ def require_followed(frame: FrameType, run: Interpreter) -> None:
     if run.has_wild and any(is_subjects(file) for file, _ in here()):
         run.suspect("uses pandas once a value may be NaN")
     name, asker = frame.f_code.co_name, frame.f_back
-    if not run.has_tables or name.startswith("__"):
+    if not run.has_tables or (name.startswith("__") and name != "__setitem__"):
         return
     while asker and asker.f_globals.get("__name__") == _DECORATORS:
         asker = asker.f_back
@@ -37,7 +38,18 @@ def require_followed(frame: FrameType, run: Interpreter) -> None:
         return
     given = frame.f_locals
     table: Any = given.get("self")
-    if hasattr(type(table), "iloc") and hasattr(type(table), name) and forms_in(table):
+    if name == "__setitem__":
+        _require_floats(table, run)
+    elif hasattr(type(table), "iloc") and hasattr(type(table), name) and forms_in(table):
         is_listed = name in _OF_ANY_TABLE or (table.ndim == 1 and name in _OF_A_SERIES)
         if not is_listed or (name == "apply" and not callable(given.get("func"))):
             run.suspect(f"uses pandas' `{name}` on symbols")
+
+
+def _require_floats(target: Any, run: Interpreter) -> None:
+    """Objects take any value, where a column of whole numbers refuses some. A new one is free."""
+    is_table = hasattr(type(target), "iloc")
+    table: Any = target if is_table else getattr(target, "obj", None)  # That of `loc` or `at`.
+    is_edited = hasattr(type(table), "iloc") and not (is_table and table.ndim == 2)
+    if is_edited and any(options_of(form.kind) & INTS for form in forms_in(table)):
+        run.suspect("stores in a table of whole symbols")

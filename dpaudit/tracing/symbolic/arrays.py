@@ -22,6 +22,7 @@ from dpaudit.tracing.symbolic.forms import (
     apply,
     concrete,
     kind_of,
+    require_fit,
     typed,
     untyped,
 )
@@ -69,6 +70,8 @@ class TracedArray(NDArrayOperatorsMixin):
     def __init__(self, cells: Cells, dtype: DType = FLOAT) -> None:
         self._cells = cells
         self._dtype = dtype
+        if dtype.kind == "i":
+            require_fit(*cells.flat)
 
     @property
     def cells(self) -> Cells:
@@ -311,7 +314,10 @@ def floats(value: Any) -> Any:
         return value
     if type(value) is LooseArray:
         return TracedArray(each(partial(typed, kind=float), value._cells))
-    return typed(value, float) if type(value) is Form else [floats(item) for item in value]
+    if type(value) is not Form:
+        return [floats(item) for item in value]
+    require_fit(value)
+    return typed(value, float)
 
 
 def is_traced(value: Any) -> bool:
@@ -410,6 +416,8 @@ def cells_of(value: Any) -> Cells:
 def dtype_of(value: Any) -> DType:
     """That of `np.asarray(value)` on plain numbers."""
     if type(value) is Form:
+        if options_of(value.kind) & INTS:
+            require_fit(value)
         if type(value.kind) is OpenKind and value.kind.options in (FLOATS, BOOLS):
             return FLOAT if value.kind.options == FLOATS else BOOL
         return np.dtype(value.known_kind())
@@ -444,7 +452,7 @@ def cast(cells: Cells, source: DType, target: DType) -> Cells:
             if type(cell := typed(cell, kind)) is Form and kind is int:
                 if cell.is_wild:
                     suspect("casts to an integer what may be NaN")
-                cell.run.require_fit(cell)
+                require_fit(cell)
         return cell if type(cell) is Form else kind(cell)
 
     return each(convert, cells)
@@ -465,6 +473,8 @@ def wrapped(result: Any, dtype: DType) -> Any:
         return TracedArray(result, dtype)
     if kind in (list, tuple):
         return kind(wrapped(part, dtype) for part in result)
+    if dtype.kind == "i":
+        require_fit(result)
     return typed(result, dtype.type)
 
 

@@ -33,7 +33,7 @@ from dpaudit.tracing.symbolic.arrays import (
     plain,
     simplest,
 )
-from dpaudit.tracing.symbolic.forms import Form, typed, untyped
+from dpaudit.tracing.symbolic.forms import Form, require_fit, typed, untyped
 from dpaudit.tracing.symbolic.functions import COMPUTING, MOVING, Rule
 from dpaudit.tracing.symbolic.interpreter import mirrored, suspect, unknown_type
 from dpaudit.tracing.symbolic.ufuncs import stand_in, store
@@ -65,7 +65,7 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
             return result
         if type(result) is not Form:
             unknown_type()
-        result.run.require_fit(result)
+        require_fit(result)
         return typed(result, loose_kind(arguments[0]))
     if function in (np.shares_memory, np.may_share_memory):
         suspect("asks which arrays share memory")

@@ -181,6 +181,13 @@ def concrete(cell: Cell) -> Any:
     return cell.run.concretize(cell) if type(cell) is Form else cell
 
 
+def require_fit(*cells: Cell) -> None:
+    """NumPy holds these as `int64`s, which wrap around or raise where a form goes on."""
+    for cell in cells:
+        if type(cell) is Form:
+            cell.run.require_fit(cell)
+
+
 def kind_of(value: Any) -> Any:
     return value.kind if type(value) is Form else type(value)
 
@@ -221,6 +228,8 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
     options = options_of(kind)
     if options <= BOOLS:
         function = ON_BOOLS.get(function, function)
+    if not options.issubset(_PLAIN):
+        require_fit(*(o for o, own in zip(operands, kinds, strict=True) if int in options_of(own)))
     cells = [o.item() if issubclass(type(o), np.generic) else o for o in operands]
     if function is np.power and options & INTS and cells[1] < 0:
         return python(*(o.concretized() if type(o) is Form else o for o in operands))

@@ -89,11 +89,12 @@ def _opaque(function: Rule, a: Any, *args: Any, **options: Any) -> Any:
         raise NoRule  # It may edit an argument.
     args, options = plain(args), plain(options)
     shape = np.shape(function(stand_in(a), *args, **options))
-    name, cells = _call_text(function, np.shape(a), *args, **options), list(cells_of(a).flat)
+    given = np.shape(a)  # A term outlives the run, and so may not hold its array.
+    name, cells = _call_text(function, given, *args, **options), list(cells_of(a).flat)
 
     def result(place: int) -> Any:
         def compute(*values: float) -> Any:
-            return np.ravel(function(np.reshape(values, np.shape(a)), *args, **options))[place]
+            return np.ravel(function(np.reshape(values, given), *args, **options))[place]
 
         return run.opaque(f"{name}[{place}]", cells, compute)
 

@@ -173,7 +173,7 @@ def _by_rule(
                 cells[i] = cast(cells[i], given, wanted)
         if ufunc is np.power and dtype == INT and any(cell < 0 for cell in cells[1].flat):
             raise NoRule  # NumPy refuses.
-        return _result_of(each(_cell_rule(ufunc, dtype), *cells), dtype)
+        return simplest(TracedArray(each(_cell_rule(ufunc, dtype), *cells), dtype))
     with np.errstate(all="ignore"):
         model = getattr(ufunc, method)(*map(stand_in, inputs), **options)
     dtype = holding(model.dtype)
@@ -191,14 +191,7 @@ def _by_rule(
     else:
         on_objects = getattr(_on_objects(ufunc, dtype), method)
         result = on_objects(*cells, *plain(inputs[len(cells) :]), **others)
-    return _result_of(laid_out(as_cells(result), model, dtype).cells, dtype)
-
-
-def _result_of(cells: Cells, dtype: DType) -> Any:
-    for cell in cells.flat if dtype == INT else ():
-        if type(cell) is Form:
-            cell.run.require_fit(cell)
-    return simplest(TracedArray(cells, dtype))
+    return simplest(laid_out(as_cells(result), model, dtype))
 
 
 def _require_short_sums(cells: Cells, axis: int) -> None:
@@ -221,7 +214,7 @@ def bilinear(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         raise NoRule
     one, other = cells_of(left), cells_of(right)
     if active() is not None and active().is_exact:
-        return _result_of(as_cells(function(one, other)), dtype)
+        return simplest(TracedArray(as_cells(function(one, other)), dtype))
     # Of two arrays of forms, the earlier is more often a noisy weight than the noise itself.
     is_first_kept = _newest(one) > _newest(other)
     factor = plain(TracedArray(other if is_first_kept else one, dtype))

@@ -1,6 +1,7 @@
 """The recorder's model of a sampler, an array or an object is right, or it ends the run."""
 
 import array
+import contextlib
 import decimal
 import enum
 import heapq
@@ -18,7 +19,7 @@ import pandas as pd
 import pytest
 from diffprivlib import mechanisms
 from gmpy2 import mpq
-from scipy import linalg, sparse, stats
+from scipy import linalg, sparse, special, stats
 
 import dpaudit
 from dpaudit import GaussianDP, LossSequences, Pairs, Vectors
@@ -898,3 +899,75 @@ def numbered(*values):
 def test_an_item_is_used_before_the_next_is_asked_for(leak, bound):
     assert [bool(leak(value)) for value in (1.5, 0.0)] == [True, False]
     assert bound(lambda x, rng: x[0] + rng.laplace() + 99 * leak(narrow(x[0])), Vectors(1))[0] > 2
+
+
+RAISE = "raise"
+
+
+def added_at(k):
+    np.add.at(a := np.array([k * 2**62]), [0], k * 2**62)
+    return a[0] < 0
+
+
+def stored(k):
+    (a := np.zeros(1, int))[0] = int(k) * 2**63
+    return a[0] < 0
+
+
+def stored_in_a_table(k):
+    series = pd.Series([int(k), 1])
+    series.iloc[1] = float(k) / 2
+
+
+def under(errstate, function, k):
+    with errstate(all=RAISE):
+        function(k)
+
+
+def is_warned_of(k):
+    texts = []
+    with contextlib.redirect_stderr(types.SimpleNamespace(write=texts.append)):
+        np.log(1.0 - k)
+    return texts
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda k: np.diff(np.array([-k * 2**62, k * 2**62]))[0] < 0,
+        added_at,
+        stored,
+        stored_in_a_table,
+        lambda k: np.array([int(k) * 2**63], dtype=int)[0] < 0,
+        lambda k: np.minimum(np.arange(2), int(k) * 2**63)[0] < 0,
+        lambda k: int(k) * 2**63 % np.int64(7) < 0,
+        lambda k: under(special.errstate, lambda k: special.ndtri(0.5 + k), k),
+        lambda k: under(np.errstate, lambda k: np.linalg.norm(np.array([1.0 - k]), -1), k),
+    ],
+)
+def test_what_wraps_or_raises_at_the_end_of_a_range_is_refused(step, bound):
+    def leak(k):
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="error"):
+            return bool(step(k))
+        return True
+
+    def subject(x, rng):
+        step((narrow(x[0]) > 1).astype(int))
+        return x[0] + rng.laplace()
+
+    assert [leak(np.int64(k)) for k in (1, 0)] == [True, False]
+    reason = bound(subject, Vectors(1))[1]
+    assert any(words in reason for words in ("wrap around", "set to raise", "cannot follow"))
+
+
+def test_a_warning_that_the_subject_reads_is_refused(bound):
+    def subject(x, rng):
+        return x[0] + rng.laplace(), is_warned_of((narrow(x[0]) > 1).astype(int))
+
+    assert "caught" in bound(subject, Vectors(1))[1]
+
+
+@pytest.mark.parametrize("process", [np.std, np.median, lambda y: np.linalg.norm(y, 3)])
+def test_a_term_holds_nothing_of_the_run_that_made_it(process, bound):
+    value, reason = bound(lambda x, rng: process(x + rng.laplace(size=3)) + 1, Vectors(3))
+    assert value == pytest.approx(1), reason
