@@ -85,10 +85,17 @@ class Binding(Deciding):
         return self._signed(name, cells, forms, result)
 
     def _require_quiet(self, library: ModuleType) -> None:
-        if not {"ignore", "warn", "print"}.issuperset(library.geterr().values()):
-            self._refuse(
-                "NumPy or SciPy is set to raise on NaN.", "calls a function that may raise"
-            )
+        modes = {mode for error, mode in library.geterr().items() if error != "memory"}
+        if not modes <= {"ignore", "warn", "print"}:
+            reason = "NumPy or SciPy is set to raise on NaN."
+            self._refuse(reason, "calls a function that may raise")
+
+    def _require_unheard(self) -> None:
+        """For a function that may warn."""
+        self._require_quiet(np)
+        raised = (kind for action, _, kind, *_ in warnings.filters if action == "error")
+        if sys.stderr is not self.stderr or any(issubclass(RuntimeWarning, k) for k in raised):
+            self._refuse("NumPy's warnings are raised or caught.", "calls a function that may warn")
 
     def _signed(
         self, name: str, cells: Sequence[Cell], forms: Sequence[Affine], result: Affine
@@ -199,6 +206,7 @@ class Binding(Deciding):
         return self._opaque(name, cells, compute, most)
 
     def _on_listed(self, compute: Callable[..., Any], cells: Sequence[Cell]) -> Cell:
+        self._require_unheard()
         with self.modelling():
             result = compute(
                 *(_kind(c)(self.concretize(c)) if type(c) is Form else c for c in cells)
@@ -231,12 +239,7 @@ class Binding(Deciding):
         self, name: str, cells: Sequence[Cell], compute: Callable[..., Any], most: int | None
     ) -> Cell:
         """A wild term, or a whole one from 0 to `most`. What is no fraction goes in its name."""
-        self._require_quiet(np)
-        is_raised = any(
-            f[0] == "error" and issubclass(RuntimeWarning, f[2]) for f in warnings.filters
-        )
-        if is_raised or sys.stderr is not self.stderr:
-            self._refuse("NumPy's warnings are raised or caught.", "calls a function that may warn")
+        self._require_unheard()
         fixed = {i: c for i, c in enumerate(cells) if type(c) is not Form and not _is_tame(c)}
         forms = self._looked_at([self.affine(c) for i, c in enumerate(cells) if i not in fixed])
 
