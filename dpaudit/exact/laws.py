@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, reduce
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from dpaudit.exact.samplers import with_known_laws
 from dpaudit.outputs.nodes import Node, child, number
 from dpaudit.outputs.objects import ObjectBatch
 from dpaudit.tracing.record import regions
-from dpaudit.tracing.record.path import Affine, Choice, Constraint, Piece
+from dpaudit.tracing.record.path import UNSEEN, Affine, Choice, Constraint, Path, Piece
 from dpaudit.tracing.record.symbols import RISING
 from dpaudit.tracing.record.tree import MAX_PATHS, Leaf, Stage, SymbolicInput, Tree
 from dpaudit.tracing.stops import TooLarge, Unsupported, Untraceable
@@ -235,6 +236,12 @@ class Law:
         return piece._replace(value=finite([self._substituted(piece.value)], self.symbols)[0])
 
 
+def _as_seen(path: Path) -> Path:
+    """Without the forms that only decide a type. No event can read them."""
+    output = (p for p in path.output if p.place != UNSEEN or type(p.value) is not Affine)
+    return replace(path, output=tuple(output))
+
+
 class Laws:
     """The laws of one tree: on its own input, or on any if its data is symbolic.
 
@@ -252,7 +259,7 @@ class Laws:
         """In each stage, the most chances of one path that rounding could have made sure things."""
         self._numbers: dict[Hashable, int] = {}
         self._shapes: dict[Leaf, tuple[int, Any]] = {}
-        self.path = cache(lambda leaf: with_known_laws(leaf.path, tree.symbols))
+        self.path = cache(lambda leaf: with_known_laws(_as_seen(leaf.path), tree.symbols))
         """A leaf's path, as it is integrated."""
 
     @cached_property

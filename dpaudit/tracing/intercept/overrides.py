@@ -45,7 +45,7 @@ from dpaudit.tracing.symbolic.forms import (
     typed,
     untyped,
 )
-from dpaudit.tracing.symbolic.functions import unwritten
+from dpaudit.tracing.symbolic.functions import JOINING, unwritten
 from dpaudit.tracing.symbolic.interpreter import active, mirrored, suspect
 from dpaudit.tracing.symbolic.kinds import NUMBERS, derived, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList, by_network, is_raw, sorted_list, winner
@@ -160,7 +160,7 @@ def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any
             kinds = [kind_of(item) for item in items if is_finite(item)]
             if len(types := frozenset().union(*map(options_of, kinds))) == 1:
                 return typed(result, *types)
-            winners = run.open_kind(list(filter(is_finite, keys)), result)
+            winners = run.open_kind(list(filter(is_finite, keys)))
             return typed(result, derived(types, real, winners, *kinds))
     return items[winner(keys, largest=real is max)]
 
@@ -380,8 +380,12 @@ def _on_lists(function: Any) -> Any:
     """NumPy looks for traced values among a function's arguments, but not in lists of them."""
 
     def override(*arguments: Any, **options: Any) -> Any:
-        has_lists = not _LISTS.isdisjoint(map(type, arguments))
-        result = function(*(map(_lifted, arguments) if has_lists else arguments), **options)
+        given: Any = arguments
+        if function in JOINING and arguments and type(arguments[0]) in (list, tuple):
+            given = [*map(_lifted, arguments[0])], *arguments[1:]  # Each keeps its layout.
+        elif not _LISTS.isdisjoint(map(type, arguments)):
+            given = map(_lifted, arguments)
+        result = function(*given, **options)
         if (traced := buffered(result)) is result or result.base is not None:
             return result  # A view must go on sharing its memory.
         return result if any(result is a for a in (*arguments, *options.values())) else traced

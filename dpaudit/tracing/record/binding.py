@@ -33,6 +33,8 @@ _COMPARING = ("greater", "greater_equal", "less", "less_equal", "equal", "not_eq
 _ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder")
 _SIGNING = ("rint", "ceil", "trunc", "multiply", "divide", "floor_divide", "copysign")
 """These can make -0.0 of a negative number."""
+_OVERFLOWING = ("expm1", "float_power", "power")
+"""Python raises for these, where a product gives infinity."""
 _UNSIGNED = ("absolute", "fabs", "square", "exp", "sign")
 _MINUS_LOG = {laws.UNIFORM: laws.EXPONENTIAL, laws.EXPONENTIAL: laws.GUMBEL}
 
@@ -75,8 +77,7 @@ class Binding(Deciding):
             if name == "divide" and type(wild) is Form and self._is_pole(*cells):
                 self.poles[Affine(wild.constant, wild.terms)] = forms
             return wild
-        grows = name == "expm1" or (name == "power" and forms[1].terms)
-        if python and grows and self.symbols.range(result)[1] > np.finfo(float).max:
+        if python and name in _OVERFLOWING and self.symbols.size(result) > np.finfo(float).max:
             self._refuse(
                 "Use `np.exp`, which never raises.", f"calls Python's `{name}`, which may overflow"
             )
@@ -155,13 +156,11 @@ class Binding(Deciding):
 
         return list(map(finite, cells))
 
-    def open_kind(self, cells: Sequence[Cell], extreme: Cell) -> OpenKind:
+    def open_kind(self, cells: Sequence[Cell]) -> OpenKind:
         self.has_open_kinds = True
-        forms, index = tuple(map(self.affine, cells)), max(self.affine(extreme).terms)
-        # An argument that the term has dropped may still win a tie.
-        is_shown = (term := self.symbols.term(index, "max", "min")) and term.arguments == forms
-        raw_site = () if self.symbols.draws_in(*forms) else here()
-        return OpenKind(frozenset(), 0, frozenset([index if is_shown else None]), raw_site)
+        if self.symbols.draws_in(*(forms := tuple(map(self.affine, cells)))):
+            return OpenKind(frozenset(), contenders=forms)
+        return OpenKind(frozenset(), raw_site=here())
 
     def _nearly_ties(self, name: str, form: Affine, other: Affine | None = None) -> bool:
         if name in _COMPARING:

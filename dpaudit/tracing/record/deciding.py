@@ -64,6 +64,8 @@ class Deciding(Run):
         self.has_listed = False
         self.n_released, self.unseen = 0, dict[tuple[int, str], Hashable]()
         """What may tell two outputs apart, though their forms be the same."""
+        self.contenders: list[Affine] = []
+        """The forms that decide the types of the outputs."""
         self.stderr = sys.stderr
         self.n_looks = self.n_decisions = 0
         self.n_signed = 0

@@ -191,7 +191,7 @@ class _Exploration:
             return "a symbol's class from a number's. Use `isinstance`"
         if any(overrides.of(held, run.hooks) for held in unchecked):
             return "a function from its stand-in. Use `==`"
-        return "a symbol from a small whole number. Use `==`" * run.has_ints
+        return "a symbol from a small whole number. Use `==`" * (run.has_ints & run.may_tell_ints)
 
 
 def _runs_to_come(tree: Tree) -> float:
@@ -360,8 +360,9 @@ class _Run(Drawing, Binding, Releasing):
         elif self._exploration.explorer.caller.is_learner:
             outcome = Outcome((), None)
         if self.unseen:
-            unseen = Piece(UNSEEN, "form", tuple(self.unseen.items()))
-            outcome = outcome._replace(output=(*outcome.output, unseen))
+            details = tuple(self.unseen.items()), *self.contenders
+            unseen = (Piece(UNSEEN, "form", detail) for detail in details)
+            outcome = outcome._replace(output=(*outcome.output, *unseen))
         self._leaf(outcome)
 
     # What a learner's loop and the watch report

@@ -75,8 +75,8 @@ def loops_in(code: CodeType) -> dict[int, Loop]:
         live = (name for name in code.co_varnames if is_live(name, head))
         shared = (*code.co_cellvars, *code.co_freevars)
         # `super()` reads the first argument unseen, and a class body's names are no variables.
-        is_plain = code.co_flags & inspect.CO_OPTIMIZED and "__class__" not in code.co_freevars
-        is_known = is_plain and not code.co_exceptiontable
+        shared += code.co_varnames[: "__class__" in code.co_freevars]
+        is_known = code.co_flags & inspect.CO_OPTIMIZED and not code.co_exceptiontable
         return Loop(ends[head], frozenset((*live, *shared)) if is_known else None)
 
     first = {h: next(s for s in steps[places[h] :] if s.opname != "EXTENDED_ARG") for h in ends}
@@ -101,6 +101,15 @@ def stores_in(code: CodeType) -> Iterator[tuple[int, list[str]]]:
             yield steps[start].offset, _dotted_name(steps[: end + 1])
         elif step.argval in _SETTERS:
             yield steps[start].offset, []
+
+
+def identity_operands_in(code: CodeType) -> Iterator[tuple[int, list[str]]]:
+    """The offset of each `is` that may be of a whole number, with the `b` and `c` of `a is b.c`."""
+    steps = list(dis.get_instructions(code))
+    for place, (before, step) in enumerate(pairwise(steps), 1):
+        is_constant = before.opname == "LOAD_CONST" and not step.is_jump_target
+        if step.opname == "IS_OP" and not (is_constant and type(before.argval) is not int):
+            yield step.offset, _dotted_name(steps[: place + 1])
 
 
 def _dotted_name(steps: list[dis.Instruction]) -> list[str]:

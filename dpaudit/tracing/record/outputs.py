@@ -147,7 +147,8 @@ def _is_read_in_full(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         dtype, is_bare = value.dtype, type(value) is np.ndarray or type(value) is value.dtype.type
         is_named = np.dtype(dtype.str).type is dtype.type  # `longlong` is named `int64`.
-        return is_bare and is_named and dtype.kind in "biufcOSU" and not dtype.metadata
+        kinds = "biufcSU" + "O" * bool(value.ndim)  # One of no axes is read as its content.
+        return is_bare and is_named and dtype.kind in kinds and not dtype.metadata
     if isinstance(value, Iterator):
         return False  # It is read by what it yields.
     if isinstance(value, deque) and value.maxlen is not None:

@@ -7,10 +7,8 @@ from typing import Any
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.deciding import Deciding
 from dpaudit.tracing.record.path import Affine
-from dpaudit.tracing.record.symbols import symbol
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.forms import Form
-from dpaudit.tracing.symbolic.interpreter import unknown_type
 from dpaudit.tracing.symbolic.kinds import FLOATS, OpenKind, options_of
 
 _TYPED = "The type of a returned number depends on the data. Return `float(...)` of it."
@@ -25,26 +23,16 @@ class Releasing(Deciding):
         symbols = self.symbols
         # A shift of a draw beside a term keeps their sum, and not the term.
         is_shifted = any(map(symbols.law, form.terms))
-        if type(cell.kind) is OpenKind and cell.kind.extremes:
-            self._require_told_type(cell.kind, form)
-            self.unseen[self.n_released, "type"] = cell.kind.history
+        if type(kind := cell.kind) is OpenKind and kind.raw_site:
+            self.stop(Untraceable(_TYPED, (kind.raw_site, "may give a number of either type")))
+        if type(kind) is OpenKind and kind.contenders:
+            # A proof that keeps the value need not keep the winner, so it is given these too.
+            self.contenders += self._looked_at(list(map(self._current, kind.contenders)))
+            self.unseen[self.n_released, "type"] = kind.history
         if options_of(cell.kind) & FLOATS and self._may_be_minus_zero(cell):
             if is_shifted and symbols.data_in(form):
                 self.stop(Untraceable(_SIGNED))
             self.unseen[self.n_released, "sign"] = cell.sign_history, is_shifted and form
-
-    def _require_told_type(self, kind: OpenKind, form: Affine) -> None:
-        """No proof keeps a maximum's winner. The value must tell it, as that of a clip does."""
-        if kind.raw_site:
-            self.stop(Untraceable(_TYPED, (kind.raw_site, "may give a number of either type")))
-        ends: dict[str, int] = {}
-        while len(form.terms) == 1 and (term := self.symbols.term(min(form.terms), "max", "min")):
-            (index,), (inner, *others) = form.terms, [a for a in term.arguments if a.terms]
-            if others or term.function in ends or (ends and form != symbol(index)):
-                break
-            ends[term.function], form = index, inner
-        if not (kind.extremes <= {*ends.values()} and self.symbols.is_atomless(form)):
-            unknown_type()
 
     def release(self, cell: Form) -> Any:
         """A returned form is listed if it has few values, and else stays a form."""

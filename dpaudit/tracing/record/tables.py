@@ -9,8 +9,11 @@ from __future__ import annotations
 from types import FrameType
 from typing import Any
 
-from dpaudit.tracing.sites import here, is_auditors, is_subjects
-from dpaudit.tracing.symbolic.arrays import forms_in
+import numpy as np
+
+from dpaudit.tracing.sites import is_auditors
+from dpaudit.tracing.symbolic.arrays import TracedArray, forms_in
+from dpaudit.tracing.symbolic.forms import Form
 from dpaudit.tracing.symbolic.interpreter import Interpreter
 from dpaudit.tracing.symbolic.kinds import INTS, options_of
 
@@ -25,8 +28,8 @@ _DECORATORS = "pandas.util._decorators"
 
 def require_followed(frame: FrameType, run: Interpreter) -> None:
     """Ends the run unless this call of a function of pandas acts on symbols as on numbers."""
-    if run.has_wild and any(is_subjects(file) for file, _ in here()):
-        run.suspect("uses pandas once a value may be NaN")
+    if run.has_wild and _holds_wild(list(frame.f_locals.values())):
+        run.suspect("gives pandas a value that may be NaN")
     name, asker = frame.f_code.co_name, frame.f_back
     if not run.has_tables or (name.startswith("__") and name != "__setitem__"):
         return
@@ -44,6 +47,19 @@ def require_followed(frame: FrameType, run: Interpreter) -> None:
         is_listed = name in _OF_ANY_TABLE or (table.ndim == 1 and name in _OF_A_SERIES)
         if not is_listed or (name == "apply" and not callable(given.get("func"))):
             run.suspect(f"uses pandas' `{name}` on symbols")
+
+
+def _holds_wild(value: Any, depth: int = 5) -> bool:
+    """Whatever a value comes in, some function of pandas is given it in a list or an array."""
+    kind = type(value)
+    if kind is Form:
+        return bool(value.is_wild)
+    if issubclass(kind, TracedArray) or (kind is np.ndarray and value.dtype.hasobject):
+        value = (value if kind is np.ndarray else value._cells).flat
+    elif not issubclass(kind, list | tuple | dict):
+        return False
+    items = value.values() if issubclass(kind, dict) else value
+    return depth > 0 and any(_holds_wild(item, depth - 1) for item in items)
 
 
 def _require_floats(target: Any, run: Interpreter) -> None:

@@ -16,6 +16,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import Enum
 from functools import cache
 from numbers import Number
 from types import (
@@ -34,7 +35,13 @@ from numpy.random import Generator, RandomState
 
 from dpaudit.tracing.intercept.generators import TRACED
 from dpaudit.tracing.intercept.reach import is_subjects_class, is_users_module
-from dpaudit.tracing.record.instructions import Loop, identities_in, loops_in, stores_in
+from dpaudit.tracing.record.instructions import (
+    Loop,
+    identities_in,
+    identity_operands_in,
+    loops_in,
+    stores_in,
+)
 from dpaudit.tracing.record.tables import require_followed
 from dpaudit.tracing.sites import Site, here, is_subjects, is_users, shown
 from dpaudit.tracing.stops import Untraceable
@@ -61,6 +68,7 @@ _CLOSED = re.compile(
 """What the subject may not call of those: settings, which can hold state, and questions of type,
 which a table of symbols answers as one of objects."""
 _GENERATORS = (_random.Random, Generator, RandomState)
+_NAMED = (Enum, FunctionType, type)
 _WRAPPERS = (MethodWrapperType, WrapperDescriptorType)
 _PRINTING = _names("__format__ __hash__ __repr__ __str__")
 _IMPLIED = _names("_collections_abc _weakrefset codecs copyreg encodings reprlib weakref")
@@ -110,6 +118,7 @@ class _Code(NamedTuple):
     executed: set[int] | None
     loops: dict[int, Loop]
     stores: dict[int, list[str]]
+    identities: dict[int, list[str]]
 
 
 class Watch:
@@ -158,7 +167,7 @@ class Watch:
             if code.co_filename in self._guarded and self._watcher and active():
                 _require_open(frame)
             return None
-        _, executed, loops, stores = self._known[id(code)]
+        _, executed, loops, stores, identities = self._known[id(code)]
         watcher, seen = self._watcher, dict[int, dict[Any, Any]]()
 
         def on_event(frame: FrameType, event: str, argument: Any) -> Any:
@@ -167,6 +176,9 @@ class Watch:
                 executed.add(offset)  # type: ignore[union-attr]
                 if offset in stores and watcher:
                     watcher.stores(_named(frame, *stores[offset]))
+                if offset in identities and watcher and (run := active()):
+                    kind = type(_named(frame, *identities[offset]))
+                    run.may_tell_ints |= kind is not object and not issubclass(kind, _NAMED)
             elif event == "line" and watcher:
                 for head in [head for head in seen if not head <= offset <= loops[head].end]:
                     del seen[head]
@@ -209,7 +221,8 @@ class Watch:
                 active().stop(Untraceable(_OUT_OF_SIGHT, (site, f"uses `{found[1]}`")))
             self._watcher.met(frame, identities_in(code) if is_own else {})
         executed, stores = (self.executed[code], dict(stores_in(code))) if is_own else (None, {})
-        self._known[id(code)] = _Code(code, executed, loops_in(code), stores)
+        identities = dict(identity_operands_in(code))
+        self._known[id(code)] = _Code(code, executed, loops_in(code), stores, identities)
         return True
 
 

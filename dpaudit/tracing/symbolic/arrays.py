@@ -150,10 +150,10 @@ class TracedArray(NDArrayOperatorsMixin):
             # Given an array of no axes, NumPy would store that, and not its form.
             self.cells[index] = cells if cells.ndim else cells[()]
         else:
-            # NumPy shifts, reverses or transposes a view in place as if it copied it first.
+            # NumPy copies the source first, but for a line that it can shift or reverse in place.
             if not np.may_share_memory(part, self.cells):
                 require_apart(self, value)
-            elif _steps(part) != _steps(cells_of(value)):
+            elif part.ndim == 1 and _steps(part) != _steps(cells_of(value)):
                 require_apart(TracedArray(part), value)
             self.cells[index] = cells
 

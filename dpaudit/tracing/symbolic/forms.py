@@ -223,12 +223,15 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
             return python(*(o.concretized() if type(o) is Form else o for o in operands))
         run.narrowed(np.dtype(kind))
         kind = np.float64
+    if kind is np.bool_ and np.float64 not in kinds:
+        for narrow in {np.float16, np.float32}.intersection(kinds):
+            run.narrowed(np.dtype(narrow))
     if run.has_tables and kind is bool:
         kind = OpenKind(BOOLS)
     options = options_of(kind)
     if options <= BOOLS:
         function = ON_BOOLS.get(function, function)
-    if not options.issubset(_PLAIN):
+    if not options.issubset(_PLAIN) and np.float64 not in kinds:
         require_fit(*(o for o, own in zip(operands, kinds, strict=True) if int in options_of(own)))
     cells = [o.item() if issubclass(type(o), np.generic) else o for o in operands]
     if function is np.power and options & INTS and cells[1] < 0:
@@ -388,7 +391,7 @@ class Form:
         return np.array(self.concretized(), dtype=dtype)
 
     def __hash__(self) -> int:
-        return hash(self.concretized())
+        return hash(concrete(add(self, 0)))  # Neither a type nor the sign of a zero shows in it.
 
     def __repr__(self) -> str:
         return repr(self.concretized())

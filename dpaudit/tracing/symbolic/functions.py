@@ -45,7 +45,7 @@ _ON_CELLS = """
     fliplr flipud moveaxis ravel repeat reshape roll split squeeze swapaxes take take_along_axis
     diagflat hsplit resize rot90 vsplit tile transpose tril triu
 """
-_JOINING = "column_stack concatenate dstack hstack stack vstack"
+JOINING = (np.column_stack, np.concatenate, np.dstack, np.hstack, np.stack, np.vstack)
 _BILINEAR = "convolve correlate dot inner kron outer tensordot vdot"
 _OF_LAYOUT = "iscomplexobj isrealobj ndim ones_like shape size zeros_like"
 # The shape of their result does not depend on the values, and they raise for none.
@@ -210,7 +210,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
     if (
         mode not in ("constant", "edge", "reflect", "symmetric", "wrap")
-        or "reflect_type" in options
+        or options.get("reflect_type", "even") != "even"
     ):
         raise NoRule
     padded = np.pad(array.cells, pad_width, mode, **plain(options))
@@ -225,6 +225,8 @@ def _diff(a: Any, n: int = 1, axis: int = -1, **ends: Any) -> Any:
 
 
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    if side not in ("left", "right"):
+        raise NoRule
     edges, find = cells_of(a).tolist(), bisect_left if side == "left" else bisect_right
     if any(c.is_wild if type(c) is Form else c != c for c in (*edges, *cells_of(v).flat)):
         raise NoRule  # NumPy sorts NaN last.
@@ -280,7 +282,7 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    if not np.isfinite(b).all() or np.ndim(rtol) or np.ndim(atol) or rtol < 0 or atol < 0:
+    if not np.isfinite(b).all() or any(np.ndim(t) or not 0 <= t < np.inf for t in (rtol, atol)):
         raise NoRule
     return np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)
 
@@ -336,7 +338,7 @@ def _named(names: str, rule: Rule) -> dict[Any, Rule]:
 
 MOVING: dict[Any, Rule] = {
     **_named(_ON_CELLS, _on_cells),
-    **_named(_JOINING, _joining),
+    **{function: partial(_joining, function) for function in JOINING},
     **_named(_OF_LAYOUT, _of_layout),
     np.empty_like: lambda *args, **options: unwritten(_of_layout(np.zeros_like, *args, **options)),
     np.full_like: _full_like,

@@ -85,8 +85,9 @@ class Interpreter:
         """Whether no term may stand for a Python comparison or maximum."""
         self.has_open_kinds = False
         """Whether some value's type hangs on a comparison that is not yet decided."""
-        self.has_ints = self.has_wild = False
-        """Whether a form stands for one of Python's `int`s; whether one may be NaN."""
+        self.has_ints = self.may_tell_ints = False
+        """Whether a form stands for one of Python's `int`s; and whether `is` may have met one."""
+        self.has_wild = False
         self.has_tables = False
         """Whether symbols were in a table, which gives NumPy's scalars where they are Python's."""
         self.n_summed = 0
@@ -139,7 +140,7 @@ class Interpreter:
         """Cells of which the same one is the least, with the same value."""
         return cells
 
-    def open_kind(self, cells: Sequence[Cell], extreme: Cell) -> Any:
+    def open_kind(self, cells: Sequence[Cell]) -> Any:
         """The kind of a maximum or minimum, as far as its winner decides it."""
         raise NotImplementedError
 

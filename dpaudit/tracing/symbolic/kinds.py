@@ -27,14 +27,14 @@ NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 
 @dataclass(frozen=True)
 class OpenKind:
-    """One of several types. With equal histories and winners, two have the same."""
+    """One of several types. With equal histories and contenders, two have the same."""
 
     options: frozenset[type]
     history: int = 0
-    extremes: frozenset[int | None] = frozenset()
-    """The terms whose winners decide it. None is a maximum that no one term shows in full."""
+    contenders: tuple[Any, ...] = ()
+    """The affine forms of which the greatest or the least decides it."""
     raw_site: Site = ()
-    """Where data without noise picks such a winner, if it does."""
+    """Where data without noise decides it, if it does. Such data is no contender."""
 
 
 def history(*step: Hashable) -> int:
@@ -51,12 +51,15 @@ def derived(options: Iterable[type], step: Hashable, *sources: Any) -> Any:
     if len(options := frozenset(options)) == 1:
         return next(iter(options))
     opened = [kind for kind in sources if type(kind) is OpenKind]
-    return OpenKind(
-        options,
-        history(step, *(kind.history if type(kind) is OpenKind else kind for kind in sources)),
-        frozenset().union(*(kind.extremes for kind in opened)),
-        next((kind.raw_site for kind in opened if kind.raw_site), ()),
-    )
+    places: dict[Any, int] = {}
+    steps = [
+        (kind.history, *(places.setdefault(form, len(places)) for form in kind.contenders))
+        if type(kind) is OpenKind
+        else kind
+        for kind in sources
+    ]
+    raw_site = next((kind.raw_site for kind in opened if kind.raw_site), ())
+    return OpenKind(options, history(step, *steps), tuple(places), raw_site)
 
 
 def in_python(kind: Any) -> Any:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import dpaudit
 from dpaudit import Pairs, Vectors
 from dpaudit.tracing.symbolic.kinds import OpenKind, result_kind
 
@@ -100,3 +101,19 @@ def test_many_clips_are_not_decided_one_by_one(bound):
         return [min(9, max(0, count)) for count in x + rng.laplace(size=25)]
 
     assert bound(subject, Vectors(25))[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("join", [sum, lambda counts: [c / max(sum(counts), 1) for c in counts]])
+def test_nor_are_clips_that_are_summed(join, bound):
+    def subject(x, rng):
+        return join([max(0, count) for count in x + rng.laplace(size=25)])
+
+    assert bound(subject, Vectors(25))[0] == pytest.approx(1)
+
+
+def test_a_law_has_no_output_for_what_decides_a_type():
+    def subject(bit, rng):
+        return max(0, bit - 3 + rng.laplace(scale=0.5))
+
+    proof = dpaudit.prove(subject, Pairs([(0, 1)]), 1, rng=0)
+    assert (proof.status, proof.lower) == ("refuted", pytest.approx(2))

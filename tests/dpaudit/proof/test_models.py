@@ -971,3 +971,78 @@ def test_a_warning_that_the_subject_reads_is_refused(bound):
 def test_a_term_holds_nothing_of_the_run_that_made_it(process, bound):
     value, reason = bound(lambda x, rng: process(x + rng.laplace(size=3)) + 1, Vectors(3))
     assert value == pytest.approx(1), reason
+
+
+@pytest.mark.parametrize(
+    "tell",
+    [
+        lambda d: np.isclose(d, 0.0, atol=np.nan),
+        lambda d: np.isclose(d, 0.0, rtol=np.inf),
+        lambda d: 1 - np.searchsorted([0], abs(d), side=b"left"),
+        lambda d: float(2060 - 11.5 * np.maximum(1 - 1e7 * abs(np.sin(d)), 0)) == np.float16(2048),
+    ],
+)
+def test_an_unusual_argument_is_not_given_the_usual_rule(tell, bound):
+    with np.errstate(invalid="ignore"):
+        assert [bool(tell(np.float64(d))) for d in (0, 0.5)] == [True, False]
+    assert bound(lambda x, rng: x[0] + rng.laplace() + 99 * tell(x[0] - 6.1), Vectors(1))[0] > 2
+
+
+@pytest.mark.parametrize("power", [lambda v: math.pow(2, 2000 * v), lambda v: (1e200 * v) ** 2])
+def test_a_power_that_python_may_raise_for_is_refused(power, bound):
+    def subject(x, rng):
+        power(float(narrow(x[0])))
+        return x[0] + rng.laplace()
+
+    assert "never raises" in bound(subject, Vectors(1))[1]
+
+
+def test_an_array_of_no_axes_does_not_hide_the_type_that_it_holds(bound):
+    def subject(bit, rng):
+        return bit + rng.laplace(), np.array((set, frozenset)[bit]([1]))
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == INF
+
+
+class Mode(enum.Enum):
+    WHOLE = 1
+
+
+class Noise:
+    def scale(self):
+        return 1.0
+
+
+class Redrawing(Noise):
+    def uniform(self, rng):
+        scale, u = super().scale(), rng.random()
+        while True:
+            if (u := rng.random()) > 0.5:
+                return u * scale
+
+
+def with_the_first_row(y):
+    y[:] = y[0]
+    return y
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        lambda y, rng: np.concatenate([y.T, y.T]),
+        lambda y, rng: np.stack([y[:, [0]], y[:, [1]]]),
+        lambda y, rng: special.ndtr(y),
+        lambda y, rng, mode=Mode.WHOLE: round(y[0, 0]) if mode is Mode.WHOLE else y,
+        lambda y, rng: (np.std(y), pd.Series(y[0])),
+        lambda y, rng: with_the_first_row(y),
+        lambda y, rng: {0: "a", 1: "b"}[np.clip(np.round(y[0, 0]), 0, 1)],
+        lambda y, rng: y * Redrawing().uniform(rng),
+        lambda y, rng: round(y[0, 0] * 2**32) * np.float64(2**-32),
+    ],
+)
+def test_the_guards_let_ordinary_code_pass(process, bound):
+    def subject(x, rng):
+        return process((x + rng.laplace(size=4)).reshape(2, 2), rng)
+
+    value, reason = bound(subject, Vectors(4))
+    assert value == pytest.approx(1), reason
