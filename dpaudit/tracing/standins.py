@@ -31,7 +31,7 @@ from dpaudit.tracing.symbolic.arrays import (
     is_traced,
     plain,
 )
-from dpaudit.tracing.symbolic.forms import Form, concrete, total, typed, untyped
+from dpaudit.tracing.symbolic.forms import Form, concrete, total, typed, unsigned, untyped
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.kinds import BOOLS, options_of
 from dpaudit.tracing.symbolic.ufuncs import linear
@@ -143,7 +143,9 @@ def _statistics(module: Any, replace: Replace) -> None:
             is_simple = kinds in ({float}, {np.float64}) and all(map(is_finite, items))
             if arguments or options or not is_simple:
                 return original(lazily or items, *arguments, **options)
-            return typed(total(map(untyped, items)) / len(items), kind or kinds.pop())
+            summed = total(map(untyped, items))
+            summed = summed if np.signbit(original([-0.0])) else unsigned(summed)
+            return typed(summed / len(items), kind or kinds.pop())
 
         return mean
 

@@ -43,6 +43,7 @@ from dpaudit.tracing.symbolic.forms import (
     subtract,
     total,
     typed,
+    unsigned,
     untyped,
 )
 from dpaudit.tracing.symbolic.functions import JOINING, unwritten
@@ -422,7 +423,8 @@ def _fsum(numbers: Any, /) -> Any:
     items, lazily = drained(numbers)
     # It raises for infinities of both signs, where a sum gives NaN.
     if not lazily and holds_traced(items) and all(map(is_finite, items)):
-        return typed(total(map(untyped, items)), float)
+        summed = total(map(untyped, items))
+        return typed(summed if np.signbit(math.fsum([-0.0])) else unsigned(summed), float)
     return math.fsum(lazily or items)
 
 

@@ -56,6 +56,7 @@ class Binding(Deciding):
         if (logarithm := self._minus_log(name, forms[0])) is not None:
             return self._cell(logarithm)
         forms = self._in_logarithms(name, forms)
+        forms = list(map(self.symbols.without_zeros, forms)) if name in _UNSIGNED else forms
         if name in (*_COMPARING, *_ROUNDING) and self._nearly_ties(name, *forms):
             self._refuse(TIED, f"calls `{name}`")
         if name == "exp" and python and self._is(forms[0] - mpq(_LARGEST_EXPONENT), "above"):
@@ -246,7 +247,8 @@ class Binding(Deciding):
             given = iter(values)
             return compute(*(fixed[i] if i in fixed else next(given) for i in range(count)))
 
-        count, name = len(cells), f"{name}{fixed or ''}"
+        signs = {i: (number, math.copysign(1, number)) for i, number in fixed.items()}  # NaN's too
+        count, name = len(cells), f"{name}{signs or ''}"
         if not name.startswith(_COMPARING) and any(map(self._may_be_minus_zero, cells)):
             self._require_kept_signs(cells)
             self.n_signed += 1  # Equal forms may differ in the sign of a zero, so this is new.

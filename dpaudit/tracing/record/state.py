@@ -57,7 +57,7 @@ _UNSEEN = (
 )
 """Each has state of its own, which no walk can read."""
 _CONTAINERS = (list, tuple, set, frozenset, deque)
-_SCALARS = frozenset(np.sctypeDict.values()) - {np.void, np.object_}
+_SCALARS = frozenset(np.sctypeDict.values()) - {np.void, np.object_, np.str_, np.bytes_}
 _LEGIBLE = re.compile(
     r"_?(abc|array|builtins|collections|cython\w*|datetime|functools|numpy|operator|re|types|typing)"
 )
@@ -92,6 +92,14 @@ class Surroundings:
     def cached(self) -> Hashable:
         """The plain values in caches. They may change, but two states that differ in them part."""
         return tuple(repr([v for v in cached(f) if type(v) in ATOMS]) for f in self._caches)
+
+    def has_namespace(self, names: dict[str, Any]) -> bool:
+        """Whether these globals outlive a run."""
+        module = sys.modules.get(names.get("__name__", ""))
+        functions = (found for found in self.objects if type(found) is FunctionType)
+        return getattr(module, "__dict__", None) is names or any(
+            function.__globals__ is names for function in functions
+        )
 
     def extend(self, root: Any) -> None:
         """Take in something that the subject has reached in a way that its names did not show."""
@@ -337,7 +345,7 @@ def fingerprint(
             # An array that was pickled has a copy of its dtype, which is not a built-in one.
             return kind, repr(found.__reduce__()), found.byteorder, found.isbuiltin
         if issubclass(kind, np.generic | np.dtype) or (
-            issubclass(kind, set) and id(found) not in fixed
+            issubclass(kind, set | frozenset) and id(found) not in fixed
         ):
             raise _Unknown  # A record is a view, and a set's order shows what it once held.
         if kind is slice:
@@ -367,13 +375,16 @@ def fingerprint(
             content = tuple(held.flat) if cells.dtype.hasobject else owner.tobytes()
             if kind is not np.ndarray:  # Its NaNs are no objects.
                 content = tuple("NaN" if type(c) is float and c != c else c for c in content)
-            return [layout, number(owner)[0], offset, content]
+            return [layout, owner.shape, owner.strides, number(owner)[0], offset, content]
         if issubclass(kind, generators.TRACED):
             if not isinstance(source := found._source, BitGenerator):
                 raise _Unknown
             return [number(source)[0], *(v for k, v in vars(found).items() if k != "_source")]
         if kind is FunctionType:
+            if not surroundings.has_namespace(found.__globals__):
+                raise _Unknown
             return [
+                id(found.__globals__),
                 found.__code__,
                 found.__closure__,
                 found.__defaults__,

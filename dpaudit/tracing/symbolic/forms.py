@@ -95,10 +95,16 @@ def add(one: Cell, other: Cell, sign: int = 1) -> Cell:
     summed = _made(run, one.constant + sign * other.constant, terms)
     is_signed = one.sign_history and (sign != 1 or other.sign_history)
     is_alike = sign != 1 and one.sign_history == other.sign_history
-    if is_signed and run.is_exact and not (terms or summed or is_alike or run.is_atomless(one)):
-        # All has cancelled but the sign of the zero, which a product with 0 keeps.
-        summed = run.bind(np.multiply, (one, 0.0))
+    is_gone = is_signed and run.is_exact and not one.terms.keys() <= terms.keys()
+    if is_gone and (terms or not (summed or is_alike)) and not run.is_atomless(one):
+        # What has cancelled still decides the sign of a zero, which a product with 0 keeps.
+        summed = add(run.bind(np.multiply, (one, 0.0)), summed)
     return signed(summed, is_signed and history(sign, one.sign_history, other.sign_history))
+
+
+def unsigned(cell: Cell) -> Cell:
+    """With 0.0 in the place of -0.0, as a sum that starts from 0 gives."""
+    return add(cell, 0)
 
 
 def subtract(one: Cell, other: Cell) -> Cell:
@@ -391,7 +397,7 @@ class Form:
         return np.array(self.concretized(), dtype=dtype)
 
     def __hash__(self) -> int:
-        return hash(concrete(add(self, 0)))  # Neither a type nor the sign of a zero shows in it.
+        return hash(concrete(unsigned(self)))  # Neither a type nor the sign of a zero shows in it.
 
     def __repr__(self) -> str:
         return repr(self.concretized())

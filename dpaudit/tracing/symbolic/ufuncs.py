@@ -37,7 +37,7 @@ from dpaudit.tracing.symbolic.arrays import (
     plain,
     simplest,
 )
-from dpaudit.tracing.symbolic.forms import ON_BOOLS, Form, apply, kind_of, total, typed
+from dpaudit.tracing.symbolic.forms import ON_BOOLS, Form, apply, kind_of, total, typed, unsigned
 from dpaudit.tracing.symbolic.interpreter import Cell, Interpreter, active, mirrored, suspect
 from dpaudit.tracing.symbolic.kinds import stand_in_kind
 from dpaudit.tracing.symbolic.ordering import along
@@ -188,10 +188,18 @@ def _by_rule(
     rule = _AT_ONCE.get(ON_BOOLS.get(ufunc, ufunc) if dtype == BOOL else ufunc)
     if method == "reduce" and rule is not None:
         result = along(rule, cells[0], others.get("axis", 0), others.get("keepdims", False))
+        if ufunc is np.add and dtype == FLOAT:
+            result = _signed_as(np.add.reduce(-np.zeros_like(cells[0], float), **others), result)
     else:
         on_objects = getattr(_on_objects(ufunc, dtype), method)
         result = on_objects(*cells, *plain(inputs[len(cells) :]), **others)
     return simplest(laid_out(as_cells(result), model, dtype))
+
+
+def _signed_as(of_zeros: Any, sums: Cells) -> Cells:
+    """Some of NumPy's sums of nothing but -0.0 are 0.0. `of_zeros` shows which."""
+    is_kept = np.signbit(of_zeros)
+    return each(lambda cell, keeps: cell if keeps else unsigned(cell), sums, np.asarray(is_kept))
 
 
 def _require_short_sums(cells: Cells, axis: int) -> None:
@@ -214,7 +222,8 @@ def bilinear(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         raise NoRule
     one, other = cells_of(left), cells_of(right)
     if active() is not None and active().is_exact:
-        return simplest(TracedArray(as_cells(function(one, other)), dtype))
+        of_zeros = function(-np.zeros_like(one, float), np.ones_like(other, float))
+        return simplest(TracedArray(_signed_as(of_zeros, as_cells(function(one, other))), dtype))
     # Of two arrays of forms, the earlier is more often a noisy weight than the noise itself.
     is_first_kept = _newest(one) > _newest(other)
     factor = plain(TracedArray(other if is_first_kept else one, dtype))
@@ -238,7 +247,9 @@ def linear(function: Callable[[Any], Any], cells: Cells, dtype: DType = FLOAT) -
     if run.is_exact:  # It must not round, so it takes the function's matrix in floats.
         units = np.eye(cells.size).reshape(-1, *cells.shape)
         matrix = np.stack([function(unit) for unit in units], axis=-1)
-        return bilinear(np.dot, matrix, TracedArray(cells.ravel(), dtype))
+        sums = bilinear(np.dot, matrix, TracedArray(cells.ravel(), dtype))
+        signed = _signed_as(function(-np.zeros(cells.shape)), cells_of(sums))
+        return simplest(TracedArray(signed, dtype_of(sums)))
     numbers = [cell.constant if type(cell) is Form else cell for cell in cells.flat]
     constants = np.asarray(function(np.reshape(numbers, cells.shape)))
     columns: dict[int, dict[int, float]] = {}

@@ -16,6 +16,7 @@ import dtol
 from dpaudit import LossSequences, Vectors
 from dpaudit.inside.examination import Examination
 from dpaudit.tracing.isolation import isolated
+from dpaudit.tracing.record.state import Surroundings, fingerprint
 from dpaudit.tracing.record.tree import SymbolicInput
 from dpaudit.tracing.stops import Untraceable
 
@@ -260,3 +261,18 @@ def test_a_loop_repeats_though_the_caller_is_handling_an_exception(bound):
         raise Tally
     except Tally:
         assert bound(subject, Vectors(1))[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        lambda bit: np.str_("a" + "\0" * bit),
+        lambda bit: np.bytes_(b"a" + b"\0" * bit),
+        lambda bit: np.array([[0, 1], [2, 3]], order="CF"[bit]).ravel("K"),
+        lambda bit: types.FunctionType(spin.__code__, {"BIT": bit}),
+        lambda bit: frozenset([{1, 2}, dict.fromkeys(range(99)).keys() & {1, 2}][bit]),
+    ],
+)
+def test_what_prints_alike_has_no_one_fingerprint(state):
+    one, other = (fingerprint(state(bit), Surroundings(spin), id) for bit in (0, 1))
+    assert one is None or one != other

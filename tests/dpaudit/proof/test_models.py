@@ -1046,3 +1046,38 @@ def test_the_guards_let_ordinary_code_pass(process, bound):
 
     value, reason = bound(subject, Vectors(4))
     assert value == pytest.approx(1), reason
+
+
+@pytest.mark.parametrize(
+    "reduce",
+    [
+        lambda y: np.sum(y),
+        lambda y: np.einsum("i->", y),
+        lambda y: y @ np.ones(1),
+        lambda y: math.fsum(y),
+        lambda y: statistics.fmean(y),
+    ],
+)
+def test_a_sum_of_one_zero_has_the_sign_that_the_real_one_has(reduce, bound):
+    def subject(bit, rng):
+        y = -np.maximum(rng.laplace(size=1), 0.0)
+        return bit + rng.laplace(), np.float64(reduce(y) if bit else y[0])
+
+    value = bound(subject, Pairs([(0, 1)]))[0]
+    assert value == INF or np.signbit(reduce(-np.zeros(1)))
+
+
+def test_data_that_cancels_stays_in_the_sign_of_a_zero(bound):
+    def subject(x, rng):
+        return (np.ceil(x[0] + rng.laplace()) - x[1]) - (0.0 - x[1])
+
+    assert bound(subject, Vectors(2))[0] == INF
+
+
+def test_two_nans_make_two_functions(bound):
+    def subject(x, rng):
+        peak = np.exp(-1e16 * (x[0] - 3.3) ** 2)
+        up, down = (np.copysign(peak, nan) > 0.5 for nan in (np.nan, -np.nan))
+        return x[0] + rng.laplace() + 100 * up - 100 * down
+
+    assert bound(subject, Vectors(1))[0] > 2
