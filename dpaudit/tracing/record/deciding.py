@@ -103,6 +103,7 @@ class Deciding(Run):
 
     def require_fit(self, form: Any) -> None:
         if not form.is_wild and self.symbols.size(form) >= 2**63:
+            form.known_kind()  # It may be so large only where it is a float.
             self._refuse("An int64 may wrap around. Use floats.", "may overflow")
 
     def number(self, value: Any) -> Any:

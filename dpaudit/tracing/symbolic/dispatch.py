@@ -65,8 +65,8 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
             return result
         if type(result) is not Form:
             unknown_type()
-        require_fit(result)
-        return typed(result, loose_kind(arguments[0]))
+        require_fit(result := typed(result, loose_kind(arguments[0])))
+        return result
     if function in (np.shares_memory, np.may_share_memory):
         suspect("asks which arrays share memory")
     if len(arguments) > _PLACE_OF_OUT.get(function, len(arguments)):

@@ -248,7 +248,7 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
             return Form(run, run.number(int(result)), {}, kind)
         return result if function is np.power and kind in _PLAIN else typed(result, kind)
     if np.int64 in options or (run.has_tables and int in options):
-        run.require_fit(result)
+        run.require_fit(typed(result, kind))
     if result.is_wild and options & INTS and options & FLOATS:
         unknown_type()  # Whole numbers have no NaN, and give 0 in its place.
     return typed(result, kind)

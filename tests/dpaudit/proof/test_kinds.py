@@ -45,6 +45,8 @@ def test_a_maximum_that_cancels_still_decides_the_type(release, relation, bound)
         lambda y: sum(max(0, v) > 0.5 for v in y),
         lambda y: np.sum([max(0, v) for v in y]),
         lambda y: max(1, y[0]) ** -1,
+        lambda y: y * min(1, 1 / y[0]),
+        lambda y: np.sum([max(1, np.exp(v)) for v in y]),
     ],
 )
 def test_a_type_that_noisy_values_decide_costs_nothing_more(release, relation, bound):
