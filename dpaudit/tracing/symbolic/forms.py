@@ -229,9 +229,8 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
             return python(*(o.concretized() if type(o) is Form else o for o in operands))
         run.narrowed(np.dtype(kind))
         kind = np.float64
-    if kind is np.bool_ and np.float64 not in kinds:
-        for narrow in {np.float16, np.float32}.intersection(kinds):
-            run.narrowed(np.dtype(narrow))
+    if np.float16 in kinds and np.float64 not in kinds:  # A comparison rounds to three digits too.
+        run.narrowed(np.dtype(np.float16))
     if run.has_tables and kind is bool:
         kind = OpenKind(BOOLS)
     options = options_of(kind)
