@@ -942,7 +942,7 @@ def is_warned_of(k):
         lambda k: np.minimum(np.arange(2), int(k) * 2**63)[0] < 0,
         lambda k: int(k) * 2**63 % np.int64(7) < 0,
         lambda k: under(special.errstate, lambda k: special.ndtri(0.5 + k), k),
-        lambda k: under(np.errstate, lambda k: np.linalg.norm(np.array([1.0 - k]), -1), k),
+        lambda k: under(np.errstate, lambda k: np.var(np.array([1e200 * k, 0])), k),
     ],
 )
 def test_what_wraps_or_raises_at_the_end_of_a_range_is_refused(step, bound):
