@@ -52,7 +52,7 @@ def _factors(bound: Bound) -> dict[Draw, float]:
     for path in (leaf.path for leaf in bound.route):
         symbols: Any = path.symbols
         forms = list(forms_of(path))
-        for form in (*(a for i in symbols.terms_in(*forms) for a in symbols[i].arguments), *forms):
+        for form in (*symbols.arguments_in(*forms), *forms):
             for i in filter(symbols.law, form.terms):
                 found.setdefault(symbols[i], abs(float(form.terms[i])) / (symbols[i].scale or 1))
     return found

@@ -54,9 +54,8 @@ def _covered(forms: list[Affine], symbols: Symbols) -> dict[int, Affine]:
 
     The draws come in the order in which they are first used, whenever they were drawn.
     """
-    terms: list[Any] = [symbols[i] for i in symbols.terms_in(*forms)]
     holders = defaultdict(list)
-    for form in dict.fromkeys([*(form for term in terms for form in term.arguments), *forms]):
+    for form in dict.fromkeys([*symbols.arguments_in(*forms), *forms]):
         row = dict(form.terms)
         for i in sorted(filter(symbols.law, row)):
             holders[i].append(row)

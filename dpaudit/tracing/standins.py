@@ -19,7 +19,7 @@ import numpy as np
 from numpy.random import BitGenerator
 
 from dpaudit.tracing.intercept.generators import REAL_NUMPY_GLOBAL, traced_twin, truncated_laplace
-from dpaudit.tracing.intercept.overrides import drained, first_few, is_finite
+from dpaudit.tracing.intercept.overrides import drained, first_few, is_finite, total_as
 from dpaudit.tracing.symbolic.arrays import (
     TracedArray,
     cells_of,
@@ -31,7 +31,7 @@ from dpaudit.tracing.symbolic.arrays import (
     is_traced,
     plain,
 )
-from dpaudit.tracing.symbolic.forms import Form, concrete, total, typed, unsigned, untyped
+from dpaudit.tracing.symbolic.forms import Form, concrete, typed, untyped
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.kinds import BOOLS, options_of
 from dpaudit.tracing.symbolic.ufuncs import linear
@@ -143,9 +143,7 @@ def _statistics(module: Any, replace: Replace) -> None:
             is_simple = kinds in ({float}, {np.float64}) and all(map(is_finite, items))
             if arguments or options or not is_simple:
                 return original(lazily or items, *arguments, **options)
-            summed = total(map(untyped, items))
-            summed = summed if np.signbit(original([-0.0])) else unsigned(summed)
-            return typed(summed / len(items), kind or kinds.pop())
+            return typed(total_as(original, items) / len(items), kind or kinds.pop())
 
         return mean
 

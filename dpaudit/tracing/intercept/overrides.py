@@ -419,12 +419,17 @@ def is_finite(item: Any) -> bool:
     return not item.is_wild if type(item) is Form else math.isfinite(item)
 
 
+def total_as(real: Any, items: list[Any]) -> Any:
+    """The sum that `real` takes, which is -0.0 only if its own can be."""
+    summed = total(map(untyped, items))
+    return summed if np.signbit(real([-0.0])) else unsigned(summed)
+
+
 def _fsum(numbers: Any, /) -> Any:
     items, lazily = drained(numbers)
     # It raises for infinities of both signs, where a sum gives NaN.
     if not lazily and holds_traced(items) and all(map(is_finite, items)):
-        summed = total(map(untyped, items))
-        return typed(summed if np.signbit(math.fsum([-0.0])) else unsigned(summed), float)
+        return typed(total_as(math.fsum, items), float)
     return math.fsum(lazily or items)
 
 

@@ -232,17 +232,18 @@ class Agreement:
         self, walk: Walk, route: list[Leaf], outcome: Outcome, unlooped: dict[Leaf, Stage]
     ) -> None:
         """A pass that is taken to repeat must change nothing, however often it comes."""
-        explorer, notes = self._explorer, []
+        explorer = self._explorer
         for looping, stage in list(unlooped.items()):
             if not (logs := looped_logs(walk, route, looping, stage)):
                 continue
             del unlooped[looping]
             functions = self._probes.functions_of(explorer.caller.subject, explorer.watch)
+            notes = []
             for log in logs[:2]:
                 with self._probes.noting(functions) as own:
                     explorer.caller.call(Replay(log), walk.x)
                 notes.append(own)
-            if place := notes[-1].new_value(notes[-2]):
+            if place := notes[1].new_value(notes[0]):
                 raise Untraceable(_COUNTS, ((place,), "has a new value after one more pass"))
             later = explorer.caller.call(Replay(logs[2]), walk.x)
             if name := difference(later.output, outcome.output, walk.size):

@@ -68,6 +68,7 @@ class Deciding(Run):
         """The forms that decide the types of the outputs."""
         self.stderr = sys.stderr
         self.n_looks = self.n_decisions = 0
+        """By these a mirror tells whether a call was linear, and whether it decided anything."""
         self.n_signed = 0
         """The opaque terms that may see the sign of a zero."""
         self.n_coins = 0

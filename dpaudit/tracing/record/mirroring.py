@@ -192,6 +192,5 @@ class Mirror:
 
 def _are_related(free: set[int], symbols: Symbols) -> bool:
     """Whether a rule may use that these are not free: one holds another, or is a weight."""
-    terms: list[Any] = [symbols[i] for i in symbols.terms_in(Affine(0, dict.fromkeys(free)))]
-    held = (i for term in terms for form in term.arguments for i in form.terms)
+    held = (i for form in symbols.arguments_in(Affine(0, dict.fromkeys(free))) for i in form.terms)
     return not free.isdisjoint(held) or any(symbols.term(i, "exp") for i in free)

@@ -179,6 +179,11 @@ class Symbols(Sequence[Symbol]):
                 queue += [j for argument in term.arguments for j in argument.terms]
         return sorted(found)
 
+    def arguments_in(self, *forms: Affine) -> list[Affine]:
+        """Those of the terms at any depth, the innermost first."""
+        terms: list[Any] = [self[i] for i in self.terms_in(*forms)]
+        return [argument for term in terms for argument in term.arguments]
+
     def flags_behind(self, form: Affine) -> list[int] | None:
         """The few indicators that a form is a function of; None if there is more to it."""
         flags, queue = [], list(form.terms)

@@ -243,7 +243,6 @@ class Walk:
 
     def size_of(self, form: Affine) -> float:
         """That by which the rounding of one form is judged. Ask for its value first."""
-        terms: list[Any] = [self.symbols[i] for i in self.symbols.terms_in(form)]
-        forms = form, *(argument for term in terms for argument in term.arguments)
+        forms = form, *self.symbols.arguments_in(form)
         parts = (abs(float(a) * self.values.get(i, 0)) for f in forms for i, a in f.terms.items())
         return max(1.0, 1e-3 * max(filter(math.isfinite, parts), default=0))
