@@ -237,7 +237,7 @@ class Law:
 
 
 def _as_seen(path: Path) -> Path:
-    """Without the forms that only decide a type. No event can read them."""
+    """Without the forms that only decide a type or a sign. No event can read them."""
     output = (p for p in path.output if p.place != UNSEEN or type(p.value) is not Affine)
     return replace(path, output=tuple(output))
 

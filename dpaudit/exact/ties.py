@@ -105,7 +105,7 @@ def _atoms(form: Affine, symbols: Symbols, known: dict[int, _Atoms | None]) -> _
 
 def _of_symbol(index: int, symbols: Symbols, known: dict[int, _Atoms | None]) -> _Atoms | None:
     term, zero = symbols.term(index), frozenset([ZERO])
-    if index in symbols.whole or not term or term.function == "zero":
+    if index in symbols.whole or not term:
         return _Atoms(zero, ONE * (index in symbols.whole))
     if term.function not in PIECEWISE:
         is_smooth = not any(_has_atoms(form, symbols) for form in term.arguments)

@@ -115,7 +115,7 @@ def _ways(
                 way, factors = rest, [*factors, symbols.make("max", [least, constant(0)])]
         chance = constant(1)
         for factor in factors:
-            chance = symbols.without_zeros(symbols.make("product", [chance, factor]))
+            chance = symbols.make("product", [chance, factor])
         yield way, chance
 
 

@@ -144,12 +144,8 @@ class Shifts:
         return self._costliest(group, listed, moves.is_whole and len(listed) == 1)
 
     def _is_bare(self, need: Need, part: Affine) -> bool:
-        """A value without noise may not depend on what moves, if only by the sign of a zero."""
-        symbols, draws = self._symbols, self._draws(need)
-        may_be_zero = symbols.whole.issuperset(draws) and any(
-            symbols.term(i, "zero") for i in part.terms
-        )
-        return need.exact and bool(part.terms) and (not draws or may_be_zero)
+        """A value without noise may not depend on what moves."""
+        return need.exact and bool(part.terms) and not self._draws(need)
 
     def _draws(self, need: Need) -> list[int]:
         return [i for i in need.form.terms if self._symbols.law(i)]

@@ -33,7 +33,6 @@ SMOOTH: dict[str, Callable[..., Any]] = {
     "tan": lambda x: x.tan(),
     "product": lambda x, y: x * y,
     "reciprocal": lambda x: 1 / x,
-    "zero": lambda x: x * 0,
 }
 _CLEAR_OF_CUTS: dict[str, Callable[[acb], bool]] = {
     "log": lambda x: x.real > 0 or not x.imag.contains(0),

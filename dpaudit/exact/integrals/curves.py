@@ -168,7 +168,7 @@ def _image(draw: int, form: Affine, rows: Rows, symbols: Symbols) -> Variable | 
         if any(row.form.terms.keys() != {draw} for row in region):
             return None
         base = within(drawn(symbols.law(draw)), linear.bounds_on(draw, region))
-        if (part := _mapped(base, symbols.without_zeros(piece), symbols)) is None:
+        if (part := _mapped(base, piece, symbols)) is None:
             return None
         parts.append(part)
         if len(parts) > MOST_PIECES:

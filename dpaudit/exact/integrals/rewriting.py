@@ -76,7 +76,7 @@ def finite(forms: list[Affine], symbols: Symbols) -> list[Affine]:
 
 def plainer(row: Constraint, symbols: Symbols) -> Constraint:
     """A rising function of one value is above that of another where the values are."""
-    form = symbols.without_zeros(row.form)
+    form = row.form
     sides = [(a, term) for i, a in form.terms.items() if (term := symbols.term(i, *RISING))]
     if len(sides) == len(form.terms) == 2 and not form.constant:
         (a, low), (b, high) = sorted(sides, key=lambda side: side[0])
@@ -85,7 +85,7 @@ def plainer(row: Constraint, symbols: Symbols) -> Constraint:
             inner, a = inner + symbols.make("log", [Affine(-b / a)]), -b
         if low.function == high.function and a == -b and inner.terms:
             return plainer(row._replace(form=inner), symbols)
-    return row._replace(form=form) if form.terms else row
+    return row
 
 
 def divided(row: Constraint, symbols: Symbols) -> list[Rows] | None:

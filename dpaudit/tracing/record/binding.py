@@ -6,6 +6,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -18,13 +19,13 @@ from dpaudit.tracing.laws import Draw
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.deciding import CONCRETE, TIED, Deciding
 from dpaudit.tracing.record.path import Affine, Term
-from dpaudit.tracing.record.symbols import HALF, ONE, ZERO, symbol
+from dpaudit.tracing.record.symbols import HALF, ONE, ZERO, is_tame, symbol
 from dpaudit.tracing.record.terms import OutsideDomain, Terms
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Unsupported
 from dpaudit.tracing.symbolic.forms import Form, kind_of, signed, typed
 from dpaudit.tracing.symbolic.interpreter import Cell
-from dpaudit.tracing.symbolic.kinds import OpenKind, history, stand_in_kind
+from dpaudit.tracing.symbolic.kinds import OpenKind, stand_in_kind
 
 _LARGEST_EXPONENT = math.log(np.finfo(float).max)
 _FLAGS = ("greater", "less", "equal", "not_equal", "logical", "is", "signbit")
@@ -36,6 +37,7 @@ _SIGNING = ("rint", "ceil", "trunc", "multiply", "divide", "floor_divide", "copy
 _OVERFLOWING = ("expm1", "float_power", "power")
 """Python raises for these, where a product gives infinity."""
 _UNSIGNED = ("absolute", "fabs", "square", "exp", "sign")
+_EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 _MINUS_LOG = {laws.UNIFORM: laws.EXPONENTIAL, laws.EXPONENTIAL: laws.GUMBEL}
 
 
@@ -49,14 +51,13 @@ class Binding(Deciding):
         self.step(1)
         self._require_quiet(np if name in vars(np) else special)
         cells = self.capped(cells) if name == "minimum" else cells
-        is_tame = all(not c.is_wild if type(c) is Form else _is_tame(c) for c in cells)
-        if not is_tame or (name == "reciprocal" and _kind(cells[0]) is int):
+        are_tame = all(not c.is_wild if type(c) is Form else is_tame(c) for c in cells)
+        if not are_tame or (name == "reciprocal" and _kind(cells[0]) is int):
             return self._bind_wild(function, cells, python)
         forms = [self.affine(cell) for cell in cells]
         if (logarithm := self._minus_log(name, forms[0])) is not None:
             return self._cell(logarithm)
         forms = self._in_logarithms(name, forms)
-        forms = list(map(self.symbols.without_zeros, forms)) if name in _UNSIGNED else forms
         if name in (*_COMPARING, *_ROUNDING) and self._nearly_ties(name, *forms):
             self._refuse(TIED, f"calls `{name}`")
         if name == "exp" and python and self._is(forms[0] - mpq(_LARGEST_EXPONENT), "above"):
@@ -82,8 +83,6 @@ class Binding(Deciding):
             self._refuse(
                 "Use `np.exp`, which never raises.", f"calls Python's `{name}`, which may overflow"
             )
-        if name in _UNSIGNED or name.startswith(_FLAGS):
-            return self._cell(result)
         return self._signed(name, cells, forms, result)
 
     def _require_quiet(self, library: ModuleType) -> None:
@@ -102,40 +101,18 @@ class Binding(Deciding):
     def _signed(
         self, name: str, cells: Sequence[Cell], forms: Sequence[Affine], result: Affine
     ) -> Cell:
-        """Marks a result that may be -0.0. A zero keeps what its sign depends on."""
-        symbols = self.symbols
-        sources = [
-            form
-            for cell, form in zip(cells, forms, strict=True)
-            if (type(cell) is Form and cell.sign_history)
-            or (name in _SIGNING and symbols.range(form)[0] < 0)
-        ]
-        if sources and name == "where" and forms[0].terms and forms[1] == forms[2]:
-            result += symbols.zero(forms[0], here())
-        if sources and not result.terms and not result.constant:
-            result = sum((symbols.zero(form, here()) for form in sources), result)
-        elif sources:
-            self._require_kept_signs(cells, result if name in ("maximum", "minimum") else None)
-        earlier = (type(cell) is Form and cell.sign_history for cell in cells)
-        return signed(self._cell(result), len(sources) and history(name, *earlier))
-
-    def _require_kept_signs(self, cells: Sequence[Cell], extreme: Affine | None = None) -> None:
-        """A function may show the sign of a zero. A shift keeps a sum's value, and not that sign.
-
-        Nor does a maximum keep an argument that can only tie, though it may take its sign.
-        """
-        symbols = self.symbols
-        for form in (self.affine(cell) for cell in cells if self._may_be_minus_zero(cell)):
-            is_lost = any(map(symbols.law, form.terms))
-            if extreme is not None and form != extreme and symbols.may_be_zero(extreme):
-                terms = filter(None, map(symbols.term, extreme.terms))
-                is_lost |= all(form not in term.arguments for term in terms)
-            if is_lost:
-                self._refuse("A function may show that a 0 is -0.0. Add 0.0 first.", "calls it")
+        """Marks a result that may be -0.0."""
+        is_signed = any(map(self._may_be_minus_zero, cells)) or (
+            name in _SIGNING and any(self.symbols.range(form)[0] < 0 for form in forms)
+        )
+        if not is_signed or name in _UNSIGNED or name.startswith(_FLAGS):
+            return self._cell(result)
+        # NumPy has no one rule for the greater of 0.0 and -0.0, so each line has its own.
+        return signed(self._cell(result), self, (name, name in _EXTREMES and here()), *cells)
 
     def _is_pole(self, dividend: Cell, divisor: Cell) -> bool:
         """Whether a quotient is positive, and at worst infinite."""
-        if type(dividend) is Form or dividend <= 0 or divisor.sign_history:
+        if type(dividend) is Form or dividend <= 0 or divisor.origin:
             return False
         return bool(self.symbols.range(self.affine(divisor))[0] >= 0)
 
@@ -220,7 +197,7 @@ class Binding(Deciding):
             return cells[1 if self._is(self.affine(cells[0]), "not zero") else 2]
         if all(type(cell) is Form or math.isfinite(cell) for cell in cells):
             if name.startswith(_FLAGS) and any(
-                type(c) is not Form and not _is_tame(c) for c in cells
+                type(c) is not Form and not is_tame(c) for c in cells
             ):
                 return self.bind(function, [c if type(c) is Form else c + 0.0 for c in cells])
             return None
@@ -240,8 +217,8 @@ class Binding(Deciding):
     ) -> Cell:
         """A wild term, or a whole one from 0 to `most`. What is no fraction goes in its name."""
         self._require_unheard()
-        fixed = {i: c for i, c in enumerate(cells) if type(c) is not Form and not _is_tame(c)}
-        forms = self._looked_at([self.affine(c) for i, c in enumerate(cells) if i not in fixed])
+        fixed = {i: c for i, c in enumerate(cells) if type(c) is not Form and not is_tame(c)}
+        forms = [self.affine(c) for i, c in enumerate(cells) if i not in fixed]
 
         def computed(*values: float) -> Any:
             given = iter(values)
@@ -249,11 +226,12 @@ class Binding(Deciding):
 
         signs = {i: (number, math.copysign(1, number)) for i, number in fixed.items()}  # NaN's too
         count, name = len(cells), f"{name}{signs or ''}"
-        if not name.startswith(_COMPARING) and any(map(self._may_be_minus_zero, cells)):
-            self._require_kept_signs(cells)
-            self.n_signed += 1  # Equal forms may differ in the sign of a zero, so this is new.
-            name += f"{{{self.n_signed}}}"
-        term = Term(name, tuple(forms), here(), computed)
+        if not name.startswith(_COMPARING) and (sign := self.sign_of(*cells)):
+            name, forms = f"{name}{{{sign.history}}}", [*forms, *sign.forms]
+            term = Term(name, tuple(forms), here(), partial(_with_either_zero, computed))
+        else:
+            term = Term(name, tuple(forms), here(), computed)
+        self._looked_at(forms)
         ends = None if most is None else (ZERO, mpq(most))
         self.has_wild |= ends is None
         return self._cell(self.symbols.opaque(term, ends, whole=most is not None))
@@ -296,9 +274,10 @@ def _kind(cell: Cell) -> type:
     return int if issubclass(kind, int | np.integer | np.bool_) else float
 
 
-def _is_tame(number: Any) -> bool:
-    """Whether a fraction can stand for it."""
-    return bool(math.isfinite(number) and (number or math.copysign(1, number) > 0))
+def _with_either_zero(compute: Callable[..., Any], *values: float) -> Any:
+    """NaN if the sign of a zero changes the result, and -0.0 for any zero. Neither is folded."""
+    result = compute(*values)
+    return (result or -0.0) if result == compute(*(v or -0.0 for v in values)) else math.nan
 
 
 def _on_floats(function: Any) -> Callable[..., Any]:

@@ -10,8 +10,9 @@ import math
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from hashlib import blake2b
 from itertools import combinations, islice
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from gmpy2 import mpq
 
@@ -49,6 +50,13 @@ TIED = (
 )
 
 
+class Sign(NamedTuple):
+    """What decides whether a zero is -0.0: the steps that made it, and the forms that they took."""
+
+    history: str
+    forms: tuple[Affine, ...]
+
+
 class Deciding(Run):
     """Turns the need for a plain value into decisions. Its subclass takes them."""
 
@@ -64,13 +72,11 @@ class Deciding(Run):
         self.has_listed = False
         self.n_released, self.unseen = 0, dict[tuple[int, str], Hashable]()
         """What may tell two outputs apart, though their forms be the same."""
-        self.contenders: list[Affine] = []
-        """The forms that decide the types of the outputs."""
+        self.behind_unseen: list[Affine] = []
+        """The forms that decide the types of the outputs, and the signs of their zeros."""
         self.stderr = sys.stderr
         self.n_looks = self.n_decisions = 0
         """By these a mirror tells whether a call was linear, and whether it decided anything."""
-        self.n_signed = 0
-        """The opaque terms that may see the sign of a zero."""
         self.n_coins = 0
         """The chances that the subject computed in floats."""
         self.decided: dict[int, Affine] = {}
@@ -161,9 +167,29 @@ class Deciding(Run):
         )
 
     def _may_be_minus_zero(self, cell: Cell) -> bool:
-        if type(cell) is not Form or not cell.sign_history:
+        if type(cell) is not Form or not cell.origin:
             return False
         return self.symbols.may_be_zero(self.affine(cell))
+
+    def sign_of(self, *cells: Cell) -> Sign | None:
+        """None if no cell can be -0.0."""
+        if not any(map(self._may_be_minus_zero, cells)):
+            return None
+        queue, places, steps = list(cells), dict[int, int](), list[Hashable]()
+
+        def place(operand: Cell) -> Hashable:
+            if type(operand) is not Form:
+                return repr(operand)
+            if places.setdefault(id(operand), len(queue)) == len(queue):
+                queue.append(operand)
+            return places[id(operand)]
+
+        for cell in queue:
+            step, *operands = cell.origin if self._may_be_minus_zero(cell) else [None]
+            steps.append((step, *map(place, operands)))
+        self.step(len(queue) // 8)
+        history = blake2b(repr(steps).encode(), digest_size=16).hexdigest()
+        return Sign(history, tuple(map(self.affine, queue[len(cells) :])))
 
     def _is_listable(self, form: Affine) -> bool:
         return regions.is_discrete(form, self.symbols) and self._count(form) <= regions.MOST_VALUES
@@ -189,7 +215,7 @@ class Deciding(Run):
         if value.terms and not regions.is_discrete(value, self.symbols):
             reason = CONCRETE if self.symbols.draws_in(value) else _RAW
             self._refuse(reason, "needs the value of a real number")
-        if (number := self._listed(value)) == 0 and form.sign_history:
+        if (number := self._listed(value)) == 0 and form.origin:
             self._refuse("A 0 that may be -0.0 becomes a plain value. Add 0.0 first.", "needs it")
         return number
 

@@ -360,7 +360,7 @@ class _Run(Drawing, Binding, Releasing):
         elif self._exploration.explorer.caller.is_learner:
             outcome = Outcome((), None)
         if self.unseen:
-            details = tuple(self.unseen.items()), *self.contenders
+            details = tuple(self.unseen.items()), *self.behind_unseen
             unseen = (Piece(UNSEEN, "form", detail) for detail in details)
             outcome = outcome._replace(output=(*outcome.output, *unseen))
         self._leaf(outcome)
@@ -412,11 +412,10 @@ class _Run(Drawing, Binding, Releasing):
             return None
         symbols, flags = self.symbols, list[Affine]()
 
-        def of_form(cell: Form) -> Affine | None:
-            if symbols.draws_in(form := self.affine(cell)):
-                flags.append(form)
-                return form if self._is_open(form) else None
-            return form
+        def of_form(cell: Form) -> Hashable | None:
+            forms, _ = described = self._described(cell)
+            flags.extend(noisy := [form for form in forms if symbols.draws_in(form)])
+            return described if all(map(self._is_open, noisy)) else None
 
         around, unsorted = self._exploration.surroundings, list[Any]()
         if (key := fingerprint(state, around, of_form, unsorted=unsorted)) is None:
@@ -437,6 +436,10 @@ class _Run(Drawing, Binding, Releasing):
             key = fingerprint(state, around, of_form)
         of_data = frozenset((i, v) for i, v in self.decided.items() if not symbols.draws[i])
         return None if flags or key is None else (key, of_data)
+
+    def _described(self, cell: Form) -> tuple[tuple[Affine, ...], str]:
+        history, forms = self.sign_of(cell) or ("", ())
+        return (self.affine(cell), *forms), history
 
     def _is_open(self, form: Affine) -> bool:
         """Whether it hangs only on comparisons of noisy values. A coin costs less unseen."""
@@ -482,7 +485,7 @@ class _Run(Drawing, Binding, Releasing):
         handled = sys.exception() is not self._callers_error and sys.exception()
         state = tuple(live.items()), handled, self._exploration.explorer.scratch.values()
         around = self._exploration.surroundings
-        key = self._may_merge and fingerprint(state, around, self.affine, self._kept)
+        key = self._may_merge and fingerprint(state, around, self._described, self._kept)
         if key and self._exploration.is_as_between_runs():
             sizes = len(self.constraints), len(self.choices), len(self.log)
             repeat = seen.setdefault(key, here_now := Repeat(tuple(self._decisions), *sizes))

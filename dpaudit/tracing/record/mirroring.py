@@ -25,7 +25,7 @@ from dpaudit.tracing.record.symbols import ONE, ZERO, Symbols, on_floats
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.arrays import TracedArray, layout
-from dpaudit.tracing.symbolic.forms import Form
+from dpaudit.tracing.symbolic.forms import Form, belies_zero
 from dpaudit.tracing.symbolic.kinds import NUMBERS, stand_in_kind
 
 _INERT: Any = (*ATOMS, np.generic, np.dtype, np.ufunc, type(np.sum), type, type(...))
@@ -40,10 +40,10 @@ class _NoImage(Exception):
 
 
 class _Image:
-    """Plain values for the arguments of one call. A mirrored image takes the opposite ones."""
+    """Plain values for the arguments of one call, in which each symbol takes one of its own."""
 
-    def __init__(self, run: Deciding, shares: _Shares, is_mirrored: bool) -> None:
-        self._run, self._shares, self._is_mirrored = run, shares, is_mirrored
+    def __init__(self, run: Deciding, shares: _Shares, turn: int) -> None:
+        self._run, self._shares, self._turn = run, shares, turn
         self.free: set[int] = set()
         """The symbols in the arguments."""
         self._current: dict[int, Affine] = {}
@@ -87,7 +87,8 @@ class _Image:
                 self._current[i] = self._run.affine(Form(self._run, ZERO, {i: ONE}))
         self.free.update(new := form.terms.keys() - self.free)
         self._shares.choose(new)
-        number = self._value(form)
+        if not (number := self._value(form)) and cell.origin:
+            return -0.0
         return int(number) if number.denominator == 1 else float(number)
 
     def _form(self, cell: Form) -> Affine:
@@ -98,7 +99,7 @@ class _Image:
         """In fractions, so that rounding breaks no tie."""
         free, terms = self.free, form.terms
         if terms.keys() <= free:
-            return form.constant + self._shares.total(terms, self._is_mirrored)
+            return form.constant + self._shares.total(terms, self._turn)
         given = {i: a for i, a in terms.items() if i in free}
         parts = (a * self._term(i) for i, a in terms.items() if i not in free)
         return sum(parts, self._value(Affine(form.constant, given)))
@@ -122,7 +123,8 @@ class _Image:
         if issubclass(type(own), (Form, *NUMBERS)):
             with suppress(_NoImage, ArithmeticError, ValueError):
                 value = float(self._value(self._form(own)) if type(own) is Form else own)
-                return not math.isfinite(value + real) or is_close(value, float(real), 1)
+                is_equal = not math.isfinite(value + real) or is_close(value, float(real), 1)
+                return is_equal and not (value == 0 and belies_zero(own, real))
         return True
 
 
@@ -132,25 +134,33 @@ class _Shares:
     def __init__(self, symbols: Symbols, rng: Random) -> None:
         self._symbols, self._random = symbols, rng
         self._values: dict[int, tuple[Any, ...]] = {}
-        self._totals: dict[tuple[int, bool], tuple[Any, Any]] = {}
+        self._totals: dict[tuple[int, int], tuple[Any, Any]] = {}
 
     def choose(self, indices: set[int]) -> None:
-        """Mirrored, it is as far from the other end. So a flag is seen both ways."""
+        """The second is as far from the other end, so a flag is seen both ways.
+
+        The third is the nearest to 0, where values tie and have signs. Real noise is never there.
+        """
         for index in sorted(indices.difference(self._values)):
             low, high = self._symbols.ranges[index]
             low = max(low, min(high - _WIDTH, -mpq(_WIDTH, 2)))
             high = min(high, low + _WIDTH)
             step = (high - low) * mpq(2 * self._random.randrange(_GRID) + 1, 2 * _GRID)
-            pair = low + step, high - step
             is_whole = index in self._symbols.whole
-            self._values[index] = tuple(mpq(round(v)) for v in pair) if is_whole else pair
+            is_real_noise = self._symbols.law(index) and not is_whole
+            own = (
+                low + step,
+                high - step,
+                low + step if is_real_noise else min(max(low, ZERO), high),
+            )
+            self._values[index] = tuple(mpq(round(v)) for v in own) if is_whole else own
 
-    def total(self, terms: Mapping[int, Any], is_mirrored: bool) -> Any:
+    def total(self, terms: Mapping[int, Any], turn: int) -> Any:
         """A running sum is long, and one call's result is the next one's argument."""
         if len(self._totals) > _MOST_TOTALS:
             self._totals.clear()
-        if (key := (id(terms), is_mirrored)) not in self._totals:
-            parts = [a * self._values[i][is_mirrored] for i, a in terms.items()]
+        if (key := (id(terms), turn)) not in self._totals:
+            parts = [a * self._values[i][turn] for i, a in terms.items()]
             self._totals[key] = sum(parts, ZERO), terms  # It keeps the id taken.
         return self._totals[key][0]
 
@@ -183,8 +193,8 @@ class Mirror:
 
     def _images(self, given: Any) -> Iterator[tuple[_Image, Any]]:
         with suppress(_NoImage, OverflowError):
-            for is_mirrored in (False, True):
-                image = _Image(self._run, self._shares, is_mirrored)
+            for turn in range(3):
+                image = _Image(self._run, self._shares, turn)
                 plain = image.of(given)
                 if image.free:
                     yield image, plain

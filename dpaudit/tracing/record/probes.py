@@ -28,7 +28,7 @@ from dpaudit.tracing.record.walks import Walk
 from dpaudit.tracing.record.watching import Watch, is_followed, leads_out_of_sight
 from dpaudit.tracing.sites import Place, is_users
 from dpaudit.tracing.symbolic.arrays import Flat, TracedArray, layout
-from dpaudit.tracing.symbolic.forms import Form
+from dpaudit.tracing.symbolic.forms import Form, belies_zero
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.kinds import NUMBERS, in_python, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList
@@ -158,6 +158,8 @@ def _some(cells: Iterable[Any], count: int) -> tuple[Any, ...]:
 def _agree(own: Any, plain: Any, walk: Walk) -> bool:
     if own is None or plain is None:
         return True
+    if belies_zero(own, plain):
+        return False
     if type(own) is not Form:
         return bool(own == plain or (own != own and plain != plain) or is_close(own, plain, 1))
     # Floats overflow where real numbers do not.

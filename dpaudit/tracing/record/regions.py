@@ -232,7 +232,6 @@ def negation(row: Constraint, symbols: Symbols) -> Rows:
 
 def stated(form: Affine, relation: Relation, symbols: Symbols, site: Site = ()) -> Constraint:
     """A constraint in its plainest spelling. On whole numbers it is never strict."""
-    form = symbols.without_zeros(form)
     if relation == "==" or not form.terms:
         return Constraint(form, relation, site)
     if not (form := symbols.without_ones(_as_coin(_as_race(form, symbols), symbols))).terms:
@@ -272,7 +271,7 @@ def _as_coin(form: Affine, symbols: Symbols) -> Affine:
             if is_coin and not symbols.draws_in(total) and symbols.is_positive(total):
                 rest, inverse = form - symbol(index) * a, symbols.make("reciprocal", [total])
                 if not symbols.draws_in(rest):
-                    return symbols.without_zeros(u * a + symbols.make("product", [rest, inverse]))
+                    return u * a + symbols.make("product", [rest, inverse])  # type: ignore[no-any-return]
     return form
 
 
@@ -391,7 +390,7 @@ def is_discrete(form: Affine, symbols: Symbols) -> bool:
         i in symbols.whole
         or (
             (term := symbols.term(i)) is not None
-            and term.function not in (*INDICATORS, "zero")
+            and term.function not in INDICATORS
             and term.compute is None
             and all(is_discrete(argument, symbols) for argument in term.arguments)
         )

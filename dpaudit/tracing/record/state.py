@@ -34,7 +34,6 @@ from numpy.random import BitGenerator, Generator, RandomState, SeedSequence
 
 from dpaudit.tracing.intercept import generators
 from dpaudit.tracing.intercept.reach import ATOMS, MOST_OBJECTS, Reach, cached, is_subjects_class
-from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.arrays import TracedArray
@@ -313,7 +312,7 @@ def is_made_in_a_run(found: Any, fixed: set[int]) -> bool:
 def fingerprint(
     value: Any,
     surroundings: Surroundings,
-    of_form: Callable[[Form], Affine | None],
+    of_form: Callable[[Form], Hashable | None],
     kept: list[Any] | None = None,
     unsorted: list[SortedArray] | None = None,
 ) -> Hashable | None:
@@ -336,7 +335,7 @@ def fingerprint(
         if kind is Form:
             if (form := of_form(found)) is None:
                 raise _Unknown
-            return found.kind, found.sign_history, form
+            return found.kind, form
         if kind in ATOMS or kind in _SCALARS:
             if found != found:
                 raise _Unknown  # `in` tells two NaNs apart.

@@ -56,7 +56,6 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "min": min,
     "where": lambda condition, one, other: one if condition else other,
     "product": np.multiply,
-    "zero": lambda g: g * 0.0,
     "erf": math.erf,
 }
 
@@ -67,6 +66,11 @@ def constant(value: Any) -> Affine:
 
 def symbol(index: int) -> Affine:
     return Affine(ZERO, {index: ONE})
+
+
+def is_tame(number: Any) -> bool:
+    """Whether a fraction can stand for it."""
+    return bool(math.isfinite(number) and (number or math.copysign(1, number) > 0))
 
 
 def on_floats(term: Term) -> Any:
@@ -261,16 +265,11 @@ class Symbols(Sequence[Symbol]):
     def is_positive(self, form: Affine) -> bool:
         return bool(self.exponentials(form)) or bool(self.range(form)[0] > 0)
 
-    def without_zeros(self, form: Affine) -> Affine:
-        """Without its terms that are 0, of a sign that may depend on their argument."""
-        zeros = {i for i in form.terms if self.term(i, "zero")}
-        return form.only(lambda i: i not in zeros) if zeros else form
-
     def make(self, function: str, arguments: Sequence[Affine], site: Site = ()) -> Affine:
         """A function of tame forms, in its simplest spelling."""
         first = arguments[0]
         if function in INDICATORS:
-            return self._indicator(function, self.without_ones(self.without_zeros(first)), site)
+            return self._indicator(function, self.without_ones(first), site)
         if function in ("max", "min"):
             return self._extreme(function, arguments, site)
         if function == "where":
@@ -283,9 +282,6 @@ class Symbols(Sequence[Symbol]):
         if function == "reciprocal":
             return self._reciprocal(first, site)
         low, high = self.range(first)
-        if function == "zero":
-            is_known = low >= 0 or not first.terms or self.is_positive(first)
-            return constant(0) if is_known else self.zero(first, site)
         if function == "abs":
             if low >= 0 or high <= 0:
                 return first if low >= 0 else -first
@@ -297,8 +293,6 @@ class Symbols(Sequence[Symbol]):
             ends = tuple(
                 _rounded(function, nudged(e, side)) if abs(e) < math.inf else e for e, side in sides
             )
-            if first.terms and ends[0] == ends[1] == 0 and low < 0:
-                return self.make("zero", [first], site)  # -0.2 rounds to -0.0.
             if self.is_whole(first) or ends[0] == ends[1]:
                 return first if self.is_whole(first) else Affine(ends[0])
             return self._term(function, [first], site, ends, whole=True)
@@ -306,10 +300,6 @@ class Symbols(Sequence[Symbol]):
             factor, exponent = self.as_exponential(first, site)
             return exponent + self.make("log", [Affine(factor)])
         return self._rising(function, first, site)
-
-    def zero(self, form: Affine, site: Site) -> Affine:
-        """0, of a sign that may depend on the form."""
-        return self._term("zero", [form], site, (ZERO, ZERO))
 
     def _indicator(self, function: str, form: Affine, site: Site) -> Affine:
         low, high = self._tight_range(form)
@@ -408,8 +398,7 @@ class Symbols(Sequence[Symbol]):
     def _product(self, one: Affine, other: Affine, site: Site) -> Affine:
         for form, factor in ((one, other), (other, one)):
             if not factor.terms:
-                scaled: Affine = form * factor.constant
-                return scaled if factor.constant else self.make("zero", [form], site)
+                return form.__mul__(factor.constant)
         for form, factor in ((one, other), (other, one)):
             if len(single := self.exponentials(factor)) == 1:
                 b, h = single[0]
@@ -459,7 +448,7 @@ class Symbols(Sequence[Symbol]):
         if not any(argument.terms for argument in arguments):
             with np.errstate(all="ignore"):
                 value = float(term.compute(*(float(argument.constant) for argument in arguments)))
-            if math.isfinite(value):
+            if is_tame(value):
                 return constant(value)
         ends = None if index in self.wild else self.ranges[index]
         return self.opaque(term._replace(arguments=arguments), ends, index in self.whole)

@@ -453,7 +453,9 @@ def cast(cells: Cells, source: DType, target: DType) -> Cells:
                 if cell.is_wild:
                     suspect("casts to an integer what may be NaN")
                 require_fit(cell)
-        return cell if type(cell) is Form else kind(cell)
+        if type(cell) is Form and source.kind == "i":
+            cell = typed(cell, int)  # which is never -0.0
+        return typed(cell, kind) if kind is float or type(cell) is not Form else cell
 
     return each(convert, cells)
 

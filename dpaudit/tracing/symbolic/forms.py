@@ -26,7 +26,6 @@ from dpaudit.tracing.symbolic.kinds import (
     INTS,
     PYTHON_KINDS,
     OpenKind,
-    history,
     in_python,
     options_of,
     result_kind,
@@ -50,11 +49,20 @@ def _made(run: Interpreter, constant: Any, terms: Terms) -> Cell:
     return int(constant) if constant.denominator == 1 else float(constant)
 
 
-def signed(cell: Cell, sign_history: int) -> Cell:
-    """Marks a new form. A sum is -0.0 only if both its parts are."""
-    if sign_history and type(cell) is Form:
-        cell.sign_history = sign_history
-    return cell
+def signed(cell: Cell, run: Interpreter, *origin: Any) -> Cell:
+    """A new result, which may be -0.0 by this step and these operands."""
+    if not run.is_exact or (type(cell) is not Form and cell):
+        return cell
+    form = cell if type(cell) is Form else Form(run, run.number(0), {})
+    form.origin = origin
+    return form
+
+
+def belies_zero(cell: Cell, real: Any) -> bool:
+    """Whether the plain value for which a cell stands is a zero of a sign that it cannot have."""
+    if type(cell) is Form:
+        return not (cell.origin or cell.is_wild) and belies_zero(0.0, real)
+    return bool(cell == real == 0) and math.copysign(1, cell) != math.copysign(1, real)
 
 
 def _count_summed(run: Interpreter, size: int) -> None:
@@ -73,8 +81,9 @@ def add(one: Cell, other: Cell, sign: int = 1) -> Cell:
         if not math.isfinite(other):
             return sign * other
         form = Form(one.run, one.constant + sign * one.run.number(other), one.terms)
-        adds_minus_zero = not other and math.copysign(1, other) != sign
-        return signed(form, adds_minus_zero and one.sign_history)
+        if not other and math.copysign(1, other) != sign:  # Only a sum of two -0.0 is -0.0.
+            form.origin = one.origin
+        return form
     if type(one) is not Form:
         return add(other if sign == 1 else multiply(other, -1), one)
     if (run := one.run) is not other.run:
@@ -93,13 +102,9 @@ def add(one: Cell, other: Cell, sign: int = 1) -> Cell:
         else:
             del terms[i]
     summed = _made(run, one.constant + sign * other.constant, terms)
-    is_signed = one.sign_history and (sign != 1 or other.sign_history)
-    is_alike = sign != 1 and one.sign_history == other.sign_history
-    is_gone = is_signed and run.is_exact and not one.terms.keys() <= terms.keys()
-    if is_gone and (terms or not (summed or is_alike)) and not run.is_atomless(one):
-        # What has cancelled still decides the sign of a zero, which a product with 0 keeps.
-        summed = add(run.bind(np.multiply, (one, 0.0)), summed)
-    return signed(summed, is_signed and history(sign, one.sign_history, other.sign_history))
+    is_signed = one.origin and (other.origin if sign == 1 else other.origin is not one.origin)
+    is_signed = is_signed and not run.is_atomless(one)
+    return signed(summed, run, sign, one, other) if is_signed else summed
 
 
 def unsigned(cell: Cell) -> Cell:
@@ -140,8 +145,9 @@ def _is_factor(form: Cell, number: Cell) -> bool:
 
 def _scaled(form: Form, factor: Any) -> Cell:
     terms = {i: product for i, a in form.terms.items() if (product := a * factor)}
-    sign_history = history("-", form.sign_history) if factor < 0 else form.sign_history
-    return signed(_made(form.run, form.constant * factor, terms), sign_history)
+    scaled = _made(form.run, form.constant * factor, terms)
+    origin = ("negative", form) if factor < 0 else form.origin
+    return signed(scaled, form.run, *origin) if origin else scaled
 
 
 def multiply(one: Cell, other: Cell) -> Cell:
@@ -206,7 +212,8 @@ def typed(cell: Cell, kind: Any) -> Any:
         if cell.kind is kind and not cell.is_wild:  # Lists tell two NaNs apart by identity.
             return cell
         form = Form(cell.run, cell.constant, cell.terms, kind, cell.is_wild)
-        return signed(form, kind is not int and kind is not np.int64 and cell.sign_history)
+        form.origin = () if kind is int or kind is np.int64 else cell.origin
+        return form
     if type(kind) is OpenKind:
         unknown_type()
     return stand_in_kind(kind)(cell)
@@ -310,11 +317,11 @@ class Form:
     `kind` is the type that it would have on plain numbers, which may be an `OpenKind`.
     One that `is_wild` may be NaN or infinite, so that no rule of arithmetic holds for it.
 
-    Equal forms may still differ in the sign of a zero. A form of which that is open has a
-    `sign_history`, and those with equal histories act alike.
+    Equal forms may still differ in the sign of a zero. So one that may be -0.0 has an `origin`:
+    the step that made it, and the operands of that step.
     """
 
-    __slots__ = ("constant", "is_wild", "kind", "run", "sign_history", "terms")
+    __slots__ = ("constant", "is_wild", "kind", "origin", "run", "terms")
 
     def __init__(
         self, run: Any, constant: Any, terms: Terms, kind: Any = float, is_wild: bool = False
@@ -324,7 +331,7 @@ class Form:
         self.terms = terms
         self.kind = kind
         self.is_wild = is_wild
-        self.sign_history = 0
+        self.origin: tuple[Any, ...] = ()
         if kind is int:
             run.has_ints = True
 

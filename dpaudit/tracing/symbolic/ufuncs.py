@@ -222,6 +222,7 @@ def bilinear(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         raise NoRule
     one, other = cells_of(left), cells_of(right)
     if active() is not None and active().is_exact:
+        one, other = cast(one, dtype_of(left), dtype), cast(other, dtype_of(right), dtype)
         of_zeros = function(-np.zeros_like(one, float), np.ones_like(other, float))
         return simplest(TracedArray(_signed_as(of_zeros, as_cells(function(one, other))), dtype))
     # Of two arrays of forms, the earlier is more often a noisy weight than the noise itself.

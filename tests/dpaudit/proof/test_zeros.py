@@ -1,0 +1,73 @@
+"""A caller can tell 0.0 from -0.0, so a proof keeps whatever decides between them."""
+
+import math
+
+import numpy as np
+import pytest
+
+from dpaudit import Pairs, Vectors
+from dpaudit.tracing.record import binding, mirroring, probes
+
+
+def whole_noise(rng):
+    return np.array([rng.geometric(0.5) - rng.geometric(0.5)])
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (lambda g: (-g).astype(float), lambda g: -g.astype(float)),
+        (lambda g: np.outer(g, [-1]) * 1.0, lambda g: np.outer(g.astype(float), [-1])),
+        (lambda g: np.outer(g, [0]) * 1.0, lambda g: np.outer(g, [0.0])),
+        (
+            lambda g: np.maximum(-(g * 1.0), np.zeros(1)),
+            lambda g: np.maximum(np.zeros(1), -(g * 1.0)),
+        ),
+    ],
+)
+def test_equal_values_differ_by_the_steps_that_made_them(one, other, bound):
+    def subject(bit, rng):
+        return bit + rng.laplace(), [one, other][bit](whole_noise(rng))
+
+    signs = [[np.signbit(f(np.array([g]))).item() for g in (-1, 0, 1)] for f in (one, other)]
+    assert signs[0] != signs[1]
+    assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        lambda x, y: y + 0 * (x - 5),
+        lambda x, y: np.round(y) + 0.0 + 0 * (x - 5),
+        lambda x, y: 0 * y,
+        lambda x, y: (kept := np.maximum(np.round(y), 0)) / kept.sum(),
+        lambda x, y: np.sign(y) * np.maximum(np.abs(y) - 1, 0),
+    ],
+)
+def test_a_sign_that_noisy_values_decide_costs_nothing_more(process, bound):
+    value, reason = bound(lambda x, rng: process(x, x + rng.laplace(size=2)), Vectors(2))
+    assert value == pytest.approx(1), reason
+
+
+def rarely_negative(x):
+    return 0.01 - np.tanh(1e6 * (x - 0.61)) + np.tanh(1e6 * (x - 0.6101))
+
+
+@pytest.mark.parametrize(
+    ("zero", "check"),
+    [
+        (lambda x: np.multiply(rarely_negative(x[0]), np.zeros(1)), mirroring),
+        (lambda x: float(x[0] - 9) * max(float(x[0] - 8), 0.0), probes),
+    ],
+)
+def test_a_sign_that_the_model_misses_is_seen(zero, check, bound, monkeypatch):
+    def subject(x, rng):
+        zero(x)
+        return x[0] + rng.laplace()
+
+    monkeypatch.setattr(binding, "_SIGNING", ())
+    value, reason = bound(subject, Vectors(1))
+    assert value == math.inf
+    assert "another on plain numbers" in reason
+    monkeypatch.setattr(check, "belies_zero", lambda cell, real: False)
+    assert bound(subject, Vectors(1)) == (pytest.approx(1), "")
