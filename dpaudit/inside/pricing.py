@@ -14,13 +14,18 @@ from dpaudit.inside.reasons import spending_lines, stop_of
 from dpaudit.proof.bounds import Bound, Prover
 from dpaudit.proof.conditioning import conditioned
 from dpaudit.proof.needs import forms_of
-from dpaudit.proof.rewriting import rewritten
+from dpaudit.proof.rewriting import rewritten, with_paths
 from dpaudit.proof.shifts import Cost
 from dpaudit.search.climbing import Pair
 from dpaudit.tracing.laws import GAUSSIAN, LAPLACE
 from dpaudit.tracing.ledger import Line
+from dpaudit.tracing.record.path import UNSEEN, Path
 from dpaudit.tracing.record.tree import Tree
-from dpaudit.tracing.stops import Stop, TooLarge
+from dpaudit.tracing.stops import Stop, TooLarge, Unsupported
+
+_DETAILS = (
+    "A returned number may tell the data by being -0.0 and not 0.0, or by its type. Add 0.0 to it."
+)
 
 
 @dataclass
@@ -57,7 +62,15 @@ def priced(prover: Prover, tree: Tree, claim: Claim, *, least: bool) -> tuple[Up
                 found.append(((not upper.holds, upper.value, own is not tree), (upper, bound)))
     except TooLarge as endless:
         return Upper(stop=endless), Bound(Cost())
-    return min(found, key=lambda entry: entry[0])[1]
+    upper, bound = min(found, key=lambda entry: entry[0])[1]
+    if upper.stop and any(leaf.hides_details for leaf in tree.leaves):
+        seen = priced(prover, with_paths(tree, _without_details), claim, least=False)[0]
+        upper.stop = Unsupported(_DETAILS) if seen.value < math.inf else upper.stop
+    return upper, bound
+
+
+def _without_details(path: Path) -> Path:
+    return replace(path, output=tuple(piece for piece in path.output if piece.place != UNSEEN))
 
 
 def _ways(prover: Prover, tree: Tree, claim: Claim, least: bool) -> Iterator[tuple[Upper, Bound]]:

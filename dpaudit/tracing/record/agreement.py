@@ -256,7 +256,7 @@ class Agreement:
         with self._probes.noting(functions) as on_symbols:
             explorer.follow(tree, route, self._random)
         explorer.patches.use(frozenset())
-        with self._probes.noting(functions) as on_numbers:
+        with self._probes.noting(functions, on_symbols) as on_numbers:
             explorer.caller.call(Replay(log_of(walk, route)), walk.x)
         if found := on_symbols.difference(on_numbers, walk):
             raise Untraceable(MISMATCH, ((found[0],), f"{found[1]} on plain numbers"))

@@ -45,7 +45,14 @@ from dpaudit.tracing.record.tree import (
     SymbolicInput,
     Tree,
 )
-from dpaudit.tracing.record.watching import Raising, Watch, globals_of, is_followed, raising
+from dpaudit.tracing.record.watching import (
+    Raising,
+    Watch,
+    globals_of,
+    is_followed,
+    raising,
+    sees_symbols,
+)
 from dpaudit.tracing.sites import here, site_of
 from dpaudit.tracing.stops import Note, OutOfSteps, Stop, TooLarge, Untraceable
 from dpaudit.tracing.symbolic.arrays import TracedArray
@@ -129,7 +136,9 @@ class _Exploration:
         for found in self.surroundings.objects:
             # A function in Python is watched when it is called. Every dataclass holds `hash`.
             is_compiled = callable(found) and type(found) is not FunctionType
-            if is_compiled and found is not hash and not is_followed(found):
+            if sees_symbols(found) or (
+                is_compiled and found is not hash and not is_followed(found)
+            ):
                 raise Untraceable(f"The subject holds `{found.__name__}`, which is out of sight.")
 
     def complete(self) -> None:

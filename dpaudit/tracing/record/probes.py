@@ -25,7 +25,7 @@ from dpaudit.tracing.record.instructions import EXPRESSIONS
 from dpaudit.tracing.record.outputs import is_close
 from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.record.walks import Walk
-from dpaudit.tracing.record.watching import Watch, is_followed, leads_out_of_sight
+from dpaudit.tracing.record.watching import Watch, is_followed, leads_out_of_sight, sees_symbols
 from dpaudit.tracing.sites import Place, is_users
 from dpaudit.tracing.symbolic.arrays import Flat, TracedArray, layout
 from dpaudit.tracing.symbolic.forms import Form, belies_zero
@@ -34,7 +34,7 @@ from dpaudit.tracing.symbolic.kinds import NUMBERS, in_python, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList
 
 _FIRST_VALUES = 64
-"""An expression's later values are noted ever more rarely, so that a long run stays cheap."""
+"""Later symbols and containers are noted ever more rarely, so that a long run stays cheap."""
 _MOST_CELLS = 64
 _OF_A_GENERATOR = re.compile(r"dpaudit\.tracing\.intercept|\b(Generator|Random(State)?)\b.* at 0x")
 """Plain runs have a traced generator too, so a text that describes one agrees with nothing."""
@@ -70,9 +70,10 @@ class _Pairing:
 
 
 class Notes:
-    """The values of one run, by their expression and their turn."""
+    """The values of one run, by their expression and their turn: those that `model` has, if any."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: Notes | None = None) -> None:
+        self._model, self._kinds = model, set[tuple[Any, ...]]()
         self.values: dict[tuple[_Probe, int], _Value] = {}
         self.turns = Counter[_Probe]()
         self._owners: dict[int, tuple[weakref.ref[Any], int]] = {}
@@ -81,7 +82,15 @@ class Notes:
 
     def add(self, probe: _Probe, value: Any) -> None:
         self.turns[probe] = turn = self.turns[probe] + 1
-        if turn <= _FIRST_VALUES or turn.bit_count() == 1:
+        if self._model is not None:
+            is_wanted = (probe, turn) in self._model.values
+        else:
+            kind = value.kind if type(value) is Form else type(value)
+            is_new = (key := (probe, type(value), options_of(kind))) not in self._kinds
+            self._kinds.add(key)
+            is_plain = issubclass(type(value), (*NUMBERS, str, type))
+            is_wanted = is_plain or is_new or turn <= _FIRST_VALUES or turn.bit_count() == 1
+        if is_wanted:
             self.values[probe, turn] = self._noted(value)
 
     def _noted(self, value: Any) -> _Value:
@@ -98,6 +107,8 @@ class Notes:
             )
         if kind in (bytes, type(None)):
             return _Value(kind, value)
+        if issubclass(kind, type):
+            return _Value(type, value.__name__)
         if kind is np.ndarray:
             size, cells = (value.shape, layout(value)), _some(value.flat, value.size)
             return _Value(value.dtype, size, cells, self._memory_of(value))
@@ -182,7 +193,11 @@ class _Probe:
         # However the subject came by it: a scan of its code finds only what it names.
         if (run := active()) and run.is_symbolic and is_users(self.place[0]):
             is_name = type(value) is str
-            if leads_out_of_sight(value) if is_name else not is_followed(value):
+            if (
+                leads_out_of_sight(value)
+                if is_name
+                else not is_followed(value) or sees_symbols(value)
+            ):
                 name = value if is_name else value.__name__
                 suspect(f"gets hold of `{name}`, which is out of sight")
         self._probes.notes.add(self, value)
@@ -214,10 +229,12 @@ class Probes:
         return functions + self._kept
 
     @contextmanager
-    def noting(self, functions: Iterable[FunctionType]) -> Iterator[Notes]:
+    def noting(
+        self, functions: Iterable[FunctionType], model: Notes | None = None
+    ) -> Iterator[Notes]:
         """Meanwhile, these functions and those that they define run their copies."""
         originals = {function: function.__code__ for function in functions}
-        self.notes = Notes()
+        self.notes = Notes(model)
         try:
             for function, code in originals.items():
                 function.__code__ = self._with_probes(code)

@@ -11,7 +11,6 @@ from dpaudit.tracing.symbolic.forms import Form
 from dpaudit.tracing.symbolic.kinds import FLOATS, OpenKind, options_of
 
 _TYPED = "The type of a returned number depends on the data. Return `float(...)` of it."
-_SIGNED = "A returned 0 may be -0.0 on some inputs only. Return `int(...)` of it, or add 0.0."
 
 
 class Releasing(Deciding):
@@ -28,9 +27,6 @@ class Releasing(Deciding):
             self.behind_unseen += self._looked_at(list(map(self._current, kind.contenders)))
             self.unseen[self.n_released, "type"] = kind.history
         if options_of(cell.kind) & FLOATS and (sign := self.sign_of(cell)):
-            raw = (form for form in sign.forms if not self.symbols.draws_in(form))
-            if self.is_noisy(cell) and self.symbols.data_in(*raw):
-                self.stop(Untraceable(_SIGNED))
             self.behind_unseen += self._looked_at(sign.forms)
             self.unseen[self.n_released, "sign"] = sign.history
 

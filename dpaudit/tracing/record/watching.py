@@ -83,10 +83,10 @@ _ATTRIBUTES_OUT_OF_SIGHT = _names(
     "setbufsize setcontext seterr seterrcall simplefilter today"
 )
 _PLAIN_SPECIALS = _names(
-    "__call__ __class__ __dict__ __getitem__ __init__ __len__ __main__ __name__ __post_init__ "
-    "__setattr__"
+    "__call__ __dict__ __getitem__ __init__ __len__ __main__ __name__ __post_init__ __setattr__"
 )
 """Any other special attribute may tell a symbol from a number, or lead out of sight."""
+_SPECIAL = re.compile(r"\b__[a-z]\w*__\b")
 _EVENTS_OUT_OF_SIGHT = ("open", "os.", "subprocess.", "socket.", "ctypes.", "_thread.start")
 _OUT_OF_SIGHT = "The subject may use randomness or state that is out of sight."
 
@@ -280,9 +280,15 @@ def is_followed(value: Any) -> bool:
     )
 
 
-def leads_out_of_sight(attribute: str) -> bool:
-    is_special = attribute.startswith("__") and attribute.endswith("__") and attribute.strip("_")
-    return attribute not in _PLAIN_SPECIALS if is_special else attribute in _ATTRIBUTES_OUT_OF_SIGHT
+def sees_symbols(value: Any) -> bool:
+    """Whether it is a builtin that tells a symbol from a number, and not its override."""
+    return value is type or value is hasattr or value is getattr
+
+
+def leads_out_of_sight(text: str) -> bool:
+    """Whether it names such an attribute: alone, or as `attrgetter` and `format` take one."""
+    is_special = not _PLAIN_SPECIALS.issuperset(_SPECIAL.findall(text))
+    return is_special or not _ATTRIBUTES_OUT_OF_SIGHT.isdisjoint(text.split("."))
 
 
 def _out_of_sight(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[int, str]]:
@@ -301,7 +307,9 @@ def _out_of_sight(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[i
             is_unseen = name in sys.modules and not is_followed(sys.modules[name])
         else:
             is_named = step.opname.startswith(("LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST", "IMPORT"))
-            is_unseen = is_named and leads_out_of_sight(name)
+            # A probe sees what `.__class__` gives, but not what a function makes of that name.
+            is_probed = name == "__class__" and step.opname != "LOAD_CONST"
+            is_unseen = is_named and not is_probed and leads_out_of_sight(name)
             is_unseen |= name in ("raise", "call") and "errstate" in code.co_names
         if is_unseen:
             yield line or code.co_firstlineno, name

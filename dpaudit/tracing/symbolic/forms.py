@@ -36,8 +36,6 @@ Terms: TypeAlias = dict[int, Any]
 """The coefficient of each symbol, by its index. Shared between forms, so never edited."""
 
 _PLAIN = (float, int, bool)
-_NO_ARRAYS = (bytes, dict, list, str, tuple)
-"""A NumPy scalar takes any other sequence for an array, and these not always."""
 _NUMPY = (np.floating, np.integer, np.bool_)
 
 
@@ -260,6 +258,13 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
     return typed(result, kind)
 
 
+def _is_array_like(value: Any) -> bool:
+    """Whether a NumPy scalar reads numbers from it, and so does not leave the operator to it."""
+    if type(value) in (bytes, list, str, tuple):
+        return False
+    return bool((array := np.asarray(value)).ndim or array.dtype != object)
+
+
 def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = False) -> Any:
     def method(self: Form, other: Any) -> Any:
         kind = type(other)
@@ -271,8 +276,8 @@ def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = Fals
             if hasattr(kind, "__array__") or (is_list and self.kind in PYTHON_KINDS):
                 return function(other, self) if reflected else function(self, other)
             if not issubclass(kind, Number):
-                is_sequence = hasattr(kind, "__getitem__") and kind not in _NO_ARRAYS
-                if is_sequence and (self.run.has_tables or options_of(self.kind) - {*_PLAIN}):
+                may_be_numpys = self.run.has_tables or options_of(self.kind) - {*_PLAIN}
+                if may_be_numpys and _is_array_like(other):
                     self.run.suspect(f"mixes a symbol with a {kind.__name__}")
                 return NotImplemented
             if kind is not Fraction or self.kind not in (float, np.float64):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import dis
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any, NoReturn, TypeAlias
 
-from dpaudit.tracing.sites import Site, caller, here, is_subjects
+from dpaudit.tracing.sites import Site, caller, here, is_auditors, is_subjects
 from dpaudit.tracing.stops import Stop, Unsupported, Untraceable
 
 Cell: TypeAlias = Any
@@ -59,6 +61,15 @@ def mirrored(model: Callable[..., Any], real: Callable[..., Any]) -> Callable[..
         return run.mirror.call(model, real, arguments, options)
 
     return call
+
+
+def calls_under_way() -> Iterator[tuple[Any, ...]]:
+    """Each real function that a model now stands for, with its arguments and its options."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and is_auditors(frame.f_code.co_filename):
+        if frame.f_code.co_qualname == "mirrored.<locals>.call":
+            yield tuple(frame.f_locals[name] for name in ("real", "arguments", "options"))
+        frame = frame.f_back
 
 
 class Interpreter:

@@ -6,6 +6,7 @@ Each test plants a fault of its own, so none leans on the mend of a known one.
 import functools
 import itertools
 import math
+import operator
 from operator import attrgetter, itemgetter, methodcaller
 
 import numpy as np
@@ -222,3 +223,54 @@ def test_a_loop_that_is_wrongly_taken_to_repeat_is_run_on(subject, relation, bou
     assert "keeps count" in reason
     monkeypatch.setattr(Agreement, "_loop_on", lambda *_: None)
     assert bound(subject, relation)[0] == pytest.approx(1)
+
+
+def test_a_fault_that_shows_on_one_late_turn_is_seen(bound, monkeypatch):
+    still = np.broadcast_to(0.0, 1)
+
+    def subject(x, rng):
+        for cells in [still] * 70 + [x]:
+            extra = [0.0, spike(x[0])][cells.strides[0] // 8]
+        return x[0] + rng.laplace() + extra
+
+    monkeypatch.setattr(TracedArray, "strides", (0,))
+    value, reason = bound(subject, Vectors(1))
+    assert value == math.inf
+    assert "another on plain numbers" in reason
+
+
+BY_CLASS = {np.float64: functools.partial(np.equal, 3.7)}
+NEVER = functools.partial(np.equal, np.nan)
+
+
+def by_a_held_builtin(x, kind_of=type):
+    return next(map(BY_CLASS.get, map(kind_of, x), [NEVER]))(x[0])
+
+
+def by_the_class_of_a_class(x):
+    return next(map(BY_CLASS.get, map((0).__class__.__class__, x), [NEVER]))(x[0])
+
+
+def by_a_dotted_name(x):
+    kinds = map(operator.call, map(attrgetter("real.__class__.__class__"), [0]), x)
+    return next(map(BY_CLASS.get, kinds, [NEVER]))(x[0])
+
+
+class ReadAsAnArray:
+    def __init__(self):
+        self.values = np.array([3.7])
+        self.__array_interface__ = self.values.__array_interface__
+
+
+@pytest.mark.parametrize(
+    "tell",
+    [
+        by_a_held_builtin,
+        by_the_class_of_a_class,
+        by_a_dotted_name,
+        lambda x, edge=ReadAsAnArray(): x[0] in [edge],  # noqa: B008
+    ],
+)
+def test_compiled_code_is_given_no_way_to_tell_a_symbol_from_a_number(tell, bound):
+    assert [bool(tell(np.array([value]))) for value in (3.7, 4)] == [True, False]
+    assert bound(lambda x, rng: x[0] + rng.laplace() + 9 * tell(x), Vectors(1))[0] == math.inf

@@ -19,6 +19,7 @@ def whole_noise(rng):
         (lambda g: (-g).astype(float), lambda g: -g.astype(float)),
         (lambda g: np.outer(g, [-1]) * 1.0, lambda g: np.outer(g.astype(float), [-1])),
         (lambda g: np.outer(g, [0]) * 1.0, lambda g: np.outer(g, [0.0])),
+        (lambda g: -(g - 1.0) + -(1.0 - g), lambda g: -(g - 0.5) + -(0.5 - g)),
         (
             lambda g: np.maximum(-(g * 1.0), np.zeros(1)),
             lambda g: np.maximum(np.zeros(1), -(g * 1.0)),
@@ -32,6 +33,32 @@ def test_equal_values_differ_by_the_steps_that_made_them(one, other, bound):
     signs = [[np.signbit(f(np.array([g]))).item() for g in (-1, 0, 1)] for f in (one, other)]
     assert signs[0] != signs[1]
     assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [(np.maximum, 0.0), (max, 0.0)],
+        [(np.clip, 0.0, 9), (np.clip, np.zeros(1), 9)],
+    ],
+)
+def test_one_line_may_break_a_tie_of_zeros_in_two_ways(calls, bound):
+    def subject(bit, rng):
+        function, *others = calls[bit]
+        return bit + rng.laplace(), np.ravel(function(np.rint(rng.laplace()), *others))
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
+
+
+def test_stochastic_rounding_tells_the_data_by_its_minus_zero(bound):
+    def rounded(x, rng):
+        return np.round(0.3 + 0.4 * x + rng.uniform(-0.5, 0.5, 1))
+
+    unit = Vectors(1, low=0, high=1)
+    value, reason = bound(rounded, unit)
+    assert value == math.inf
+    assert "Add 0.0" in reason
+    assert bound(lambda x, rng: rounded(x, rng) + 0.0, unit)[0] == pytest.approx(math.log(7 / 3))
 
 
 @pytest.mark.parametrize(
