@@ -230,7 +230,7 @@ def test_a_fault_that_shows_on_one_late_turn_is_seen(bound, monkeypatch):
 
     def subject(x, rng):
         for cells in [still] * 70 + [x]:
-            extra = [0.0, spike(x[0])][cells.strides[0] // 8]
+            extra = [np.float64(0), spike(x[0])][cells.strides[0] // 8]
         return x[0] + rng.laplace() + extra
 
     monkeypatch.setattr(TracedArray, "strides", (0,))
