@@ -22,6 +22,7 @@ from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.binding import Binding
 from dpaudit.tracing.record.calls import Caller, Outcome
 from dpaudit.tracing.record.drawing import Drawing
+from dpaudit.tracing.record.instructions import Identity
 from dpaudit.tracing.record.mirroring import Mirror
 from dpaudit.tracing.record.path import UNSEEN, Affine, Path, Piece
 from dpaudit.tracing.record.releasing import Releasing
@@ -456,10 +457,10 @@ class _Run(Drawing, Binding, Releasing):
         laws = [{symbols.law(j) for j in symbols.draws[i]} for i in flags or ()]
         return flags is not None and all(own and UNIFORM not in own for own in laws)
 
-    def met(self, frame: FrameType, identities: dict[Any, int]) -> None:
+    def met(self, frame: FrameType, identities: list[Identity]) -> None:
         self.compares_identities |= bool(identities)
-        if line := identities.get(...):
-            explorer, place = self._exploration.explorer, (frame.f_code.co_filename, line)
+        if lines := [line for line, kind, _ in identities if kind is not bool]:
+            explorer, place = self._exploration.explorer, (frame.f_code.co_filename, lines[-1])
             explorer.uses_of_is.append(((place,), "uses `is`"))
             explorer.may_merge = False
         with self._exploration.between_runs() as surroundings:

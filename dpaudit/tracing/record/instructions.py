@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 EXPRESSIONS = (
     *("BINARY_", "CALL", "COMPARE_OP", "CONTAINS_OP", "FORMAT_", "IS_OP", "LOAD_ATTR"),
@@ -24,6 +24,16 @@ class Loop(NamedTuple):
     """The variables whose value at the head may still be read. None for all."""
 
 
+class Identity(NamedTuple):
+    """What stands after an `is`."""
+
+    line: int
+    kind: type | None
+    """Its type, if it is a constant."""
+    names: list[str]
+    """The `b` and `c` of `a is b.c`."""
+
+
 def expressions_in(code: CodeType) -> set[int]:
     """Their offsets, but for those on the lines of a `raise` or an `assert`."""
     steps = [(step, step.positions or dis.Positions()) for step in dis.get_instructions(code)]
@@ -33,18 +43,18 @@ def expressions_in(code: CodeType) -> set[int]:
     return {step.offset for step, at in own if at.lineno not in raising}
 
 
-def identities_in(code: CodeType) -> dict[Any, int]:
-    """What stands after `is`, other than None, with a line: True, False, or `...` for all else.
+def identities_in(code: CodeType) -> Iterator[tuple[int, Identity]]:
+    """Each `is` by its offset, but for `is None`.
 
     `(z > 0) is True` and `max(a, b) is a` fail on a term, so none may stand for these.
     """
-    found = {}
-    for a, b in pairwise(dis.get_instructions(code)):
-        value = a.argval if a.opname == "LOAD_CONST" and not b.is_jump_target else ...
-        if b.opname == "IS_OP" and value is not None:
-            line = b.positions and b.positions.lineno
-            found[value if type(value) is bool else ...] = line or code.co_firstlineno
-    return found
+    steps = list(dis.get_instructions(code))
+    for place, (before, step) in enumerate(pairwise(steps), 1):
+        is_constant = before.opname == "LOAD_CONST" and not step.is_jump_target
+        if step.opname == "IS_OP" and not (is_constant and before.argval is None):
+            line = (step.positions and step.positions.lineno) or code.co_firstlineno
+            kind = type(before.argval) if is_constant else None
+            yield step.offset, Identity(line, kind, _dotted_name(steps[: place + 1]))
 
 
 def loops_in(code: CodeType) -> dict[int, Loop]:
@@ -101,15 +111,6 @@ def stores_in(code: CodeType) -> Iterator[tuple[int, list[str]]]:
             yield steps[start].offset, _dotted_name(steps[: end + 1])
         elif step.argval in _SETTERS:
             yield steps[start].offset, []
-
-
-def identity_operands_in(code: CodeType) -> Iterator[tuple[int, list[str]]]:
-    """The offset of each `is` that may be of a whole number, with the `b` and `c` of `a is b.c`."""
-    steps = list(dis.get_instructions(code))
-    for place, (before, step) in enumerate(pairwise(steps), 1):
-        is_constant = before.opname == "LOAD_CONST" and not step.is_jump_target
-        if step.opname == "IS_OP" and not (is_constant and type(before.argval) is not int):
-            yield step.offset, _dotted_name(steps[: place + 1])
 
 
 def _dotted_name(steps: list[dis.Instruction]) -> list[str]:

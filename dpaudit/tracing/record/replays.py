@@ -103,7 +103,7 @@ class Replay(Run):
     def other(self, word: int, law: Law, sample: Sample) -> Any:
         self._differs()
 
-    def met(self, frame: Any, identities: dict[Any, int]) -> None:
+    def met(self, frame: Any, identities: Any) -> None:
         pass
 
     def raised(self, error: BaseException, is_stated: bool) -> None:

@@ -461,12 +461,18 @@ class Symbols(Sequence[Symbol]):
                 term: Any = self[i]
                 given = [self.value(argument, values) for argument in term.arguments]
                 if term.function in (*INDICATORS, *ROUNDINGS) and math.isfinite(given[0]):
-                    # In floats, a third of 5 less 5/3 would miss the jump that `(5 - 5) / 3` meets.
-                    edge = term.arguments[0]
-                    parts = (a * mpq(values[j]) for j, a in edge.terms.items())
-                    given = [float(sum(parts, edge.constant))]
+                    given = [float(self._unrounded(term.arguments[0], values))]
                 values[i] = float(on_floats(term)(*given))
         return float(form.constant) + sum(float(a) * values[i] for i, a in form.terms.items())
+
+    def _unrounded(self, form: Affine, values: dict[int, float]) -> Any:
+        """In floats, `5 / 3 - 5 / 3` and `y - max(y, z)` could miss the jump at 0."""
+        total = form.constant
+        for i, a in form.terms.items():
+            contenders = term.arguments if (term := self.term(i, "max", "min")) else ()
+            winner = next((g for g in contenders if self.value(g, values) == values[i]), None)
+            total += a * (mpq(values[i]) if winner is None else self._unrounded(winner, values))
+        return total
 
 
 def _hull(ranges: Iterable[Range]) -> Range:

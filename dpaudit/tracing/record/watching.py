@@ -36,9 +36,9 @@ from numpy.random import Generator, RandomState
 from dpaudit.tracing.intercept.generators import TRACED
 from dpaudit.tracing.intercept.reach import is_subjects_class, is_users_module
 from dpaudit.tracing.record.instructions import (
+    Identity,
     Loop,
     identities_in,
-    identity_operands_in,
     loops_in,
     stores_in,
 )
@@ -100,8 +100,8 @@ def raising(error: BaseException) -> Raising:
 
 
 class Watcher(Protocol):
-    def met(self, frame: FrameType, identities: dict[Any, int]) -> None:
-        """Some code of the subject's runs for the first time. See `identities_in`."""
+    def met(self, frame: FrameType, identities: list[Identity]) -> None:
+        """Some code of the subject's runs for the first time."""
 
     def raised(self, error: BaseException, is_stated: bool) -> None:
         """An exception passes through the subject's code, from its own `raise` if `is_stated`."""
@@ -118,7 +118,7 @@ class _Code(NamedTuple):
     executed: set[int] | None
     loops: dict[int, Loop]
     stores: dict[int, list[str]]
-    identities: dict[int, list[str]]
+    identities: dict[int, Identity]
 
 
 class Watch:
@@ -177,8 +177,7 @@ class Watch:
                 if offset in stores and watcher:
                     watcher.stores(_named(frame, *stores[offset]))
                 if offset in identities and watcher and (run := active()):
-                    kind = type(_named(frame, *identities[offset]))
-                    run.may_tell_ints |= kind is not object and not issubclass(kind, _NAMED)
+                    run.may_tell_ints |= _may_be_whole(identities[offset], frame)
             elif event == "line" and watcher:
                 for head in [head for head in seen if not head <= offset <= loops[head].end]:
                     del seen[head]
@@ -214,14 +213,13 @@ class Watch:
                 ):
                     active().stop(Untraceable(_OUT_OF_SIGHT, (here(), f"calls into `{package}`")))
             return False
-        is_own = is_users(file)
+        is_own, identities = is_users(file), dict(identities_in(code))
         if self._watcher:
             if is_own and (found := next(_out_of_sight(code, frame.f_globals), None)):
                 site: Site = ((file, found[0]), *here()[1:])
                 active().stop(Untraceable(_OUT_OF_SIGHT, (site, f"uses `{found[1]}`")))
-            self._watcher.met(frame, identities_in(code) if is_own else {})
+            self._watcher.met(frame, [*identities.values()] if is_own else [])
         executed, stores = (self.executed[code], dict(stores_in(code))) if is_own else (None, {})
-        identities = dict(identity_operands_in(code))
         self._known[id(code)] = _Code(code, executed, loops_in(code), stores, identities)
         return True
 
@@ -237,6 +235,13 @@ def _named(frame: FrameType, variable: str = "", *attributes: str) -> Any:
     for name in attributes:
         found = inspect.getattr_static(found, name, None)
     return found
+
+
+def _may_be_whole(identity: Identity, frame: FrameType) -> bool:
+    if identity.kind is not None:
+        return identity.kind is int
+    kind = type(_named(frame, *identity.names))
+    return kind is not object and not issubclass(kind, _NAMED)
 
 
 def _require_open(frame: FrameType) -> None:

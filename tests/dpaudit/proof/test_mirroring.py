@@ -136,6 +136,7 @@ def cleared(y):
         lambda y: np.maximum(np.array([y[0], np.maximum(y[0], 0)]), 0),
         lambda y: np.cumsum(np.outer(y, [1, 2]).T, axis=1),
         lambda y: np.mean(y > 0) >= 1,
+        lambda y: y * (y == y.max()),
         lambda y: y[:1] > 0 if y[0] > 0 else y[0] > 0,
         lambda y: np.sqrt(y[0]) if y[0] > 0 else 0.0,
     ],
