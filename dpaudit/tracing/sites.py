@@ -31,6 +31,8 @@ _LIBRARIES = (
     "<frozen ",
 )
 _OWNED: list[str] = []
+_DECORATORS = "pandas.util._decorators"
+_OVERRIDES = os.path.join(_AUDITOR, "tracing", "intercept", "overrides.py")
 
 
 @cache
@@ -76,12 +78,20 @@ def here() -> Site:
     return tuple(places)
 
 
-def caller() -> FrameType:
+def caller(start: FrameType | None = None) -> FrameType:
     """The nearest frame that is not the auditor's."""
-    frame = sys._getframe(1)
+    frame = start or sys._getframe(1)
     while frame.f_back is not None and is_auditors(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
+
+
+def asker(frame: FrameType) -> FrameType:
+    """The frame that called this one. An override such as `sum` may run a `map` that calls it."""
+    frame = frame.f_back or frame
+    while frame.f_back is not None and frame.f_globals.get("__name__") == _DECORATORS:
+        frame = frame.f_back
+    return caller(frame) if frame.f_code.co_filename == _OVERRIDES else frame
 
 
 def site_of(error: BaseException) -> Site:

@@ -31,7 +31,7 @@ from dpaudit.tracing.symbolic.arrays import (
     is_traced,
     plain,
 )
-from dpaudit.tracing.symbolic.forms import Form, concrete, typed, untyped
+from dpaudit.tracing.symbolic.forms import Form, concrete, kind_of, typed, untyped
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.kinds import BOOLS, options_of
 from dpaudit.tracing.symbolic.ufuncs import linear
@@ -201,14 +201,22 @@ def _pandas(module: Any, replace: Replace) -> None:
             return original_clip(self, lower, upper, **options)
         return self.map(lambda cell: untyped(np.clip(typed(cell, float), lower, upper)))
 
-    def on_numbers(owner: Any, name: str) -> None:
-        original = getattr(owner, name)
+    def round_series(self: Any, decimals: Any = 0, *arguments: Any, **options: Any) -> Any:
+        if not forms_in(self):
+            return original_round(self, decimals, *arguments, **options)
+        if arguments or options or set(map(kind_of, self)) != {float}:
+            numbers = self.map(concrete).infer_objects()
+            return original_round(numbers, decimals, *arguments, **options)
+        return self.map(lambda cell: untyped(np.round(cell, decimals)))
 
-        def method(self: Any, *arguments: Any, **options: Any) -> Any:
-            numbers = self.map(concrete).infer_objects() if forms_in(self) else self
-            return original(numbers, *arguments, **options)
-
-        replace(owner, name, method)
+    def round_frame(self: Any, decimals: Any = 0, *arguments: Any, **options: Any) -> Any:
+        if forms_in(self) and type(decimals) is not int:
+            self = self.map(concrete).infer_objects()
+        rounded = original_frame_round(self, decimals, *arguments, **options)  # It skips objects.
+        for place in range(self.shape[1]):
+            if forms_in(column := self.iloc[:, place]):
+                rounded.isetitem(place, column.round(decimals))
+        return rounded
 
     def rebinding(owner: Any, name: str) -> None:
         """`frame += noise` becomes `frame = frame + noise`."""
@@ -243,7 +251,10 @@ def _pandas(module: Any, replace: Replace) -> None:
 
     base = module.core.generic.NDFrame
     original_init, original_mean = base.__init__, module.Series.mean
-    original_clip = module.Series.clip
+    original_clip, original_round = module.Series.clip, module.Series.round
+    original_frame_round = module.DataFrame.round
+    replace(module.Series, "round", round_series)
+    replace(module.DataFrame, "round", round_frame)
     replace(module.Series, "mean", mean)
     replace(module.Series, "clip", clip)
     replace(base, "__init__", initialise)
@@ -253,7 +264,6 @@ def _pandas(module: Any, replace: Replace) -> None:
     largest("nsmallest", 1)
     for owner in (module.Series, module.DataFrame):
         as_array(owner)
-        on_numbers(owner, "round")
         rebinding(owner, "__iadd__")
         rebinding(owner, "__isub__")
 

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.random import MT19937, PCG64, BitGenerator, Generator, RandomState, default_rng
 
 from dpaudit.tracing.intercept.samplers import Source, held, sample
-from dpaudit.tracing.sites import is_auditors
+from dpaudit.tracing.sites import here, is_auditors
 from dpaudit.tracing.symbolic.arrays import (
     FLOAT,
     INT,
@@ -142,6 +142,13 @@ class _Saved(tuple[Any, ...]):
     """The state of a traced generator: its source, as it was."""
 
 
+def _fixed(source: Any) -> Any:
+    """A generator in a given state draws no noise, and counts its draws out of sight."""
+    if (run := active()) is not None:
+        run.fixed_seeds.append(here())
+    return source
+
+
 class TracedRandomState(RandomState, metaclass=_StandsFor):
     """Takes the place of `np.random.RandomState`."""
 
@@ -171,7 +178,7 @@ class TracedRandomState(RandomState, metaclass=_StandsFor):
             self._restart(copy.deepcopy(state[0]))
         else:
             (source := RandomState()).set_state(state)
-            self._restart(source)
+            self._restart(_fixed(source))
 
     def __reduce__(self) -> Any:
         return with_source, (TracedRandomState, _copied(self._source))
@@ -206,7 +213,7 @@ class TracedRandom(_Random, metaclass=_StandsFor):
             self._source = copy.deepcopy(state[0])
         else:
             (source := _Random()).setstate(state)
-            self._source = source
+            self._source = _fixed(source)
 
     def __reduce__(self) -> Any:
         return with_source, (TracedRandom, _copied(self._source))

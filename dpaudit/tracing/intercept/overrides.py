@@ -24,6 +24,7 @@ from dpaudit.tracing.intercept.reach import ATOMS
 from dpaudit.tracing.symbolic.arrays import (
     Flat,
     LooseArray,
+    Method,
     NoRule,
     TracedArray,
     buffered,
@@ -252,7 +253,7 @@ def _type(*arguments: Any, **options: Any) -> Any:
     if type(arguments[0]) is Form and arguments[0].run.is_exact:
         arguments[0].run.suspect("asks for the type of a symbol")
     kind, run = _real_type(arguments[0]), active()
-    if kind in (partial, FunctionType, MethodType, _Joiner):
+    if kind in (FunctionType, Method, MethodType, _Joiner):
         suspect("asks for the type of what may stand for a function")
     is_cast = kind in (float, int, np.float64) and run is not None and "casts" in run.hooks
     return _cast(kind) if is_cast else kind

@@ -120,15 +120,19 @@ class Notes:
             cells = _some(value.values() if kind is dict else value, len(value))
             return _Value(kind, len(value), cells)
         if hasattr(kind, "iloc"):  # A table holds symbols as objects.
-            return self._noted(np.array(value._values, order="C"))._replace(kind=None)
+            is_a_view = any(self._knows(_owner(block.values)) for block in value._mgr.blocks)
+            noted = self._noted(np.array(value._values, order="C"))
+            return noted._replace(kind=None, size=(noted.size, is_a_view))
         return _Value(object)
 
     def _memory_of(self, array: Any) -> int:
         """A weak reference, since what an in-place sum does on symbols hangs on who holds it."""
-        owner = array.base if type(array.base) is np.ndarray else array
-        if id(owner) not in self._owners or self._owners[id(owner)][0]() is not owner:
+        if not self._knows(owner := _owner(array)):
             self._owners[id(owner)] = weakref.ref(owner), len(self.values)
         return self._owners[id(owner)][1]
+
+    def _knows(self, owner: Any) -> bool:
+        return id(owner) in self._owners and self._owners[id(owner)][0]() is owner
 
     def difference(self, plain: Notes, walk: Walk) -> tuple[Place, str] | None:
         """The first line at which a plain run on this walk differs, and in what."""
@@ -159,6 +163,10 @@ class Notes:
             one, other = in_python(one), in_python(other)
         is_among = any(type(kind) is type(other) and kind == other for kind in options_of(one))
         return one is None or other is None or is_among
+
+
+def _owner(array: Any) -> Any:
+    return array.base if type(getattr(array, "base", None)) is np.ndarray else array
 
 
 def _some(cells: Iterable[Any], count: int) -> tuple[Any, ...]:

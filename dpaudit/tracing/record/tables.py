@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dpaudit.tracing.sites import is_auditors
+from dpaudit.tracing.sites import asker
 from dpaudit.tracing.symbolic.arrays import TracedArray, forms_in
 from dpaudit.tracing.symbolic.forms import Form
 from dpaudit.tracing.symbolic.interpreter import Interpreter
@@ -23,21 +23,16 @@ _MOVING = """
 """
 _REDUCING = "argmax argmin idxmax idxmin max mean min nlargest nsmallest sum to_list tolist"
 _OF_ANY_TABLE, _OF_A_SERIES = frozenset(_MOVING.split()), frozenset(_REDUCING.split())
-_DECORATORS = "pandas.util._decorators"
 
 
 def require_followed(frame: FrameType, run: Interpreter) -> None:
     """Ends the run unless this call of a function of pandas acts on symbols as on numbers."""
     if run.has_wild and _holds_wild(list(frame.f_locals.values())):
         run.suspect("gives pandas a value that may be NaN")
-    name, asker = frame.f_code.co_name, frame.f_back
+    name = frame.f_code.co_name
     if not run.has_tables or (name.startswith("__") and name != "__setitem__"):
         return
-    while asker and asker.f_globals.get("__name__") == _DECORATORS:
-        asker = asker.f_back
-    if not asker or is_auditors(asker.f_code.co_filename):
-        return
-    if asker.f_globals.get("__name__", "").startswith("pandas."):
+    if asker(frame).f_globals.get("__name__", "").startswith(("pandas.", "dpaudit.")):
         return
     given = frame.f_locals
     table: Any = given.get("self")

@@ -43,7 +43,7 @@ from dpaudit.tracing.record.instructions import (
     stores_in,
 )
 from dpaudit.tracing.record.tables import require_followed
-from dpaudit.tracing.sites import Site, here, is_subjects, is_users, shown
+from dpaudit.tracing.sites import Site, asker, here, is_subjects, is_users, shown
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.interpreter import active
 
@@ -207,7 +207,7 @@ class Watch:
                 (self._guarded if package in _GUARDED else self._ignored).add(file)
             elif self._watcher and active():
                 # Python's own library calls into itself freely, as `logging` does into `os`.
-                caller = frame.f_back.f_code.co_filename if frame.f_back else ""
+                caller = asker(frame).f_code.co_filename
                 if f"site-packages{os.sep}" in file or (
                     is_users(caller) and package not in _IMPLIED
                 ):
@@ -245,7 +245,7 @@ def _may_be_whole(identity: Identity, frame: FrameType) -> bool:
 
 
 def _require_open(frame: FrameType) -> None:
-    if frame.f_back and is_users(frame.f_back.f_code.co_filename):
+    if is_users(asker(frame).f_code.co_filename):
         name = frame.f_code.co_name
         if _CLOSED.search(f"{frame.f_globals.get('__name__')}.{name}"):
             active().stop(Untraceable(_OUT_OF_SIGHT, (here()[1:], f"calls `{name}`")))

@@ -10,13 +10,14 @@ import sys
 import weakref
 from collections.abc import Iterator
 from functools import partial
+from types import MethodType
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
-from dpaudit.tracing.sites import sees_plain_types
+from dpaudit.tracing.sites import caller, sees_plain_types
 from dpaudit.tracing.symbolic.forms import (
     Form,
     apply,
@@ -57,6 +58,16 @@ _AS_FUNCTIONS = frozenset(
 
 class NoRule(Exception):
     """Symbols cannot follow this call, which is then made on plain numbers."""
+
+
+class Method(partial[Any]):
+    """One of an array or a scalar. Real ones are equal if they are of one object."""
+
+    def __hash__(self, *_: object) -> Any:
+        suspect("compares methods")
+        return 0
+
+    __eq__ = __hash__
 
 
 class TracedArray(NDArrayOperatorsMixin):
@@ -107,9 +118,9 @@ class TracedArray(NDArrayOperatorsMixin):
             return getattr(self._cells, name)
         if name in _REARRANGING:
             method, dtype = getattr(self.cells, name), self.dtype
-            return lambda *args, **options: wrapped(method(*plain(args), **plain(options)), dtype)
+            return Method(lambda *args, **more: wrapped(method(*plain(args), **plain(more)), dtype))
         if name in _AS_FUNCTIONS:
-            return partial(getattr(np, name), self)
+            return Method(getattr(np, name), self)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
         if name in _SHARING_MEMORY:
@@ -123,7 +134,8 @@ class TracedArray(NDArrayOperatorsMixin):
                 suspect(f"takes a view by `{name}`")
             return result
 
-        return on_a_copy if callable(getattr(np.ndarray, name)) else getattr(plain(self), name)
+        is_method = callable(getattr(np.ndarray, name))
+        return Method(on_a_copy) if is_method else getattr(plain(self), name)
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -425,8 +437,13 @@ def dtype_of(value: Any) -> DType:
         return value.dtype  # type: ignore[no-any-return]
     if holds_traced(value):
         return np.result_type(*{dtype_of(item) for item in value})
-    dtype = np.asarray(value).dtype
-    return FLOAT if dtype.kind == "O" else dtype  # pandas holds forms as objects
+    if (dtype := np.asarray(value).dtype).kind != "O":
+        return dtype
+    # pandas holds forms as objects. Other objects do Python's arithmetic, which may raise.
+    is_pandas = caller().f_globals.get("__name__", "").startswith("pandas.")
+    if not (forms_in(value) if hasattr(type(value), "iloc") else is_pandas):
+        suspect("mixes symbols with an array of objects")
+    return FLOAT
 
 
 def holding(dtype: DType) -> DType:
@@ -522,8 +539,9 @@ def _scalar_attribute(form: Form, name: str) -> Any:
             return getattr(form.concretized(), name)
         array = TracedArray(cells_of(form), dtype_of(form))
         if name in ("astype", "copy"):
-            return lambda *arguments, **options: getattr(array, name)(*arguments, **options)[()]
-        return form if name == "T" else getattr(array, name)
+            return Method(lambda *args, **options: getattr(array, name)(*args, **options)[()])
+        found = form if name == "T" else getattr(array, name)
+        return Method(found) if type(found) is MethodType else found
     ufunc = getattr(np, name, None)
     if type(ufunc) is np.ufunc and not form.run.is_exact:  # how NumPy treats an array of objects
         return partial(ufunc, form)

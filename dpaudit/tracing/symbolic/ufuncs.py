@@ -62,9 +62,11 @@ _AT_ONCE: dict[Any, Callable[[list[Cell]], Cell]] = {
 
 
 def apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    outs = options.pop("out", ()) if options else ()
+    if (outs or method == "at") and any(hasattr(type(v), "iloc") for v in (*inputs, *outs)):
+        suspect("writes in place from a table, or into one")
     if method == "at":
         return _at(ufunc, *inputs)
-    outs = options.pop("out", ()) if options else ()
     if method == "__call__" and any(map(is_loose, inputs)):
         kinds = [INT if is_loose(value) else _loop_kind(value) for value in inputs]
         if ufunc.nout == 1 and _loop(ufunc, tuple(kinds))[-1] in (FLOAT, BOOL):

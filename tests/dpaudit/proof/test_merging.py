@@ -4,6 +4,7 @@ import abc
 import collections
 import functools
 import math
+import random
 import statistics
 import types
 from typing import NamedTuple
@@ -250,6 +251,32 @@ def test_a_loop_does_not_repeat_while_what_it_reaches_unnamed_counts(passes, bou
     value, reason = bound(subject, Vectors(1))
     assert value == math.inf
     assert "without end" in reason
+
+
+@pytest.mark.parametrize(
+    ("restore", "state", "toss"),
+    [
+        (
+            lambda state: np.random.set_state(state),  # noqa: NPY002
+            np.random.RandomState(0).get_state(),
+            lambda: np.random.binomial(1, 1e-4),  # noqa: NPY002
+        ),
+        (
+            lambda state: random.setstate(state),
+            random.Random(0).getstate(),
+            lambda: random.choices([0, 1], [1, 1e-4])[0],
+        ),
+    ],
+)
+def test_a_loop_does_not_repeat_while_a_restored_generator_counts(restore, state, toss, bound):
+    def subject(x, rng):
+        restore(state)
+        while rng.random() < 0.01:
+            if toss():
+                return x[0]
+        return x[0] + rng.laplace()
+
+    assert bound(subject, Vectors(1))[0] == math.inf
 
 
 def test_a_loop_repeats_though_the_caller_is_handling_an_exception(bound):

@@ -274,3 +274,12 @@ class ReadAsAnArray:
 def test_compiled_code_is_given_no_way_to_tell_a_symbol_from_a_number(tell, bound):
     assert [bool(tell(np.array([value]))) for value in (3.7, 4)] == [True, False]
     assert bound(lambda x, rng: x[0] + rng.laplace() + 9 * tell(x), Vectors(1))[0] == math.inf
+
+
+@pytest.mark.parametrize("part", [itemgetter(slice(None)), itemgetter(0)])
+def test_two_look_ups_of_a_method_are_not_told_apart(part, bound):
+    def subject(x, rng):
+        own = part(x)
+        return x[0] + rng.laplace() + {own.sum: spike(x[0])}.get(own.sum, np.float64(0))
+
+    assert bound(subject, Vectors(1))[0] > 2

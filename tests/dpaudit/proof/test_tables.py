@@ -1,0 +1,82 @@
+"""pandas holds symbols as objects. What it then does otherwise is modelled, or ends the run."""
+
+import math
+from collections import deque
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dpaudit import Vectors
+
+
+def hill(x):
+    """1 at one point that no plain run aims at, and 0 a little away."""
+    return np.exp(-1e8 * (np.sin(x) - 0.61) ** 2)
+
+
+def written_from_a_series(cells):
+    np.add(cells, pd.Series([0.0]), out=(total := np.zeros(1)))
+    return total[0]
+
+
+def scaled_by_a_series(cells):
+    first, kept = cells[0], cells
+    cells *= pd.Series([2.0])
+    return kept[0] - first
+
+
+def seen_through_a_frame(wrap):
+    def leak(cells):
+        first = cells[0]
+        frame = pd.DataFrame(wrap(cells), copy=False)
+        cells *= 2
+        return frame.iloc[0, 0] - first
+
+    return leak
+
+
+def summed_within_map(cells):
+    totals = map(partial(pd.DataFrame.sum, numeric_only=True), [pd.DataFrame(cells)])
+    return sum(map(pd.Series.sum, totals))
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        written_from_a_series,
+        scaled_by_a_series,
+        seen_through_a_frame(lambda cells: cells),
+        seen_through_a_frame(lambda cells: {"a": cells}),
+        summed_within_map,
+    ],
+)
+def test_a_table_loses_no_symbol(leak, bound):
+    assert leak(np.ones(1)) == 1
+    value, _ = bound(lambda x, rng: x[0] + rng.laplace() + 100 * leak(hill(x)), Vectors(1))
+    assert value > 2
+
+
+@pytest.mark.parametrize("one", [Fraction(1), np.array([1.0], dtype=object)])
+def test_other_objects_are_not_taken_for_floats(one, bound):
+    def subject(x, rng):
+        deque(map(np.divide, [one], [np.maximum(0.5 - hill(x), 0)]), 0)
+        return x[0] + rng.laplace()
+
+    with pytest.raises(ZeroDivisionError):
+        subject(np.arcsin([0.61]), np.random.default_rng(0))
+    assert bound(subject, Vectors(1))[0] == math.inf
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        lambda y: pd.Series(y).clip(lower=0).round(),
+        lambda y: pd.DataFrame({"name": ["a", "b"], "share": [0.25, 0.75], "count": y}).round(1),
+    ],
+)
+def test_noisy_columns_may_be_rounded(process, bound):
+    value, reason = bound(lambda x, rng: process(x + rng.laplace(size=2)), Vectors(2))
+    assert value == pytest.approx(1), reason
