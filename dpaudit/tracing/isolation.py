@@ -21,6 +21,7 @@ from typing import Any, NoReturn, TypeVar
 import cloudpickle
 import psutil
 
+from dpaudit.tracing.intercept.reach import subjects_modules
 from dtol.parallel import PoolError, open_pool
 
 MAX_MEMORY = 4 * 2**30
@@ -45,6 +46,7 @@ def isolated(
     """What the task returns or raises. It should call its argument now and then."""
     if not hasattr(os, "fork"):
         return _in_a_worker(task, seconds)
+    subjects_modules()
     receiving, sending = Pipe(duplex=False)
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):

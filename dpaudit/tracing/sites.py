@@ -44,8 +44,13 @@ def is_users(filename: str) -> bool:
 
 def own(folder: str) -> None:
     """Take the subject's package for the user's own, even if it is installed."""
-    _OWNED.append(folder)
-    is_users.cache_clear()
+    if not is_users(folder):
+        _OWNED.append(folder)
+        is_users.cache_clear()
+
+
+def owned() -> tuple[str, ...]:
+    return tuple(_OWNED)
 
 
 def is_subjects(filename: str) -> bool:

@@ -314,7 +314,8 @@ _OF_BUILTINS: dict[Any, Any] = {
 _ALWAYS: dict[str, Any] = {real.__name__: _Override(real, f) for real, f in _OF_BUILTINS.items()}
 _ALWAYS["type"] = _cast(type)
 _CASTS = {"float": _cast(float), "int": _cast(int)}
-BUILTINS = (*_ALWAYS, *_CASTS)
+
+_NAMES = {id(getattr(builtins, name)): name for name in (*_ALWAYS, *_CASTS)}
 
 
 def builtins_for(hooks: frozenset[str]) -> dict[str, Any]:
@@ -509,5 +510,4 @@ def of(value: Any, hooks: frozenset[str]) -> Any:
     if is_ufunc or (type(value) in _NUMPY_FUNCTIONS and vars(np).get(value.__name__) is value):
         override = _Override(value, (_of_ufunc if is_ufunc else _on_lists)(value))
         return _BY_ID.setdefault(id(value), override)  # One for each, so that `is` holds.
-    names = (name for name in BUILTINS if value is getattr(builtins, name))
-    return builtins_for(hooks).get(next(names, ""))
+    return builtins_for(hooks).get(_NAMES[id(value)]) if id(value) in _NAMES else None

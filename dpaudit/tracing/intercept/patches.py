@@ -68,14 +68,14 @@ class Patches:
         for namespace, name, old, new in self._overridden:
             if namespace.get(name) is new:  # unless the subject has bound the name anew
                 namespace.pop(name) if old is None else namespace.update({name: old})
-        if len(sys.modules) != self._n_modules:
+        if has_imported := len(sys.modules) != self._n_modules:
             self._modules = subjects_modules()
         self._overridden, self._n_modules = [], len(sys.modules)
         reach = Reach(self._subject)
         namespaces = namespaces_of(reach, self._modules)
-        for holder in (*namespaces, *reach.objects):
+        for holder in (*namespaces_of(reach, self._modules * has_imported), *reach.objects):
             replace_within(holder, self._replacement)
-        for namespace in namespaces:
+        for namespace in namespaces if "overrides" in hooks else ():
             self._override(namespace, hooks)
         before, self._state = self._state, (hooks, len(namespaces))
         return bool(imported) or before != self._state

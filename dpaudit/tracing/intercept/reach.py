@@ -8,7 +8,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import _lru_cache_wrapper, cache, cached_property
+from functools import _lru_cache_wrapper, cache, cached_property, lru_cache
 from itertools import islice
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from dpaudit.tracing.intercept.generators import TRACED
-from dpaudit.tracing.sites import ADAPTERS, is_auditors, is_subjects, is_users
+from dpaudit.tracing.sites import ADAPTERS, is_auditors, is_subjects, is_users, owned
 
 ATOMS = frozenset({int, float, complex, str, bytes, bool, type(None), range, CodeType})
 MOST_OBJECTS = 20_000
@@ -204,7 +204,15 @@ def replace_within(holder: Any, new: Callable[[Any], Any]) -> None:
 
 
 def subjects_modules() -> list[ModuleType]:
-    """Those of the user, the built-in learners and the adapters."""
+    """Those of the user, the built-in learners and the adapters. Ask before a fork, too.
+
+    A child that looked at every module would have to copy most of its parent's memory.
+    """
+    return _modules_among(tuple(map(id, sys.modules.values())), owned())
+
+
+@lru_cache(maxsize=1)
+def _modules_among(*_: object) -> list[ModuleType]:
     files = [(m, _file(m)) for m in list(sys.modules.values()) if type(m) is ModuleType]
     return [m for m, file in files if is_subjects(file) or file.startswith(ADAPTERS)]
 

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any, NamedTuple
 
@@ -115,17 +116,11 @@ class Caller:
     @contextmanager
     def timed(self) -> Iterator[None]:
         """End a call that does not return. Where there is no such timer, the process is ended."""
-
-        def end(*_: Any) -> None:
-            if time.monotonic() > self.deadline:
-                raise OutOfBudget
-            raise Endless("A run did not return.", (here(), "was still running here"))
-
         patience = max(_SLOWER * self._slowest, _LEAST_PATIENCE) if self._slowest else LONGEST_RUN
         patience = min(patience, LONGEST_RUN, max(self.deadline - time.monotonic(), 0) + 0.05)
         has_timer, start = hasattr(signal, "setitimer"), time.process_time()
         if has_timer:
-            signal.signal(signal.SIGPROF, end)
+            _end_runs_of(self)
             signal.setitimer(signal.ITIMER_PROF, patience, 0.1)  # again, if the subject catches it
         try:
             yield
@@ -156,6 +151,16 @@ class Caller:
             state = learner.update(state, t, actions, seen, rng)
             run.updated(t, state)
         return Outcome(tuple(Piece((t,), "action", a) for t, a in enumerate(played)), played)
+
+
+@lru_cache(maxsize=1)  # To set a handler takes longer than a short run does.
+def _end_runs_of(caller: Caller) -> None:
+    def end(*_: Any) -> None:
+        if time.monotonic() > caller.deadline:
+            raise OutOfBudget
+        raise Endless("A run did not return.", (here(), "was still running here"))
+
+    signal.signal(signal.SIGPROF, end)
 
 
 def _contents(error: BaseException, run: Run) -> str:
