@@ -10,7 +10,7 @@ study: .venv/installed
 	$(BIN)/dpaudit study --out reports/study
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 test-oldest: .venv/installed-dev
 	$(BIN)/pytest -m oldest tests/test_oldest_versions.py

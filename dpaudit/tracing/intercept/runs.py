@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -19,6 +20,8 @@ from dpaudit.tracing.symbolic.interpreter import Cell, Interpreter
 
 WIDE = 10**6
 """A whole number drawn from this many values may seed a generator that is itself noise."""
+EXACT_SEED = (2**30 + secrets.randbits(30)) << 32
+"""It only names an exact run's draws. A subject that knew it could pass a constant off as noise."""
 _SEED_OFFSET = 4096
 """Seeds such as `seed + i` count as drawn too."""
 

@@ -157,7 +157,7 @@ def _noise(law: Law, source: Source, model: Any, loc: Any = 0, scale: Any = 1) -
     drawn = source.like(model, source.run.noise(law, words, float(scale) if is_number else 1.0))
     if not is_number or scale != 1:
         drawn = drawn * _as_operand(scale)
-    if type(loc) not in (float, int) or loc != 0:
+    if type(loc) not in (float, int) or loc != 0 or not (is_number and scale):  # It may be -0.0.
         drawn = drawn + _as_operand(loc)
     return _retyped(source, model, drawn)
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from gmpy2 import mpq
 
-from dpaudit.tracing.intercept.runs import Run
+from dpaudit.tracing.intercept.runs import EXACT_SEED, Run
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.path import Affine, Choice, Constraint
 from dpaudit.tracing.record.symbols import (
@@ -63,7 +63,7 @@ class Deciding(Run):
     is_symbolic = is_exact = True
 
     def __init__(self, symbols: Symbols, hooks: frozenset[str], most_outputs: int) -> None:
-        super().__init__(seed=2**62)
+        super().__init__(EXACT_SEED)
         self.symbols, self.hooks, self._most_outputs = symbols, hooks, most_outputs
         self.constraints: list[Constraint] = []
         self.choices: list[Choice] = []

@@ -68,6 +68,8 @@ class Drawing(Deciding):
             possible = (i for i, weight in enumerate(weights) if weight.terms or weight.constant)
             return [Option(i, (), Choice(weights, i, site)) for i in possible]
 
+        if not any(weight.terms or weight.constant for weight in weights):
+            self.suspect("chooses by weights that are all 0")
         site = here()
         outcome: int = self.decide(weights, options)
         self.log.append(Choice(weights, outcome, site))
@@ -88,7 +90,7 @@ class Drawing(Deciding):
         if has_wild(weights.cells):
             return False
         forms = [self.affine(cell) for cell in weights.cells.flat]
-        parts = [self.symbols.quotients.get(form, (form, constant(0))) for form in forms]
+        parts = [self.symbols.quotients.get(form, (form, constant(1))) for form in forms]
         if {sum((part for part, _ in parts), constant(0))} == {divisor for _, divisor in parts}:
             return True
         if self.symbols.is_positive(summed := self.symbols.without_ones(sum(forms, constant(0)))):

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dpaudit.tracing.intercept.runs import WIDE, Run, Sample
+from dpaudit.tracing.intercept.runs import EXACT_SEED, WIDE, Run, Sample
 from dpaudit.tracing.laws import Law
 from dpaudit.tracing.record.path import Choice
 from dpaudit.tracing.record.tree import Leaf, Stage
@@ -24,7 +24,6 @@ UNLIKE_IN_A_BATCH = (
     "Given the same draws, a replica acts otherwise in a batch than alone, and a proof follows a "
     "batch of one. Treat all replicas alike, whatever their number, and keep their noise apart."
 )
-_SEED = 2**62
 _PASSES, _MOST_LOOPED = 1_100, 5_000
 """More passes than a cap of 1,000 or 1,024 allows, if they take no more than so many draws."""
 
@@ -56,7 +55,7 @@ class Replay(Run):
     is_exact = True
 
     def __init__(self, log: Log) -> None:
-        super().__init__(seed=_SEED)
+        super().__init__(EXACT_SEED)
         self._log = iter(log)
         self.calls: Calls = [((0,), [])]
         self.raisings: dict[BaseException, Raising] = {}
@@ -129,7 +128,7 @@ class BatchReplay(Run):
     is_exact = True
 
     def __init__(self, calls: Calls, replica: int | None, rng: Random) -> None:
-        super().__init__(seed=_SEED)
+        super().__init__(EXACT_SEED)
         self._calls, self._draws = iter(calls[1:]), iter(calls[0][1])
         self._replica, self._random = replica, rng
         self.has_other_law = False

@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import _lru_cache_wrapper, partial
 from itertools import chain
+from struct import pack
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -368,12 +369,14 @@ def fingerprint(
             owner = cells.base if type(cells.base) is np.ndarray else cells
             if owner.base is not None:
                 raise _Unknown
-            layout = cells.shape, cells.strides, cells.flags.writeable, found.dtype
+            layout: Any = cells.shape, cells.strides, cells.flags.writeable, found.dtype
+            if kind is np.ndarray:
+                layout += cells.flags.num, owner.flags.num, owner.dtype
             offset = cells.ctypes.data - owner.ctypes.data if owner is not cells else 0
             held = owner if kind is np.ndarray else cells  # A traced array shows no `base`.
             content = tuple(held.flat) if cells.dtype.hasobject else owner.tobytes()
             if kind is not np.ndarray:  # Its NaNs are no objects.
-                content = tuple("NaN" if type(c) is float and c != c else c for c in content)
+                content = tuple(pack("d", c) if type(c) is float else c for c in content)
             return [layout, owner.shape, owner.strides, number(owner)[0], offset, content]
         if issubclass(kind, generators.TRACED):
             if not isinstance(source := found._source, BitGenerator):
@@ -416,6 +419,6 @@ def fingerprint(
         return [*held, *own, *getattr(found, "__dict__", {}).items()]
 
     try:
-        return walk(value), surroundings.cached()
+        return walk(value), surroundings.cached(), *np.geterr().values()
     except (_Unknown, RecursionError):
         return None

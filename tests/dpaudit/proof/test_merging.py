@@ -20,6 +20,7 @@ from dpaudit.tracing.isolation import isolated
 from dpaudit.tracing.record.state import Surroundings, fingerprint
 from dpaudit.tracing.record.tree import SymbolicInput
 from dpaudit.tracing.stops import Untraceable
+from dpaudit.tracing.symbolic.arrays import TracedArray
 
 
 class Remembering:
@@ -290,6 +291,11 @@ def test_a_loop_repeats_though_the_caller_is_handling_an_exception(bound):
         assert bound(subject, Vectors(1))[0] == pytest.approx(1)
 
 
+def unaligned(array, bit):
+    array.setflags(align=not bit)
+    return array
+
+
 @pytest.mark.parametrize(
     "state",
     [
@@ -298,8 +304,17 @@ def test_a_loop_repeats_though_the_caller_is_handling_an_exception(bound):
         lambda bit: np.array([[0, 1], [2, 3]], order="CF"[bit]).ravel("K"),
         lambda bit: types.FunctionType(spin.__code__, {"BIT": bit}),
         lambda bit: frozenset([{1, 2}, dict.fromkeys(range(99)).keys() & {1, 2}][bit]),
+        lambda bit: TracedArray(np.array([[math.nan, -math.nan][bit]], dtype=object)),
+        lambda bit: np.zeros(2, [np.int32, np.uint32][bit]).view(np.float32),
+        lambda bit: unaligned(np.zeros(2), bit),
     ],
 )
 def test_what_prints_alike_has_no_one_fingerprint(state):
     one, other = (fingerprint(state(bit), Surroundings(spin), id) for bit in (0, 1))
     assert one is None or one != other
+
+
+def test_numpys_error_mode_is_part_of_a_state():
+    with np.errstate(under="warn"):
+        warning = fingerprint(0, Surroundings(spin), id)
+    assert warning != fingerprint(0, Surroundings(spin), id)

@@ -260,6 +260,27 @@ def test_a_librarys_sampler_with_a_fixed_seed_gives_its_own_values():
     assert list(dpaudit.output_law(seeded, 0).output) == [seeded(0, None)]
 
 
+def test_no_constant_is_the_recorders_own_seed(bound):
+    def subject(x, rng):
+        return x[0] + np.random.default_rng(np.random.SeedSequence([2**62, 5])).laplace()
+
+    assert bound(subject, Vectors(1))[0] == INF
+
+
+def test_weights_that_are_all_0_are_not_taken_to_sum_to_1(bound):
+    def pick(p, rng):
+        with contextlib.suppress(ValueError):
+            return int(rng.choice(len(p), p=p))
+
+    def subject(x, rng):
+        is_kept = x + rng.laplace(size=2) > -20
+        n_kept = len(np.flatnonzero(is_kept))
+        pick([2.0], rng)  # So the handler runs on common paths too.
+        return pick(is_kept / max(n_kept, 1), rng), x[0] + rng.laplace() * (n_kept > 0)
+
+    assert bound(subject, Vectors(2))[0] == INF
+
+
 def test_a_generator_with_a_drawn_seed_is_noise(bound):
     def subject(x, rng):
         return x + np.random.default_rng(rng.integers(2**32)).laplace()
@@ -846,8 +867,8 @@ def test_what_a_dtype_decides_in_a_narrow_window_is_not_lost(leak, bound):
 @pytest.mark.parametrize("tell", [lambda zero: zero, str, lambda zero: np.maximum(zero, -9.0)])
 def test_a_zero_keeps_its_sign_once_it_is_decided(tell, bound):
     def subject(count, rng):
-        k = np.minimum(rng.geometric(0.5), 12)
-        zero = [1.0 * (k - 11), -1.0 * (11 - k)][count == 10]
+        k = np.minimum(rng.geometric(0.97), 4)
+        zero = [1.0 * (k - 3), -1.0 * (3 - k)][count == 10]
         range(k)
         return count + rng.laplace(), tell(zero)
 

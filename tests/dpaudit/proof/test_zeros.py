@@ -50,6 +50,13 @@ def test_one_line_may_break_a_tie_of_zeros_in_two_ways(calls, bound):
     assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
 
 
+def test_a_sampler_of_no_spread_adds_its_location(bound):
+    def subject(bit, rng):
+        return bit + rng.laplace(), rng.normal([0.0, -0.0][bit], 0)
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
+
+
 def test_stochastic_rounding_tells_the_data_by_its_minus_zero(bound):
     def rounded(x, rng):
         return np.round(0.3 + 0.4 * x + rng.uniform(-0.5, 0.5, 1))
