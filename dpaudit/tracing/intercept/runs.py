@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import secrets
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from time import monotonic
 from typing import Any, NoReturn
 
 import numpy as np
@@ -103,7 +103,7 @@ class Run(Interpreter, ABC):
         """A learner has seen the losses of round `t`."""
 
     def make_room(self, size: int) -> None:
-        if time.monotonic() > self.deadline:
+        if monotonic() > self.deadline:
             self.stopped = None
             raise OutOfBudget
         if len(self.draws) + size > MAX_DRAWS:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import signal
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from time import monotonic, process_time
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any, NamedTuple
 
@@ -55,13 +55,13 @@ class Caller:
     ) -> None:
         self.subject, self.is_learner = subject, is_learner(subject)
         self.runs, self.most_runs, self._on_run = 0, runs, on_run
-        self.deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self.deadline = math.inf if seconds is None else monotonic() + seconds
         self._slowest = 0.0
 
     @contextmanager
     def reserving(self, share: float) -> Iterator[None]:
         """Keep this share of the runs and the time that are left for later."""
-        runs, deadline, now = self.most_runs, self.deadline, time.monotonic()
+        runs, deadline, now = self.most_runs, self.deadline, monotonic()
         self.most_runs = self.runs + (runs - self.runs) * (1 - share)
         self.deadline = now + (deadline - now) * (1 - share)
         try:
@@ -71,7 +71,7 @@ class Caller:
 
     def charge(self, runs: int) -> None:
         """Take runs from the budget. With 0 it only looks at the clock."""
-        if self.runs + runs > self.most_runs or time.monotonic() > self.deadline:
+        if self.runs + runs > self.most_runs or monotonic() > self.deadline:
             raise OutOfBudget
         self.runs += runs
         self._on_run(self.runs)
@@ -100,7 +100,7 @@ class Caller:
         """End even a long calculation, once the time is up."""
 
         def end(*_: Any) -> None:
-            if time.monotonic() > self.deadline:
+            if monotonic() > self.deadline:
                 raise OutOfBudget
 
         has_timer = hasattr(signal, "setitimer") and self.deadline < math.inf
@@ -117,14 +117,14 @@ class Caller:
     def timed(self) -> Iterator[None]:
         """End a call that does not return. Where there is no such timer, the process is ended."""
         patience = max(_SLOWER * self._slowest, _LEAST_PATIENCE) if self._slowest else LONGEST_RUN
-        patience = min(patience, LONGEST_RUN, max(self.deadline - time.monotonic(), 0) + 0.05)
-        has_timer, start = hasattr(signal, "setitimer"), time.process_time()
+        patience = min(patience, LONGEST_RUN, max(self.deadline - monotonic(), 0) + 0.05)
+        has_timer, start = hasattr(signal, "setitimer"), process_time()
         if has_timer:
             _end_runs_of(self)
             signal.setitimer(signal.ITIMER_PROF, patience, 0.1)  # again, if the subject catches it
         try:
             yield
-            self._slowest = max(self._slowest, time.process_time() - start)
+            self._slowest = max(self._slowest, process_time() - start)
         finally:
             if has_timer:
                 signal.setitimer(signal.ITIMER_PROF, 0)
@@ -156,7 +156,7 @@ class Caller:
 @lru_cache(maxsize=1)  # To set a handler takes longer than a short run does.
 def _end_runs_of(caller: Caller) -> None:
     def end(*_: Any) -> None:
-        if time.monotonic() > caller.deadline:
+        if monotonic() > caller.deadline:
             raise OutOfBudget
         raise Endless("A run did not return.", (here(), "was still running here"))
 

@@ -44,7 +44,8 @@ def packages_loaded():
 def project(pytester, monkeypatch):
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p dpaudit")
+    # Given the package's name, pytest would compile all of it anew for its assertions.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p dpaudit.pytest_plugin")
     # Drawing is most of what a report costs, and the tests of reports see to it.
     drawing = plots.Drawing("data:,", b"%PDF /Creator (dpaudit)")
     monkeypatch.setattr(curves, "curve_plot", lambda *_: drawing)
