@@ -145,6 +145,7 @@ def _comparable(keys: list[Any]) -> tuple[list[Any], bool]:
 
 
 def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any:
+    real(*[[0]] * len(arguments), **options)  # It raises for a wrong call.
     items, keys, lazily = _keyed(arguments[0] if len(arguments) == 1 else arguments, key)
     if lazily:
         return items[real(enumerate(lazily), key=operator.itemgetter(1))[0]]
@@ -336,7 +337,7 @@ def _as_array(real: Any, value: Any, dtype: Any = None, *more: Any, **options: A
         value = value if dtype is None else floats(value)
     try:
         array = value
-        if not issubclass(type(value), TracedArray):
+        if type(value) is Flat or not issubclass(type(value), TracedArray):
             array = TracedArray(cells_of(value), holding(dtype_of(value)))
         if dtype is not None and (np.dtype(dtype) != array.dtype or np.dtype(dtype).metadata):
             holding(np.dtype(dtype))
@@ -409,6 +410,9 @@ def _of_ufunc(ufunc: np.ufunc) -> Any:
 
 class _Joiner:
     """Stands for `np.r_`."""
+
+    def __repr__(self) -> str:
+        return repr(np.r_)
 
     def __getitem__(self, parts: Any) -> Any:
         is_plain = type(parts) is not tuple or {str, slice} & {*map(type, parts)}

@@ -123,7 +123,9 @@ class Source:
         """A sampler's parameter, in which only an exact run can keep symbols."""
         if not holds_traced(value):
             return value
-        return np.positive(value) if self.run.is_exact and is_traced(value) else plain(value)
+        if not self.run.is_exact:
+            return plain(value)
+        return np.positive(value if is_traced(value) else _as_operand(floats(value)))
 
     def picks(self, size: int, count: int) -> list[int]:
         """So many of `range(size)`, without replacement and in a random order."""

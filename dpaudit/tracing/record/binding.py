@@ -15,16 +15,15 @@ from gmpy2 import mpq
 from scipy import special
 
 from dpaudit.tracing import laws
-from dpaudit.tracing.intercept.reach import ATOMS
 from dpaudit.tracing.laws import Draw
 from dpaudit.tracing.record import regions
 from dpaudit.tracing.record.deciding import CONCRETE, TIED, Deciding
+from dpaudit.tracing.record.mirroring import outline
 from dpaudit.tracing.record.path import Affine, Term
 from dpaudit.tracing.record.symbols import HALF, ONE, ZERO, is_tame, symbol
 from dpaudit.tracing.record.terms import OutsideDomain, Terms
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Unsupported
-from dpaudit.tracing.symbolic.arrays import TracedArray
 from dpaudit.tracing.symbolic.forms import Form, kind_of, signed, typed
 from dpaudit.tracing.symbolic.interpreter import Cell, calls_under_way
 from dpaudit.tracing.symbolic.kinds import OpenKind, stand_in_kind
@@ -110,7 +109,7 @@ class Binding(Deciding):
         if not is_signed or name in _UNSIGNED or name.startswith(_FLAGS):
             return self._cell(result)
         # Which of 0.0 and -0.0 is the greater hangs on the function, and on the arrays' layout.
-        call = name in _EXTREMES and (here(), _outline(list(calls_under_way())))
+        call = name in _EXTREMES and (here(), outline(list(calls_under_way())))
         return signed(self._cell(result), self, (name, call), *cells)
 
     def _is_pole(self, dividend: Cell, divisor: Cell) -> bool:
@@ -275,17 +274,6 @@ def _kind(cell: Cell) -> type:
     """Whether a function is given the cell as an `int` or as a `float`."""
     kind = stand_in_kind(kind_of(cell))
     return int if issubclass(kind, int | np.integer | np.bool_) else float
-
-
-def _outline(value: Any) -> Any:
-    """All of some arguments but their symbols and the cells of their arrays."""
-    kind = type(value)
-    if kind in (list, tuple, dict):
-        return [*map(_outline, value.items() if kind is dict else value)]
-    if issubclass(kind, (TracedArray, np.ndarray)):
-        cells = value if issubclass(kind, np.ndarray) else value._cells
-        return kind.__name__, cells.shape, cells.strides
-    return repr(value) if kind in ATOMS else getattr(value, "__name__", kind.__name__)
 
 
 def _with_either_zero(compute: Callable[..., Any], *values: float) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
@@ -64,6 +64,8 @@ _PATHS_PAST_A_BRANCH = 150
 _MOST_PASSES, _PASSES_OF_RARE, _RARE = 256, 16, 1e-30
 """A loop is cut after so many decided passes; or after fewer, once its coins make it that rare."""
 _ENOUGH_TO_GUESS = 16
+_MIRRORED_IN_A_RUN = 64
+"""Calls of one outline, in a run that a plain run is compared with."""
 _FIRST_HOOKS = frozenset({"buffers", "casts", "lazy scalars", "rebinding", "overrides"})
 _HIDDEN_DRAW = "The learner keeps noise where it cannot be seen. Keep it in the state."
 _NOT_REPEATABLE = (
@@ -91,6 +93,8 @@ class Explorer:
         """The most that all may take."""
         self.rarest = _RARE
         """A loop is cut where its coins have made the path so rare."""
+        self.mirrored, self.random = Counter[Hashable](), Random(0)
+        """Each kind of call meets the mirror once, though no plain run may reach its path."""
         self.uses_of_is: list[Note] = []
         """Where `is` may tell equal values apart."""
         self.may_merge = True
@@ -120,7 +124,7 @@ class Explorer:
         self.patches.use(tree.hooks)
         with self.scratch.marked():
             run = _Run(_Exploration(self, tree), route[::-1])
-            run.mirror = Mirror(run, rng)
+            run.mirror = Mirror(run, rng, Counter(), _MIRRORED_IN_A_RUN)
             run.run()
 
 
@@ -148,6 +152,7 @@ class _Exploration:
         spare = _PATHS_PAST_A_BRANCH
         while _route(tree.stages[0]) is not None:
             run = _Run(self, [])
+            run.mirror = Mirror(run, explorer.random, explorer.mirrored, 1)
             try:
                 with suppress(_Ended), explorer.watch.watching(run):
                     run.run()

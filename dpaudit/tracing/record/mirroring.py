@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from random import Random
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -24,12 +26,14 @@ from dpaudit.tracing.record.replays import MISMATCH
 from dpaudit.tracing.record.symbols import ONE, ZERO, Symbols, on_floats
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Untraceable
-from dpaudit.tracing.symbolic.arrays import TracedArray, layout
+from dpaudit.tracing.symbolic.arrays import Flat, TracedArray, layout
 from dpaudit.tracing.symbolic.forms import Form, belies_zero
-from dpaudit.tracing.symbolic.kinds import NUMBERS, stand_in_kind
+from dpaudit.tracing.symbolic.kinds import NUMBERS, options_of, stand_in_kind
+from dpaudit.tracing.symbolic.ordering import SortedArray
 
 _INERT: Any = (*ATOMS, np.generic, np.dtype, np.ufunc, type(np.sum), type, type(...))
 """Arguments that no call edits or uses up."""
+_NAMED: Any = (np.ufunc, type(np.sum), BuiltinFunctionType, FunctionType, type)
 _WIDTH, _GRID = 8, 2**16
 """A symbol takes one of so many values, in a stretch of its range that is at most so wide."""
 _MOST_TOTALS = 512
@@ -54,10 +58,14 @@ class _Image:
         kind = type(value)
         if kind is Form:
             return stand_in_kind(value.kind)(self._number(value))
-        if kind is TracedArray or kind is np.ndarray:
+        if kind is Flat:
+            return self._array(value).flat
+        if kind is np.ndarray or _is_open_array(value):
             return self._array(value)
         if kind in (list, tuple):
             return kind(map(self.of, value))
+        if kind is slice:
+            return slice(*self.of([value.start, value.stop, value.step]))
         if kind is dict:
             return {name: self.of(item) for name, item in value.items()}
         if not issubclass(kind, _INERT):
@@ -115,7 +123,8 @@ class _Image:
             return len(own) == len(real) and all(map(self.agrees, own, real))
         if type(own) is dict:
             return all(map(self.agrees, own.values(), real.values()))
-        if type(own) in (TracedArray, np.ndarray) and type(real) is np.ndarray:
+        real = real.base if type(real) is np.flatiter else real
+        if (type(own) in (Flat, np.ndarray) or _is_open_array(own)) and type(real) is np.ndarray:
             cells = own if type(own) is np.ndarray else own.cells
             if (own.shape, own.dtype, layout(cells)) != (real.shape, real.dtype, layout(real)):
                 return False
@@ -166,15 +175,20 @@ class _Shares:
 
 
 class Mirror:
-    def __init__(self, run: Deciding, rng: Random) -> None:
+    """Repeats so many calls of each outline: `counts` has those that have been, in any run."""
+
+    def __init__(self, run: Deciding, rng: Random, counts: Counter[Hashable], most: int) -> None:
         self._run, self._shares = run, _Shares(run.symbols, rng)
+        self._counts, self._most = counts, most
 
     def call(self, model: Callable[..., Any], real: Callable[..., Any], *given: Any) -> Any:
         """`model` of the arguments and the options. It stops the run if `real` gives otherwise."""
         run, (arguments, options) = self._run, given
-        images = list(self._images(given))
+        is_done = self._counts[key := outline((real, *given))] >= self._most
+        images = [] if is_done else list(self._images(given))
+        self._counts[key] += bool(images)
         n_looks, n_decisions = run.n_looks, run.n_decisions
-        run.mirror = None if images else self
+        run.mirror = None if images or is_done else self
         try:
             result = model(*arguments, **options)
         finally:
@@ -198,6 +212,35 @@ class Mirror:
                 plain = image.of(given)
                 if image.free:
                     yield image, plain
+
+
+def _is_open_array(value: Any) -> bool:
+    """Whether its cells can be read, without revealing an order or deciding a type."""
+    return type(value) is TracedArray or (type(value) is SortedArray and value._places is None)
+
+
+def outline(call: Any) -> Hashable:
+    """What may lead a function another way: its arguments' types, layouts and shared memory."""
+    owners: dict[int, int] = {}
+
+    def of(value: Any) -> Hashable:
+        kind: Any = type(value)
+        if kind is Form:
+            return options_of(value.kind)
+        if kind in (tuple, list, dict):
+            return tuple(map(of, value.items() if kind is dict else value))
+        if kind is slice:
+            return kind, *map(of, (value.start, value.stop, value.step))
+        if issubclass(kind, (TracedArray, np.ndarray)):
+            cells = getattr(value, "_cells", value)
+            owner = owners.setdefault(id(cells if cells.base is None else cells.base), len(owners))
+            return kind, getattr(value, "_dtype", cells.dtype), cells.shape, cells.strides, owner
+        if issubclass(kind, NUMBERS):
+            return kind, value if kind is int and abs(value) < 4 else bool(value > 0)
+        name: Hashable = value.__name__ if issubclass(kind, _NAMED) else kind
+        return value if kind is str else name
+
+    return of(call)
 
 
 def _are_related(free: set[int], symbols: Symbols) -> bool:

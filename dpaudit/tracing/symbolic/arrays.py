@@ -6,6 +6,7 @@ array gets one, and the forms in it are concretized.
 
 from __future__ import annotations
 
+import operator
 import sys
 import weakref
 from collections.abc import Iterator
@@ -169,6 +170,8 @@ class TracedArray(NDArrayOperatorsMixin):
                 require_apart(TracedArray(part), value)
             self.cells[index] = cells
 
+    __setitem__ = mirrored(__setitem__, operator.setitem)
+
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
@@ -272,6 +275,8 @@ class Flat(TracedArray):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         require_apart(self, value)
+        if np.ndim(value) and np.shape(value) != np.shape(self.cells[plain(index)]):
+            suspect("stores values of another shape through `flat`")  # NumPy repeats them.
         super().__setitem__(index, value)
 
     def __iter__(self) -> Iterator[Any]:
@@ -364,9 +369,12 @@ def laid_out(cells: Cells, model: Any, dtype: DType) -> TracedArray:
 
 def require_apart(target: Any, value: Any) -> None:
     """For an edit in which NumPy may read what it has just written."""
-    for part in filter(is_traced, value if type(value) is tuple else [value]):
-        if is_traced(target) and np.shares_memory(cells_of(target), cells_of(part)):
-            suspect("writes a part of an array into that array: copy the part first")
+    if type(value) in (list, tuple):
+        for part in value if holds_traced(value) else ():
+            require_apart(target, part)
+    are_traced = is_traced(target) and is_traced(value)
+    if are_traced and np.shares_memory(cells_of(target), cells_of(value)):
+        suspect("writes a part of an array into that array: copy the part first")
 
 
 def _steps(cells: Cells) -> list[int]:

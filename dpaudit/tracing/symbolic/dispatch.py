@@ -31,6 +31,7 @@ from dpaudit.tracing.symbolic.arrays import (
     laid_out,
     loose_kind,
     plain,
+    require_apart,
     simplest,
 )
 from dpaudit.tracing.symbolic.forms import Form, require_fit, typed, untyped
@@ -46,6 +47,8 @@ _SKIPPING_NAN = {
     for name in ("argmax", "argmin", "cumsum", "max", "mean", "min", "sum")
 }
 
+_CELL_BY_CELL = (np.around, np.clip, np.cumprod, np.cumsum, np.round)
+"""These are ufuncs within, and so may write to an `out` that they also read."""
 _PLACE_OF_OUT = {
     **dict.fromkeys([np.concatenate, np.dot, np.median, np.outer, np.stack], 2),
     **dict.fromkeys([np.percentile, np.quantile, np.std, np.take, np.var], 3),
@@ -71,6 +74,8 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
         suspect("asks which arrays share memory")
     if len(arguments) > _PLACE_OF_OUT.get(function, len(arguments)):
         return _on_copies(function, arguments, options)
+    if function not in _CELL_BY_CELL:
+        require_apart(options.get("out"), arguments)
     has_symbols = any(map(_has_symbols, (*arguments, *options.values())))
     with suppress(NoRule):
         if has_symbols:

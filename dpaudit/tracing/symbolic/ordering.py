@@ -217,6 +217,9 @@ class SortedList(UserList[Any]):
     def __iter__(self) -> Any:
         return iter(self.data)
 
+    def __add__(self, other: Any) -> Any:
+        return self.data + other
+
     def __radd__(self, other: Any) -> Any:
         """Python asks this before it lets `+=` extend a list, which other names may hold."""
         frame = sys._getframe(1)
@@ -225,6 +228,8 @@ class SortedList(UserList[Any]):
 
     def copy(self) -> Any:
         return self.data.copy()
+
+    __copy__ = copy
 
     def __getitem__(self, index: Any) -> Any:
         if self._read is None:

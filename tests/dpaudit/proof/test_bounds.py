@@ -306,3 +306,11 @@ def test_a_capped_count_of_raw_data_makes_no_branch(bound):
         return float(min(np.sum(x > 5), 2) + rng.laplace(scale=3))
 
     assert bound(release, Vectors(3))[0] <= 1
+
+
+def test_the_weights_of_a_softmax_may_be_a_list(bound):
+    def subject(x, rng):
+        weights = [math.exp(score / 2) for score in x]
+        return rng.choice(3, p=[weight / sum(weights) for weight in weights])
+
+    assert bound(subject, Vectors(3, "linf")) == (pytest.approx(1), "")

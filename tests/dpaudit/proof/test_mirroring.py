@@ -9,7 +9,7 @@ import pytest
 from dpaudit import Pairs, Vectors
 from dpaudit.tracing.intercept import overrides
 from dpaudit.tracing.record.mirroring import Mirror
-from dpaudit.tracing.symbolic import functions, ufuncs
+from dpaudit.tracing.symbolic import arrays, functions, ufuncs
 
 
 def spike(value):
@@ -46,6 +46,15 @@ def builtin_that_skips(patch):
     patch.setattr(overrides, "total", lambda cells: 0.0)
 
 
+def store_that_is_lost(patch):
+    patch.setattr(arrays, "chosen", lambda conditions, new, old: 0.0)
+
+
+def after_a_store(cells):
+    (other := np.zeros(3))[cells > 1] = 5.0
+    return other[0]
+
+
 def after_a_copy(cells):
     np.copyto(other := np.zeros(3), cells)
     return other[0]
@@ -58,7 +67,9 @@ def after_a_copy(cells):
         (lambda cells: np.sum(cells > 1), sum_that_skips),
         (np.max, maximum_that_skips),
         (lambda cells: np.roll(cells, 1)[1], roll_that_keeps),
+        (lambda cells: np.roll(cells.flat, 1)[1], roll_that_keeps),
         (after_a_copy, copy_that_is_lost),
+        (after_a_store, store_that_is_lost),
         (lambda cells: math.fsum(list(cells)), builtin_that_skips),
     ],
 )
@@ -70,6 +81,19 @@ def test_a_planted_fault_is_seen_by_the_mirror_alone(step, plant, bound, monkeyp
     assert "another on plain numbers" in reason
     monkeypatch.setattr(Mirror, "_images", lambda *_: [])
     assert bound(hiding(step), Vectors(1)) == (pytest.approx(1), "")
+
+
+def test_a_planted_fault_is_seen_on_a_path_that_no_plain_run_reaches(bound, monkeypatch):
+    def subject(x, rng):
+        is_rare = int(np.cos(1000 * rng.laplace()) > 0.9999999)
+        cells = np.array([x[0] + rng.laplace(), x[0]])
+        return [np.flip, np.roll][is_rare](cells, *[1] * is_rare)[1 - is_rare]
+
+    assert bound(subject, Vectors(1))[0] == math.inf
+    roll_that_keeps(monkeypatch)
+    assert "another on plain numbers" in bound(subject, Vectors(1))[1]
+    monkeypatch.setattr(Mirror, "_images", lambda *_: [])
+    assert bound(subject, Vectors(1)) == (pytest.approx(1), "")
 
 
 def by_strides(cells):
@@ -99,6 +123,16 @@ def by_a_cast(cells):
     return np.broadcast_to(cells[:2], (2, 2)).astype(float).ravel("K")[1]
 
 
+def by_joining_within(cells):
+    (pair := np.zeros(2))[1] = cells[0]
+    return np.concatenate([pair[1:], pair[:1]], out=pair)[1]
+
+
+def by_repeating_through_flat(cells):
+    (wide := np.zeros(4)).flat[np.array([[0, 1], [2, 3]])] = cells[0] * np.array([[0.0], [1.0]])
+    return wide[1]
+
+
 def by_halving_a_count(cells):
     before = (counts := (cells > 1).astype(int))[0]
     np.divide.at(counts, [0], 2)
@@ -106,7 +140,17 @@ def by_halving_a_count(cells):
 
 
 @pytest.mark.parametrize(
-    "step", [by_strides, by_a_mask, by_a_copy_within, by_a_reduction, by_a_cast, by_halving_a_count]
+    "step",
+    [
+        by_strides,
+        by_a_mask,
+        by_a_copy_within,
+        by_a_reduction,
+        by_a_cast,
+        by_halving_a_count,
+        by_joining_within,
+        by_repeating_through_flat,
+    ],
 )
 def test_an_edit_or_a_layout_is_modelled_or_refused(step, bound, monkeypatch):
     assert step(np.array([2.0, 0.0, 0.0]))

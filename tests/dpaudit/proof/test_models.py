@@ -202,6 +202,7 @@ TRUE_OF_NUMBERS = [
     lambda x, rng: doubled(pd.Series([0.5, 0.5]) < rng.random(2)).iloc[0] != 2,
     lambda x, rng: doubled(pd.Series(rng.random(2)).iloc[0] > 1e-9) != 2,
     lambda x, rng: np.asarray(pd.Series(x)).dtype == float,
+    lambda x, rng: "numpy" in str(np.r_),
     lambda x, rng: len(pd.Series(rng.random(2)).nlargest(-1)) == 0,
     lambda x, rng: hasattr(x @ pd.DataFrame(np.eye(2)), "index"),
     masked_sum,

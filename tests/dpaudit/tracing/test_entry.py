@@ -21,7 +21,9 @@ from dpaudit.claims import claim_of
 from dpaudit.inside.examination import Examination
 from dpaudit.inside.tracing import trace_pair, trace_within
 from dpaudit.storage.ledgers import ledger_from_json, ledger_to_json
+from dpaudit.tracing.intercept import runs
 from dpaudit.tracing.isolation import isolated
+from dpaudit.tracing.record import calls
 
 pytestmark = pytest.mark.usefixtures("shifts_only")
 
@@ -311,7 +313,9 @@ def test_one_pair_is_traced_even_if_it_is_short():
 
 
 def test_a_trace_ends_with_its_time(monkeypatch):
-    monkeypatch.setattr(time, "monotonic", (tick / 100 for tick in itertools.count()).__next__)
+    clock = (tick / 100 for tick in itertools.count()).__next__
+    for owner in (time, calls, runs):
+        monkeypatch.setattr(owner, "monotonic", clock)
     ledger = traced(dtol.RNMFTNL(1.0), LOSSES, pairs=10**6, seconds=5)
     assert ledger.status == "within"
     assert 1 < ledger.pairs < 100
