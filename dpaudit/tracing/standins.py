@@ -20,6 +20,7 @@ from numpy.random import BitGenerator
 
 from dpaudit.tracing.intercept.generators import REAL_NUMPY_GLOBAL, traced_twin, truncated_laplace
 from dpaudit.tracing.intercept.overrides import drained, first_few, is_finite, total_as
+from dpaudit.tracing.record.tables import note_table
 from dpaudit.tracing.symbolic.arrays import (
     TracedArray,
     cells_of,
@@ -33,7 +34,6 @@ from dpaudit.tracing.symbolic.arrays import (
 )
 from dpaudit.tracing.symbolic.forms import Form, concrete, kind_of, typed, untyped
 from dpaudit.tracing.symbolic.interpreter import active, suspect
-from dpaudit.tracing.symbolic.kinds import BOOLS, options_of
 from dpaudit.tracing.symbolic.ufuncs import linear
 
 Replace = Callable[[Any, str, Any], None]
@@ -232,11 +232,8 @@ def _pandas(module: Any, replace: Replace) -> None:
 
     def initialise(self: Any, *arguments: Any) -> None:
         original_init(self, *arguments)
-        is_exact = (run := active()) is not None and run.is_exact
-        if is_exact and (forms := forms_in(self)):
-            run.has_tables = True
-            if "lazy scalars" not in run.hooks or any(BOOLS & options_of(f.kind) for f in forms):
-                run.suspect("puts symbols in a table, and needs their types")
+        if (run := active()) is not None and run.is_exact:
+            note_table(self, run)
 
     def as_array(owner: Any) -> None:
         original = owner.__array__

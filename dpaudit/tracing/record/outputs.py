@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from itertools import count
 from numbers import Real
 from types import FunctionType, NoneType, SimpleNamespace
 from typing import Any
@@ -69,7 +70,9 @@ class _Reader(_FormReader):
         self.marked: dict[int, Form] = {}
         """Each holds an `Affine` as its constant, and the type that it has on plain numbers."""
         self.holds_generator = False
-        self.details: list[str] = []
+        self.details: dict[int, str] = {}
+        """By the turn at which each was read, which tells its place."""
+        self._turns = count()
 
     def read(self, value: Any, is_item: bool = False) -> Node:
         if type(value) is Form:
@@ -103,7 +106,7 @@ class _Reader(_FormReader):
                 self.holds_generator or isinstance(value, _KNOWN_BY_NAME) or is_all_read(value)
             ):
                 suspect(f"returns a {type(value).__name__} that holds more than is compared")
-        self.details += filter(None, [_details(value)])
+        self._note(_details(value))
         return super().read(value, is_item)
 
     def keyed(self, keys: Iterable[Any], values: Node) -> Keyed:
@@ -112,8 +115,13 @@ class _Reader(_FormReader):
         wholes = [key for key in keys if isinstance(key, int) and type(key) is not int]
         if not all(isinstance(key, bool | Enum) for key in wholes):
             suspect("returns a key that is read as a bare number, and may hold more")
-        self.details += [str([*map(_details_of_key, keys)])] * bool(wholes)
+        self._note(str([*map(_details_of_key, keys)]) if wholes else None)
         return super().keyed(keys, values)
+
+    def _note(self, detail: str | None) -> None:
+        turn = next(self._turns)
+        if detail:
+            self.details[turn] = detail
 
     def _numeric(self, table: Any) -> Any:
         """A table holds symbols as objects, where it would hold numbers."""
@@ -172,6 +180,8 @@ def _details(value: Any) -> str | None:
         found += [id(value)] if isinstance(value, Enum) else [id(type(value)), *held(value)]
     if isinstance(value, Set):
         found += map(key_text, value)
+    elif isinstance(value, np.ndarray):
+        found += [value.shape] * value.dtype.hasobject  # Its lists are read as more axes.
     elif isinstance(value, Decimal):
         found += [str(value)]
     elif isinstance(value, defaultdict):
@@ -180,6 +190,7 @@ def _details(value: Any) -> str | None:
         names = ("freq", "start", "stop", "step")
         axes = getattr(value, "axes", [value] if hasattr(value, "nlevels") else [])
         found += [[type(axis).__name__, *(getattr(axis, n, None) for n in names)] for axis in axes]
+        found += [repr(dtype) for axis in axes for dtype in getattr(axis, "dtypes", [axis.dtype])]
         found += [str(value.flags)] if hasattr(value, "iloc") else []
     return str(found) if found else None
 
@@ -205,7 +216,7 @@ def read(output: Any, release: Release) -> tuple[tuple[Piece, ...], Node]:
     if not len(forms) == len({*forms}) == len(reader.marked):  # A number may look like a mark.
         raise Untraceable("The output holds a number in a way that cannot be followed.")
     if reader.details:
-        pieces.append(Piece((), "form", tuple(reader.details)))
+        pieces.append(Piece((), "form", tuple(reader.details.items())))
     if reader.holds_generator:
         suspect("returns a generator, whose state tells the noise")
         pieces.append(GENERATOR)

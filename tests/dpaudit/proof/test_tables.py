@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpaudit import Vectors
+from dpaudit import Pairs, Vectors
 
 
 def hill(x):
@@ -43,6 +43,22 @@ def summed_within_map(cells):
     return sum(map(pd.Series.sum, totals))
 
 
+def summed_after_a_store(cells):
+    frame = pd.DataFrame({"base": [0.0]})
+    frame["extra"] = cells
+    return frame.sum(axis=1, numeric_only=True).iloc[0]
+
+
+def summed_by_assign(cells):
+    frame = pd.DataFrame({"a": cells, "b": [0.0]})
+    return frame.assign(total=partial(pd.DataFrame.sum, axis=1, numeric_only=True))["total"].iloc[0]
+
+
+def summed_from_labels(cells):
+    frame = pd.Series([0.0], index=[cells[0]]).reset_index()
+    return frame.sum(axis=1, numeric_only=True).iloc[0]
+
+
 @pytest.mark.parametrize(
     "leak",
     [
@@ -51,6 +67,9 @@ def summed_within_map(cells):
         seen_through_a_frame(lambda cells: cells),
         seen_through_a_frame(lambda cells: {"a": cells}),
         summed_within_map,
+        summed_after_a_store,
+        summed_by_assign,
+        summed_from_labels,
     ],
 )
 def test_a_table_loses_no_symbol(leak, bound):
@@ -70,13 +89,47 @@ def test_other_objects_are_not_taken_for_floats(one, bound):
     assert bound(subject, Vectors(1))[0] == math.inf
 
 
+def stored_as_a_column(y):
+    frame = pd.DataFrame({"name": ["a", "b"]})
+    frame["count"] = y
+    return frame.assign(twice=lambda own: 2 * own["count"]).round()
+
+
 @pytest.mark.parametrize(
     "process",
     [
         lambda y: pd.Series(y).clip(lower=0).round(),
+        lambda y: pd.Series(y).map(abs).map(np.tanh).map(lambda v: v + 1).round(2),
+        stored_as_a_column,
         lambda y: pd.DataFrame({"name": ["a", "b"], "share": [0.25, 0.75], "count": y}).round(1),
     ],
 )
 def test_noisy_columns_may_be_rounded(process, bound):
     value, reason = bound(lambda x, rng: process(x + rng.laplace(size=2)), Vectors(2))
     assert value == pytest.approx(1), reason
+
+
+def grouped(bit):
+    """Groups of one length make two axes, though the odd group is not returned."""
+    return np.array([[1, 2], [3, 4], [5, 6][: 1 + bit]], dtype=object)[:2]
+
+
+def with_true(bit):
+    axes = [pd.Index([label], dtype=object) for label in (True, 1)]
+    return pd.DataFrame([[1.0]], axes[bit], axes[1 - bit])
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        grouped,
+        with_true,
+        lambda bit: pd.Series([1.0], pd.CategoricalIndex(["a"], ordered=bool(bit))),
+    ],
+)
+def test_the_axes_of_an_output_are_read_in_full(release, bound):
+    def subject(bit, rng):
+        return bit + rng.laplace(), release(bit % 2)
+
+    assert bound(subject, Pairs([(0, 2)]))[0] == pytest.approx(2)
+    assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
