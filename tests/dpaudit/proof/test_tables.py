@@ -99,7 +99,7 @@ def stored_as_a_column(y):
     "process",
     [
         lambda y: pd.Series(y).clip(lower=0).round(),
-        lambda y: pd.Series(y).map(abs).map(np.tanh).map(lambda v: v + 1).round(2),
+        lambda y: pd.Series(y).map(abs).apply(math.tanh).map(lambda v: v + 1).round(2),
         stored_as_a_column,
         lambda y: pd.DataFrame({"name": ["a", "b"], "share": [0.25, 0.75], "count": y}).round(1),
     ],
