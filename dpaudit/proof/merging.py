@@ -17,8 +17,8 @@ from dpaudit.tracing.record.tree import Leaf, Node, Stage, Tree
 
 
 def merged(leaves: Sequence[Leaf], symbols: Symbols, on_program: Callable[[], None]) -> list[Leaf]:
-    """The leaves of one stage, which partition the noise, with as many merged as can be."""
-    if any(leaf.repeat or leaf.cut is not None for leaf in leaves):
+    """The leaves of one stage, with as many merged as can be, if they partition the noise."""
+    if any(leaf.repeat or leaf.is_truncated or leaf.cut is not None for leaf in leaves):
         return list(leaves)
     alike = defaultdict(list)
     for leaf in leaves:

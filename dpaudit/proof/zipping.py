@@ -110,7 +110,9 @@ class _Zipper:
             p._replace(value=next(forms)) if type(p.value) is Affine else p for p in one.path.output
         )
         following = one.following and other.following and self.stage(one.following, other.following)
-        return replace(one, path=Path(self._symbols, rows, choices, output), following=following)
+        path = Path(self._symbols, rows, choices, output)
+        is_truncated = one.is_truncated or other.is_truncated
+        return replace(one, path=path, following=following, is_truncated=is_truncated)
 
     def _form(self, one: Affine, other: Affine) -> Affine:
         mine, theirs = (

@@ -304,9 +304,10 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
         self._check_all(value)
         scale = self._scale = self._find_scale() if self._scale is None else self._scale
         value = max(min(plain(value), self.upper), self.lower)
-        if math.isnan(value) or not scale:
-            return value
-        return value + truncated_laplace(self._rng, scale, self.lower - value, self.upper - value)
+        if math.isnan(value):
+            return math.nan
+        ends = self.lower - value, self.upper - value
+        return np.float64(value) + (scale and truncated_laplace(self._rng, scale, *ends))
 
     def permute_and_flip(self: Any, value: None = None) -> Any:
         """It has the law of report noisy max with exponential noise (Ding et al., 2021)."""

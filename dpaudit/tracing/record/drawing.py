@@ -35,6 +35,8 @@ _SEEDS = 2**31 - 1
 class Drawing(Deciding):
     """What the traced generators call."""
 
+    is_truncated = False
+
     def noise(self, law: Law, words: list[int], scale: float) -> list[Cell]:
         draw, forms = Draw(law, here(), scale), []
         for word in words:
@@ -52,9 +54,11 @@ class Drawing(Deciding):
     def truncated_laplace(self, word: int, scale: float, low: float, high: float) -> Cell:
         draw, site = super().truncated_laplace(word, scale, low, high), here()
         (form,) = self._looked_at([self.affine(draw)])
-        ends = (Constraint(form - mpq(low), ">=", site), Constraint(-form + mpq(high), ">=", site))
+        sides = ((side, end) for side, end in ((1, low), (-1, high)) if math.isfinite(end))
+        ends = tuple(Constraint((form - mpq(end)) * side, ">=", site) for side, end in sides)
         factor = Choice((constant(-2 / (math.expm1(low) + math.expm1(-high))),), 0, site)
         self.decide(ends, lambda: [Option(None, ends, factor)])
+        self.is_truncated = True
         return draw
 
     def choice(self, word: int, weights: Any) -> int:

@@ -93,7 +93,8 @@ class Explorer:
         """The most that all may take."""
         self.rarest = _RARE
         """A loop is cut where its coins have made the path so rare."""
-        self.mirrored, self.random = Counter[Hashable](), Random(0)
+        self.random = Random(0)
+        self.mirrored = Counter[Hashable]()
         """Each kind of call meets the mirror once, though no plain run may reach its path."""
         self.uses_of_is: list[Note] = []
         """Where `is` may tell equal values apart."""
@@ -255,7 +256,7 @@ class _Run(Drawing, Binding, Releasing):
         self._decisions: list[int] = []
         self._actions: list[Piece] = []
         self.constraints, self.choices, self.log = [], [], []
-        self._share, self._passes = 1.0, 0
+        self._share, self._passes, self.is_truncated = 1.0, 0, False
         self._unconfirmed: Note | None = None
         self._raisings: list[Raising] = []
         self._n_executed = self._exploration.explorer.watch.n_executed
@@ -353,7 +354,7 @@ class _Run(Drawing, Binding, Releasing):
             e for e in self.log if type(e) is int
         }:
             self.stop(Untraceable(_HIDDEN_DRAW, (here(), "uses a draw of an earlier round")))
-        leaf.raisings = tuple(self._raisings)
+        leaf.raisings, leaf.is_truncated = tuple(self._raisings), self.is_truncated
         leaf.has_new_code = self._exploration.explorer.watch.n_executed > self._n_executed
         children[place] = leaf
         self._stage.leaves.append(leaf)

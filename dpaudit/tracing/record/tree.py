@@ -73,6 +73,8 @@ class Leaf:
     """The exceptions on this path, caught or not."""
     unconfirmed: tuple[Site, str] | None = None
     """An exception on this path that may be due to symbols, until a plain run raises it too."""
+    is_truncated: bool = False
+    """Whether a draw on it is held to a range. The noise outside that belongs to no leaf."""
     has_new_code: bool = False
     """Whether it executed an instruction that no earlier path had."""
 
