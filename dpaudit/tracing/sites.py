@@ -83,6 +83,16 @@ def here() -> Site:
     return tuple(places)
 
 
+def is_importing() -> bool:
+    """Whether the subject is in the middle of an import."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code is not enter.__code__:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False
+
+
 def caller(start: FrameType | None = None) -> FrameType:
     """The nearest frame that is not the auditor's."""
     frame = start or sys._getframe(1)

@@ -22,10 +22,11 @@ from dpaudit.tracing.intercept.reach import ATOMS
 from dpaudit.tracing.intercept.runs import Run
 from dpaudit.tracing.record.outputs import Release, read
 from dpaudit.tracing.record.path import Piece
-from dpaudit.tracing.sites import enter, here, site_of
+from dpaudit.tracing.sites import enter, here, is_importing, site_of
 from dpaudit.tracing.stops import Endless, OutOfBudget, Stop, Untraceable
 from dpaudit.tracing.symbolic.arrays import plain
 from dpaudit.tracing.symbolic.forms import concrete
+from dpaudit.tracing.symbolic.interpreter import active
 from dpaudit.tracing.symbolic.kinds import PYTHON_KINDS
 from dtol.protocols import as_actions, feedback_of, is_learner
 
@@ -100,7 +101,7 @@ class Caller:
         """End even a long calculation, once the time is up."""
 
         def end(*_: Any) -> None:
-            if monotonic() > self.deadline:
+            if monotonic() > self.deadline and not _must_go_on():
                 raise OutOfBudget
 
         has_timer = hasattr(signal, "setitimer") and self.deadline < math.inf
@@ -153,9 +154,16 @@ class Caller:
         return Outcome(tuple(Piece((t,), "action", a) for t, a in enumerate(played)), played)
 
 
+def _must_go_on() -> bool:
+    """An import that was cut short would leave half a library to the next run."""
+    return active() is not None and is_importing()
+
+
 @lru_cache(maxsize=1)  # To set a handler takes longer than a short run does.
 def _end_runs_of(caller: Caller) -> None:
     def end(*_: Any) -> None:
+        if _must_go_on():
+            return
         if monotonic() > caller.deadline:
             raise OutOfBudget
         raise Endless("A run did not return.", (here(), "was still running here"))

@@ -25,7 +25,13 @@ from dpaudit.tracing.record.instructions import EXPRESSIONS
 from dpaudit.tracing.record.outputs import is_close
 from dpaudit.tracing.record.path import Affine
 from dpaudit.tracing.record.walks import Walk
-from dpaudit.tracing.record.watching import Watch, is_followed, leads_out_of_sight, sees_symbols
+from dpaudit.tracing.record.watching import (
+    Watch,
+    is_followed,
+    leads_out_of_sight,
+    named,
+    sees_symbols,
+)
 from dpaudit.tracing.sites import Place, is_users
 from dpaudit.tracing.symbolic.arrays import Flat, TracedArray, layout
 from dpaudit.tracing.symbolic.forms import Form, belies_zero
@@ -206,8 +212,8 @@ class _Probe:
                 if is_name
                 else not is_followed(value) or sees_symbols(value)
             ):
-                name = value if is_name else value.__name__
-                suspect(f"gets hold of `{name}`, which is out of sight")
+                name = named(value if is_name else value.__name__, is_text=is_name)
+                suspect(f"gets hold of {name}" + ", which is out of sight" * (not is_name))
         self._probes.notes.add(self, value)
         return False
 

@@ -43,7 +43,7 @@ from dpaudit.tracing.record.instructions import (
     stores_in,
 )
 from dpaudit.tracing.record.tables import require_followed
-from dpaudit.tracing.sites import Site, asker, here, is_subjects, is_users, shown
+from dpaudit.tracing.sites import Site, asker, here, is_importing, is_subjects, is_users, shown
 from dpaudit.tracing.stops import Untraceable
 from dpaudit.tracing.symbolic.interpreter import active
 
@@ -86,7 +86,8 @@ _PLAIN_SPECIALS = _names(
     "__call__ __dict__ __getitem__ __init__ __len__ __main__ __name__ __post_init__ __setattr__"
 )
 """Any other special attribute may tell a symbol from a number, or lead out of sight."""
-_SPECIAL = re.compile(r"\b__[a-z]\w*__\b")
+_SPECIAL = re.compile(r"__[a-z]\w*__")
+_BETWEEN_NAMES = re.compile(r"[.\[!:}]")
 _EVENTS_OUT_OF_SIGHT = ("open", "os.", "subprocess.", "socket.", "ctypes.", "_thread.start")
 _OUT_OF_SIGHT = "The subject may use randomness or state that is out of sight."
 
@@ -199,7 +200,7 @@ class Watch:
     def _meet(self, frame: FrameType) -> bool:
         """Whether code that runs for the first time is the subject's, and so to be watched."""
         code, file = frame.f_code, frame.f_code.co_filename
-        if _is_generated(code) or _is_importing():
+        if _is_generated(code) or is_importing():
             return False
         if not is_subjects(file):
             package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -217,7 +218,7 @@ class Watch:
         if self._watcher:
             if is_own and (found := next(_out_of_sight(code, frame.f_globals), None)):
                 site: Site = ((file, found[0]), *here()[1:])
-                active().stop(Untraceable(_OUT_OF_SIGHT, (site, f"uses `{found[1]}`")))
+                active().stop(Untraceable(_OUT_OF_SIGHT, (site, f"uses {found[1]}")))
             self._watcher.met(frame, [*identities.values()] if is_own else [])
         executed, stores = (self.executed[code], dict(stores_in(code))) if is_own else (None, {})
         self._known[id(code)] = _Code(code, executed, loops_in(code), stores, identities)
@@ -292,8 +293,12 @@ def sees_symbols(value: Any) -> bool:
 
 def leads_out_of_sight(text: str) -> bool:
     """Whether it names such an attribute: alone, or as `attrgetter` and `format` take one."""
-    is_special = not _PLAIN_SPECIALS.issuperset(_SPECIAL.findall(text))
-    return is_special or not _ATTRIBUTES_OUT_OF_SIGHT.isdisjoint(text.split("."))
+    names = set(_BETWEEN_NAMES.split(text)) - _PLAIN_SPECIALS
+    return any(name in _ATTRIBUTES_OUT_OF_SIGHT or _SPECIAL.fullmatch(name) for name in names)
+
+
+def named(name: str, *, is_text: bool) -> str:
+    return f"the text {name!r}, which may name an attribute or a clock" if is_text else f"`{name}`"
 
 
 def _out_of_sight(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[int, str]]:
@@ -317,7 +322,7 @@ def _out_of_sight(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[i
             is_unseen = is_named and not is_probed and leads_out_of_sight(name)
             is_unseen |= name in ("raise", "call") and "errstate" in code.co_names
         if is_unseen:
-            yield line or code.co_firstlineno, name
+            yield line or code.co_firstlineno, named(name, is_text=step.opname == "LOAD_CONST")
 
 
 def globals_of(frame: FrameType) -> FunctionType:
@@ -326,15 +331,11 @@ def globals_of(frame: FrameType) -> FunctionType:
     return FunctionType(frame.f_code, frame.f_globals, closure=cells)
 
 
-def _is_importing() -> bool:
-    return any(file.startswith("<frozen importlib") for file, _ in here())
-
-
 @cache
 def _listen_for_the_system() -> Callable[..., None]:
     def listen(event: str, _: Any) -> None:
         run = active() if event.startswith(_EVENTS_OUT_OF_SIGHT) else None
-        if run and run.is_exact and run.is_symbolic and not _is_importing():
+        if run and run.is_exact and run.is_symbolic and not is_importing():
             run.stop(Untraceable(_OUT_OF_SIGHT, (here(), "uses a file, a thread or the system")))
 
     sys.addaudithook(listen)

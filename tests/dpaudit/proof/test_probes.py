@@ -283,3 +283,12 @@ def test_two_look_ups_of_a_method_are_not_told_apart(part, bound):
         return x[0] + rng.laplace() + {own.sum: spike(x[0])}.get(own.sum, np.float64(0))
 
     assert bound(subject, Vectors(1))[0] > 2
+
+
+@pytest.mark.parametrize(
+    ("text", "epsilon"),
+    [("hi __unk__ there", 1), ("group=__other__", 1), ("{0.__class__!r}", math.inf)],
+)
+def test_only_text_that_can_name_an_attribute_is_refused(text, epsilon, bound):
+    value, reason = bound(lambda x, rng: {text: x[0] + rng.laplace()}, Vectors(1))
+    assert value == pytest.approx(epsilon), reason

@@ -1,6 +1,9 @@
 import gc
+import importlib
 import math
+import sys
 import textwrap
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +13,11 @@ from scipy import special, stats
 import dpaudit
 import dtol
 from dpaudit import LossSequences, Pairs, Vectors
-from dpaudit.tracing.record import exploring
+from dpaudit.tracing.isolation import isolated
+from dpaudit.tracing.record import calls, exploring
+from dpaudit.tracing.sites import enter
+from dpaudit.tracing.stops import Endless
+from dpaudit.tracing.symbolic.interpreter import Interpreter
 
 BIT = Pairs([(0, 1)])
 
@@ -217,3 +224,18 @@ def test_a_chance_that_is_only_bounded_says_so(second, told):
     proof = dpaudit.prove(noisy_max(1), Vectors(2, "linf"), 1.0, rng=0)
     proof = replace(proof, calculation=replace(proof.calculation, first=(0.5, 0.5), second=second))
     assert told in str(proof).replace("5.000e", "5e")
+
+
+def test_an_import_within_a_run_is_not_cut_short(tmp_path, monkeypatch):
+    (tmp_path / "slow_to_import.py").write_text(
+        "import time\nstart = time.process_time()\nwhile time.process_time() < start + 0.3: pass\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(calls, "LONGEST_RUN", 0.05)
+
+    def task(report):
+        with suppress(Endless), calls.Caller(None).timed(), Interpreter().running():
+            enter(importlib.import_module, "slow_to_import")
+        return "slow_to_import" in sys.modules
+
+    assert isolated(task)
