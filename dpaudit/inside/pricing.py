@@ -65,7 +65,8 @@ def priced(prover: Prover, tree: Tree, claim: Claim, *, least: bool) -> tuple[Up
     upper, bound = min(found, key=lambda entry: entry[0])[1]
     if upper.stop and any(leaf.hides_details for leaf in tree.leaves):
         seen = priced(prover, with_paths(tree, _without_details), claim, least=False)[0]
-        upper.stop = Unsupported(_DETAILS) if seen.value < math.inf else upper.stop
+        if seen.value < math.inf:
+            upper.stop = Unsupported(_DETAILS, *upper.stop.notes)
     return upper, bound
 
 

@@ -46,7 +46,7 @@ def isolated(
     """What the task returns or raises. It should call its argument now and then."""
     if not hasattr(os, "fork"):
         return _in_a_worker(task, seconds)
-    subjects_modules()
+    subjects_modules()  # It is cached, so that no child has to look for them.
     receiving, sending = Pipe(duplex=False)
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):

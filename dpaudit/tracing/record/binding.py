@@ -25,7 +25,7 @@ from dpaudit.tracing.record.terms import OutsideDomain, Terms
 from dpaudit.tracing.sites import here
 from dpaudit.tracing.stops import Unsupported
 from dpaudit.tracing.symbolic.forms import Form, kind_of, signed, typed
-from dpaudit.tracing.symbolic.interpreter import Cell, calls_under_way
+from dpaudit.tracing.symbolic.interpreter import Cell
 from dpaudit.tracing.symbolic.kinds import OpenKind, stand_in_kind
 
 _LARGEST_EXPONENT = math.log(np.finfo(float).max)
@@ -109,7 +109,7 @@ class Binding(Deciding):
         if not is_signed or name in _UNSIGNED or name.startswith(_FLAGS):
             return self._cell(result)
         # Which of 0.0 and -0.0 is the greater hangs on the function, and on the arrays' layout.
-        call = name in _EXTREMES and (here(), outline(list(calls_under_way())))
+        call = name in _EXTREMES and (here(), outline(self.calls))
         return signed(self._cell(result), self, (name, call), *cells)
 
     def _is_pole(self, dividend: Cell, divisor: Cell) -> bool:

@@ -50,6 +50,10 @@ TIED = (
 )
 
 
+Operands = dict[int, tuple[int, Form]]
+"""The number of each, by its id. The form keeps that id taken."""
+
+
 class Sign(NamedTuple):
     """What decides whether a zero is -0.0: the steps that made it, and the forms that they took."""
 
@@ -74,6 +78,7 @@ class Deciding(Run):
         """What may tell two outputs apart, though their forms be the same."""
         self.behind_unseen: list[Affine] = []
         """The forms that decide the types of the outputs, and the signs of their zeros."""
+        self.told_operands: Operands = {}
         self.stderr = sys.stderr
         self.n_looks = self.n_decisions = 0
         """By these a mirror tells whether a call was linear, and whether it decided anything."""
@@ -171,18 +176,19 @@ class Deciding(Run):
             return False
         return self.symbols.may_be_zero(self.affine(cell))
 
-    def sign_of(self, *cells: Cell) -> Sign | None:
-        """None if no cell can be -0.0."""
+    def sign_of(self, *cells: Cell, told: Operands | None = None) -> Sign | None:
+        """None if no cell can be -0.0. Operands that earlier signs have `told` are only named."""
         if not any(map(self._may_be_minus_zero, cells)):
             return None
-        queue, places, steps = list(cells), dict[int, int](), list[Hashable]()
+        queue, places, steps = list(cells), {} if told is None else told, list[Hashable]()
 
         def place(operand: Cell) -> Hashable:
             if type(operand) is not Form:
                 return repr(operand)
-            if places.setdefault(id(operand), len(queue)) == len(queue):
+            if id(operand) not in places:
+                places[id(operand)] = len(places), operand
                 queue.append(operand)
-            return places[id(operand)]
+            return places[id(operand)][0]
 
         for cell in queue:
             step, *operands = cell.origin if self._may_be_minus_zero(cell) else [None]

@@ -26,7 +26,7 @@ class Releasing(Deciding):
         if type(kind) is OpenKind and kind.contenders:
             self.behind_unseen += self._looked_at(list(map(self._current, kind.contenders)))
             self.unseen[self.n_released, "type"] = kind.history
-        if options_of(cell.kind) & FLOATS and (sign := self.sign_of(cell)):
+        if options_of(cell.kind) & FLOATS and (sign := self.sign_of(cell, told=self.told_operands)):
             self.behind_unseen += self._looked_at(sign.forms)
             self.unseen[self.n_released, "sign"] = sign.history
 

@@ -6,7 +6,11 @@ as it begins, however the subject came by the function.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
+from functools import _lru_cache_wrapper, partial
+from inspect import getattr_static
+from operator import itemgetter
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
@@ -20,12 +24,14 @@ from dpaudit.tracing.symbolic.interpreter import Interpreter
 from dpaudit.tracing.symbolic.kinds import BOOLS, INTS, options_of
 
 _MOVING = """
-    abs add apply assign astype at clip columns copy cumsum div iat iloc index items loc map mul
-    name ndim reindex rename reset_index round set_index shape size sort_values sub to_dict
+    abs add apply assign astype at clip columns copy cumsum div drop empty head iat iloc index items
+    loc map mul name ndim pop reindex rename reset_index round set_index shape size sort_values sub
+    tail to_dict to_frame
 """
 _REDUCING = "argmax argmin idxmax idxmin max mean min nlargest nsmallest sum to_list tolist"
 _OF_ANY_TABLE, _OF_A_SERIES = frozenset(_MOVING.split()), frozenset(_REDUCING.split())
 _COMPILED: Any = (np.ufunc, type(np.sum), BuiltinFunctionType, MethodDescriptorType)
+_WRAPPING = (partial, itemgetter, _lru_cache_wrapper)
 
 
 def note_table(table: Any, run: Interpreter) -> bool:
@@ -52,7 +58,7 @@ def require_followed(frame: FrameType, run: Interpreter) -> None:
     table = None if name == "__init__" else _table_of(target)
     has_symbols = table is not None and note_table(table, run)
     if run.has_tables and _holds(_is_unwatched, given):
-        run.suspect("gives pandas an object to call: write it as a function")
+        run.suspect("gives pandas an object to call: wrap it in a lambda")
     if name == "__setitem__":
         _require_floats(target, run)
     elif has_symbols and table is target and hasattr(type(table), name):
@@ -76,6 +82,11 @@ def _is_unwatched(value: Any) -> bool:
     """Whether it may call pandas with no frame between, so that the call seems pandas' own."""
     if not callable(function := value.__func__ if type(value) is MethodType else value):
         return False
+    kind = type(function)
+    if kind in _WRAPPING:
+        return _holds(_is_unwatched, gc.get_referents(function))
+    if type(own := getattr_static(kind, "__call__")) is FunctionType and is_subjects_class(kind):
+        function = own
     if isinstance(function, FunctionType):
         return str(function.__module__).startswith("pandas.")
     if isinstance(function, type):

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import dis
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
 from typing import Any, NoReturn, TypeAlias
 
-from dpaudit.tracing.sites import Site, caller, here, is_auditors, is_subjects
+from dpaudit.tracing.sites import Site, caller, here, is_subjects
 from dpaudit.tracing.stops import Stop, Unsupported, Untraceable
 
 Cell: TypeAlias = Any
@@ -56,20 +54,17 @@ def mirrored(model: Callable[..., Any], real: Callable[..., Any]) -> Callable[..
     """`model`, which stands for `real` on symbols. A run that has a mirror compares the two."""
 
     def call(*arguments: Any, **options: Any) -> Any:
-        if (run := _ACTIVE.run) is None or run.mirror is None:
+        if (run := _ACTIVE.run) is None or not run.is_exact:
             return model(*arguments, **options)
-        return run.mirror.call(model, real, arguments, options)
+        run.calls.append((real, arguments, options))
+        try:
+            if run.mirror is None:
+                return model(*arguments, **options)
+            return run.mirror.call(model, real, arguments, options)
+        finally:
+            run.calls.pop()
 
     return call
-
-
-def calls_under_way() -> Iterator[tuple[Any, ...]]:
-    """Each real function that a model now stands for, with its arguments and its options."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and is_auditors(frame.f_code.co_filename):
-        if frame.f_code.co_qualname == "mirrored.<locals>.call":
-            yield tuple(frame.f_locals[name] for name in ("real", "arguments", "options"))
-        frame = frame.f_back
 
 
 class Interpreter:
@@ -102,6 +97,8 @@ class Interpreter:
         self.has_tables = False
         """Whether symbols were in a table, which gives NumPy's scalars where they are Python's."""
         self.n_summed = 0
+        self.calls: list[tuple[Any, ...]] = []
+        """Each real function that a model now stands for, with its arguments and its options."""
         self.modelled: list[BaseException] = []
         """The exceptions that were raised here, as plain numbers would raise them."""
 

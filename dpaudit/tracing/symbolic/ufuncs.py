@@ -64,7 +64,7 @@ _AT_ONCE: dict[Any, Callable[[list[Cell]], Cell]] = {
 def apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     outs = options.pop("out", ()) if options else ()
     if (outs or method == "at") and any(hasattr(type(v), "iloc") for v in (*inputs, *outs)):
-        suspect("writes in place from a table, or into one")
+        suspect("writes in place from a table, or into one: write `y = y + table`")
     if method == "at":
         return _at(ufunc, *inputs)
     if method == "__call__" and any(map(is_loose, inputs)):

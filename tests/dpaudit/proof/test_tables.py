@@ -4,6 +4,7 @@ import math
 from collections import deque
 from fractions import Fraction
 from functools import partial
+from operator import call, itemgetter
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,11 @@ def summed_by_assign(cells):
     return frame.assign(total=partial(pd.DataFrame.sum, axis=1, numeric_only=True))["total"].iloc[0]
 
 
+def summed_by_a_nested_partial(cells):
+    total = partial(call, partial(pd.DataFrame.sum, axis=1, numeric_only=True))
+    return pd.DataFrame({"a": cells, "b": [0.0]}).assign(total=total)["total"].iloc[0]
+
+
 def summed_from_labels(cells):
     frame = pd.Series([0.0], index=[cells[0]]).reset_index()
     return frame.sum(axis=1, numeric_only=True).iloc[0]
@@ -69,6 +75,7 @@ def summed_from_labels(cells):
         summed_within_map,
         summed_after_a_store,
         summed_by_assign,
+        summed_by_a_nested_partial,
         summed_from_labels,
     ],
 )
@@ -133,3 +140,22 @@ def test_the_axes_of_an_output_are_read_in_full(release, bound):
 
     assert bound(subject, Pairs([(0, 2)]))[0] == pytest.approx(2)
     assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
+
+
+class Shift:
+    def __call__(self, value, by=1):
+        return value + by
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        lambda y: pd.Series(y).apply(Shift()),
+        lambda y: pd.Series(y).map(partial(Shift(), by=2)),
+        lambda y: pd.DataFrame({"a": y}).assign(b=itemgetter("a")),
+        lambda y: pd.Series(y, name="a").to_frame().assign(b="text").drop(columns="b").head(1),
+    ],
+)
+def test_a_table_takes_ordinary_callables_and_loses_columns(process, bound):
+    value, reason = bound(lambda x, rng: process(x + rng.laplace(size=2)), Vectors(2))
+    assert value == pytest.approx(1), reason

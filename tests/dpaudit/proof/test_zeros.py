@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from dpaudit import Pairs, Vectors
+from dpaudit.inside.examination import Examination
+from dpaudit.tracing.isolation import isolated
 from dpaudit.tracing.record import binding, mirroring, probes
 
 
@@ -105,3 +107,17 @@ def test_a_sign_that_the_model_misses_is_seen(zero, check, bound, monkeypatch):
     assert "another on plain numbers" in reason
     monkeypatch.setattr(check, "belies_zero", lambda cell, real: False)
     assert bound(subject, Vectors(1)) == (pytest.approx(1), "")
+
+
+def test_running_sums_release_each_operand_once():
+    def n_pieces(size):
+        def task(report):
+            examination = Examination(
+                lambda x, rng: np.cumsum(np.round(x + rng.laplace(size=size))), [np.zeros(size)], 0
+            )
+            (leaf,) = examination.tree(np.zeros(size)).leaves
+            return len(leaf.path.output)
+
+        return isolated(task)
+
+    assert n_pieces(20) <= 2.2 * n_pieces(10)
