@@ -31,7 +31,7 @@ _LIBRARIES = (
     "<frozen ",
 )
 _OWNED: list[str] = []
-_DECORATORS = "pandas.util._decorators"
+DECORATORS = "pandas.util._decorators"
 _OVERRIDES = os.path.join(_AUDITOR, "tracing", "intercept", "overrides.py")
 
 
@@ -104,7 +104,7 @@ def caller(start: FrameType | None = None) -> FrameType:
 def asker(frame: FrameType) -> FrameType:
     """The frame that called this one. An override such as `sum` may run a `map` that calls it."""
     frame = frame.f_back or frame
-    while frame.f_back is not None and frame.f_globals.get("__name__") == _DECORATORS:
+    while frame.f_back is not None and frame.f_globals.get("__name__") == DECORATORS:
         frame = frame.f_back
     return caller(frame) if frame.f_code.co_filename == _OVERRIDES else frame
 

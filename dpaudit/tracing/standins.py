@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from functools import partial
+from inspect import getattr_static
 from random import SystemRandom
 from typing import Any
 
@@ -20,7 +20,7 @@ from numpy.random import BitGenerator
 
 from dpaudit.tracing.intercept.generators import REAL_NUMPY_GLOBAL, traced_twin, truncated_laplace
 from dpaudit.tracing.intercept.overrides import drained, first_few, is_finite, total_as
-from dpaudit.tracing.record.tables import note_table
+from dpaudit.tracing.record.tables import admit_table
 from dpaudit.tracing.symbolic.arrays import (
     TracedArray,
     cells_of,
@@ -32,7 +32,7 @@ from dpaudit.tracing.symbolic.arrays import (
     is_traced,
     plain,
 )
-from dpaudit.tracing.symbolic.forms import Form, concrete, kind_of, typed, untyped
+from dpaudit.tracing.symbolic.forms import Form, concrete, kind_of, signed, typed, untyped
 from dpaudit.tracing.symbolic.interpreter import active, suspect
 from dpaudit.tracing.symbolic.ufuncs import linear
 
@@ -162,6 +162,10 @@ def _counter(module: Any, replace: Replace) -> None:
     replace(module.Counter, "most_common", most_common)
 
 
+def _may_be_signed(cell: Any) -> bool:
+    return bool(cell.origin) if type(cell) is Form else cell == 0 and bool(np.signbit(cell))
+
+
 def _pandas(module: Any, replace: Replace) -> None:
     """A series holds noise as objects, which pandas would compare with the best so far."""
 
@@ -218,6 +222,19 @@ def _pandas(module: Any, replace: Replace) -> None:
                 rounded.isetitem(place, column.round(decimals))
         return rounded
 
+    def reducing(name: str) -> None:
+        """pandas has ways of its own to the sign of a zero."""
+        original = getattr(module.Series, name)
+
+        def method(self: Any, *arguments: Any, **options: Any) -> Any:
+            result = original(self, *arguments, **options)
+            if type(result) is not Form or not any(map(_may_be_signed, cells := self.tolist())):
+                return result
+            own = Form(result.run, result.constant, result.terms, result.kind, result.is_wild)
+            return signed(own, own.run, (name, repr((arguments, options))), *cells)
+
+        replace(module.Series, name, method)
+
     def rebinding(owner: Any, name: str) -> None:
         """`frame += noise` becomes `frame = frame + noise`."""
         original = getattr(owner, name)
@@ -233,7 +250,7 @@ def _pandas(module: Any, replace: Replace) -> None:
     def initialise(self: Any, *arguments: Any) -> None:
         original_init(self, *arguments)
         if (run := active()) is not None and run.is_exact:
-            note_table(self, run)
+            admit_table(self, run)
 
     def as_array(owner: Any) -> None:
         original = owner.__array__
@@ -257,6 +274,8 @@ def _pandas(module: Any, replace: Replace) -> None:
     replace(base, "__init__", initialise)
     for name in ("argmax", "argmin", "idxmax", "idxmin", "max", "min"):
         extreme(name)
+    for name in ("max", "mean", "min", "sum"):
+        reducing(name)
     largest("nlargest", -1)
     largest("nsmallest", 1)
     for owner in (module.Series, module.DataFrame):
@@ -278,6 +297,7 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
         vars(mechanism)["_rng"] = own
 
     def within_a_run(owner: Any, name: str, sampler: Callable[..., Any]) -> None:
+        """The sampler gives `NotImplemented` where it would not have the original's law."""
         original = vars(owner)[name]
 
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
@@ -286,8 +306,8 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
             # Only the library is known to give its private sampler fresh draws.
             asker = sys._getframe(1).f_globals.get("__name__", "")
             is_known = not name.startswith("_") or asker.startswith("diffprivlib.")
-            chosen = partial(sampler, self) if is_noise and is_known else original.__get__(self)
-            return chosen(*arguments, **options)
+            own = sampler(self, *arguments, **options) if is_noise and is_known else NotImplemented
+            return original.__get__(self)(*arguments, **options) if own is NotImplemented else own
 
         replace(owner, name, method)
 
@@ -296,22 +316,30 @@ def _diffprivlib(module: Any, replace: Replace) -> None:
 
     def two_sided_geometric(self: Any, value: int) -> Any:
         self._check_all(value)
+        if not self._scale < 0:
+            return NotImplemented
         rng, p = self._rng, -math.expm1(self._scale)
-        return typed(value + (rng.geometric(p) - rng.geometric(p)), int)
+        return typed(int(value) + (rng.geometric(p) - rng.geometric(p)), int)
 
     def laplace_within_bounds(self: Any, value: Any) -> Any:
         """The library redraws until the sum lies within them."""
         self._check_all(value)
         scale = self._scale = self._find_scale() if self._scale is None else self._scale
         value = max(min(plain(value), self.upper), self.lower)
-        if math.isnan(value):
-            return math.nan
+        is_own = (
+            getattr_static(self, "_laplace_sampler") is vars(module.Laplace)["_laplace_sampler"]
+        )
+        if not (is_own and 0 <= scale < math.inf and math.isfinite(value := np.float64(value))):
+            return NotImplemented
         ends = self.lower - value, self.upper - value
-        return np.float64(value) + (scale and truncated_laplace(self._rng, scale, *ends))
+        return value + (scale and truncated_laplace(self._rng, scale, *ends))
 
     def permute_and_flip(self: Any, value: None = None) -> Any:
         """It has the law of report noisy max with exponential noise (Ding et al., 2021)."""
         self._check_all(value)
+        if len(self._probabilities) != len(self.utility) or np.max(self._probabilities) != 0:
+            suspect("gives `PermuteAndFlip` utilities that have no greatest, as with a NaN")
+            return NotImplemented
         index = int(np.argmax(self._probabilities + self._rng.exponential(size=len(self.utility))))
         return self.candidates[index] if self.candidates else index
 

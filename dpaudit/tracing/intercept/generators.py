@@ -59,6 +59,14 @@ class _StandsFor(type):
         return super().__instancecheck__(instance)
 
 
+def _source_of(generator: Any, run: Any) -> Source:
+    """NumPy builds some methods on others, which a subclass may replace. The rules do not."""
+    is_usual = type(generator) in TRACED or generator is NUMPY_GLOBAL
+    if not is_usual or any(map(callable, vars(generator).values())):
+        suspect("draws from a generator with methods of its own")
+    return Source(run, generator._source, issubclass(type(generator), RandomState))
+
+
 def _with_samplers(cls: type, real: type) -> None:
     def forwarding(name: str) -> Callable[..., Any]:
         def method(self: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -66,7 +74,7 @@ def _with_samplers(cls: type, real: type) -> None:
             if run is None or not isinstance(source, BitGenerator):
                 ordinary = real(source) if isinstance(source, BitGenerator) else source
                 return getattr(ordinary, name)(*plain(arguments), **plain(options))
-            return sample(name, Source(run, source, real is RandomState), *arguments, **options)
+            return sample(name, _source_of(self, run), *arguments, **options)
 
         return method
 
@@ -131,7 +139,7 @@ def truncated_laplace(generator: Any, scale: float, low: float, high: float) -> 
     """For a stand-in: a Laplace draw, given that it lies in a range that holds 0."""
     run, source = active(), getattr(generator, "_source", None)
     if run is not None and isinstance(source, BitGenerator):
-        (word,) = Source(run, source).words(1)
+        (word,) = _source_of(generator, run).words(1)
         return scale * run.truncated_laplace(word, scale, low / scale, high / scale)
     while not low <= (draw := generator.laplace(scale=scale)) <= high:
         pass

@@ -334,7 +334,9 @@ def _as_array(real: Any, value: Any, dtype: Any = None, *more: Any, **options: A
     if is_loose(value):
         if dtype is None and type(value) in (list, tuple) and not options:
             return LooseArray(value)
-        value = value if dtype is None else floats(value)
+        is_copied = type(value) is not LooseArray or options.get("copy", real is np.array)
+        if dtype is not None and is_copied and np.dtype(dtype).kind in "biuf":
+            value = floats(value)
     try:
         array = value
         if type(value) is Flat or not issubclass(type(value), TracedArray):

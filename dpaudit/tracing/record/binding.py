@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any, NoReturn
@@ -108,9 +108,11 @@ class Binding(Deciding):
         )
         if not is_signed or name in _UNSIGNED or name.startswith(_FLAGS):
             return self._cell(result)
-        # Which of 0.0 and -0.0 is the greater hangs on the function, and on the arrays' layout.
-        call = name in _EXTREMES and (here(), outline(self.calls))
-        return signed(self._cell(result), self, (name, call), *cells)
+        return signed(self._cell(result), self, (name, self._tie_break(name)), *cells)
+
+    def _tie_break(self, name: str) -> Hashable:
+        """Which of 0.0 and -0.0 is the greater hangs on the function, and on the arrays' layout."""
+        return name in _EXTREMES and (here(), outline(self.calls))
 
     def _is_pole(self, dividend: Cell, divisor: Cell) -> bool:
         """Whether a quotient is positive, and at worst infinite."""
@@ -150,6 +152,9 @@ class Binding(Deciding):
 
     def _raise(self, python: Callable[..., Any], cells: Sequence[Cell], *values: int) -> NoReturn:
         """With values of the cells' own types, on which the message may depend."""
+        if self.has_tables:
+            reason = "A number from a table may be Python's, which raises here, or NumPy's."
+            self._refuse(f"{reason} Do this step on an array.", "may be undefined here")
         kinds = [cell.known_kind() if type(cell) is Form else type(cell) for cell in cells]
         with self.modelling():
             python(*(kind(value) for kind, value in zip(kinds, values, strict=True)))
@@ -182,6 +187,8 @@ class Binding(Deciding):
 
         if all(kind is int for kind in kinds):  # It is another function than that of floats.
             name += "(integers)"
+        if call := self._tie_break(function.__name__):
+            name += f"{{{call}}}"
         return self._opaque(name, cells, compute, most)
 
     def _on_listed(self, compute: Callable[..., Any], cells: Sequence[Cell]) -> Cell:

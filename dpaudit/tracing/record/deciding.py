@@ -34,7 +34,8 @@ from dpaudit.tracing.record.tree import Option
 from dpaudit.tracing.sites import Site, here
 from dpaudit.tracing.stops import TooLarge, Untraceable
 from dpaudit.tracing.symbolic.forms import Form
-from dpaudit.tracing.symbolic.interpreter import Cell, Split
+from dpaudit.tracing.symbolic.interpreter import Cell, Split, unknown_type
+from dpaudit.tracing.symbolic.kinds import INTS, OpenKind
 
 CONCRETE = (
     "A symbol becomes a plain value: by `int`, an index, a hash, text, compiled code, a library "
@@ -193,9 +194,17 @@ class Deciding(Run):
         for cell in queue:
             step, *operands = cell.origin if self._may_be_minus_zero(cell) else [None]
             steps.append((step, *map(place, operands)))
+        forms = list(map(self.affine, operands := queue[len(cells) :]))
+        # A whole 0 has no sign, so the type of an operand counts too.
+        for number, kind in enumerate(operand.kind for operand in operands):
+            if type(kind) is OpenKind and kind.options & INTS:
+                if kind.raw_site:
+                    unknown_type()
+                steps.append((number, kind.history))
+                forms += map(self._current, kind.contenders)
         self.step(len(queue) // 8)
         history = blake2b(repr(steps).encode(), digest_size=16).hexdigest()
-        return Sign(history, tuple(map(self.affine, queue[len(cells) :])))
+        return Sign(history, tuple(forms))
 
     def _is_listable(self, form: Affine) -> bool:
         return regions.is_discrete(form, self.symbols) and self._count(form) <= regions.MOST_VALUES

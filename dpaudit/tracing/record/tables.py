@@ -17,25 +17,36 @@ from typing import Any
 import numpy as np
 
 from dpaudit.tracing.intercept.reach import is_subjects_class
-from dpaudit.tracing.sites import asker
+from dpaudit.tracing.sites import DECORATORS, asker
 from dpaudit.tracing.symbolic.arrays import TracedArray, forms_in
-from dpaudit.tracing.symbolic.forms import Form
+from dpaudit.tracing.symbolic.forms import Form, kind_of
 from dpaudit.tracing.symbolic.interpreter import Interpreter
-from dpaudit.tracing.symbolic.kinds import BOOLS, INTS, options_of
+from dpaudit.tracing.symbolic.kinds import BOOLS, FLOATS, INTS, options_of
 
 _MOVING = """
     abs add apply assign astype at clip columns copy cumsum div drop empty head iat iloc index items
     loc map mul name ndim pop reindex rename reset_index round set_index shape size sort_values sub
-    tail to_dict to_frame
+    keys tail to_dict to_frame
+"""
+_OPERATORS = """
+    add eq ge gt le lt mul ne neg pow radd rmul rsub rtruediv sub truediv iadd imul isub itruediv
+    array array_ufunc bool contains copy deepcopy delitem getattr iter len setattr
 """
 _REDUCING = "argmax argmin idxmax idxmin max mean min nlargest nsmallest sum to_list tolist"
-_OF_ANY_TABLE, _OF_A_SERIES = frozenset(_MOVING.split()), frozenset(_REDUCING.split())
+_OF_ANYTHING = frozenset({"concat", "from_dict", "from_records", "getitem", "init", "setitem"})
+_OF_ANY_TABLE = frozenset((_MOVING + _OPERATORS).split())
+_OF_A_SERIES = frozenset(_REDUCING.split())
+_OF_CELLS = frozenset({"args", "data", "inputs", "kwargs", "objs", "other", "value"})
+"""The parameters that may hold symbols. Of any other, pandas asks the type."""
 _COMPILED: Any = (np.ufunc, type(np.sum), BuiltinFunctionType, MethodDescriptorType)
 _WRAPPING = (partial, itemgetter, _lru_cache_wrapper)
 
 
-def note_table(table: Any, run: Interpreter) -> bool:
-    """Whether it holds symbols. They may have come by a store, so this is asked at each use."""
+def admit_table(table: Any, run: Interpreter) -> bool:
+    """Whether it holds symbols. It ends the run if they would not act there as numbers do.
+
+    They may have come by a store, so this is asked at each use.
+    """
     labels = (label for axis in table._mgr.axes if axis.dtype == object for label in axis._values)
     if _holds(lambda label: type(label) is Form, [*labels]):
         run.suspect("uses a symbol as a label")
@@ -43,6 +54,12 @@ def note_table(table: Any, run: Interpreter) -> bool:
         run.has_tables = True
         if "lazy scalars" not in run.hooks or any(BOOLS & options_of(f.kind) for f in forms):
             run.suspect("puts symbols in a table, and needs their types")
+    arrays = (block.values for block in table._mgr.blocks if block.dtype == object)
+    for column in (c for array in arrays for c in np.atleast_2d(array)) if run.has_tables else ():
+        # One float makes floats of a whole column, where objects keep their own types.
+        kinds = {kind for cell in column for kind in options_of(kind_of(cell))}
+        if kinds & (INTS | FLOATS) and not (kinds <= INTS or kinds <= FLOATS or str in kinds):
+            run.suspect("may mix types in a column of numbers: write `0.0` for `0`")
     return bool(forms)
 
 
@@ -52,26 +69,42 @@ def require_followed(frame: FrameType, run: Interpreter) -> None:
         run.suspect("gives pandas a value that may be NaN")
     if asker(frame).f_globals.get("__name__", "").startswith(("pandas.", "dpaudit.")):
         return
+    if frame.f_globals["__name__"] == DECORATORS:  # The function that it wraps comes next.
+        return
     name, own = frame.f_code.co_name, frame.f_code.co_freevars
+    if name == "new_method":  # pandas wraps each operator in one.
+        name = frame.f_locals["method"].__name__
     given = {key: value for key, value in frame.f_locals.items() if key not in own}
     target = given.pop("self", None)
     table = None if name == "__init__" else _table_of(target)
-    has_symbols = table is not None and note_table(table, run)
+    has_symbols = table is not None and admit_table(table, run)
     if run.has_tables and _holds(_is_unwatched, given):
         run.suspect("gives pandas an object to call: wrap it in a lambda")
     if name == "__setitem__":
         _require_floats(target, run)
-    elif has_symbols and table is target and hasattr(type(table), name):
-        is_listed = name in _OF_ANY_TABLE or (table.ndim == 1 and name in _OF_A_SERIES)
-        is_listed &= name != "apply" or callable(given.get("func"))
-        if not is_listed and not name.startswith("__"):
+    if has_symbols or _holds(_is_symbolic, given):
+        listed = _OF_ANYTHING
+        if table is not None and table is target:
+            listed |= _OF_ANY_TABLE | (_OF_A_SERIES if table.ndim == 1 else frozenset())
+        if name.strip("_") not in listed or (name == "apply" and not callable(given.get("func"))):
             run.suspect(f"uses pandas' `{name}` on symbols")
+        if _holds(_is_symbolic, [value for key, value in given.items() if key not in _OF_CELLS]):
+            run.suspect("uses a symbol as a label, a mask or an option of pandas")
 
 
 def _table_of(target: Any) -> Any:
-    """A table itself, or that of its `loc` or `at`; or None."""
-    table = getattr(target, "obj", None) if hasattr(type(target), "obj") else target
-    return table if hasattr(type(table), "iloc") and "_mgr" in vars(table) else None
+    """A table itself, or that of its `loc`, its groups or its windows; or None."""
+    is_holder = getattr_static(target, "obj", None) is not None and not _is_table(target)
+    table = getattr(target, "obj", None) if is_holder else target
+    return table if _is_table(table) else None
+
+
+def _is_table(value: Any) -> bool:
+    return hasattr(type(value), "iloc") and "_mgr" in getattr(value, "__dict__", ())
+
+
+def _is_symbolic(value: Any) -> bool:
+    return type(value) is Form or (_is_table(value) and bool(forms_in(value)))
 
 
 def _is_wild(value: Any) -> bool:

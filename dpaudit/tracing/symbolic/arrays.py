@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from types import MethodType
 from typing import Any, ClassVar
@@ -305,7 +305,9 @@ class LooseArray(TracedArray):
         return FLOAT
 
     def astype(self, dtype: Any, *more: Any, **options: Any) -> Any:
-        return floats(self).astype(dtype, *more, **options)
+        if more or options or np.dtype(dtype).kind not in "biuf":
+            unknown_type()  # It may be no copy, or show the type.
+        return floats(self).astype(dtype)
 
 
 def is_loose(value: Any) -> bool:
@@ -335,6 +337,15 @@ def floats(value: Any) -> Any:
         return [floats(item) for item in value]
     require_fit(value)
     return typed(value, float)
+
+
+def require_one_dtype(arguments: Sequence[Any]) -> None:
+    """Python's numbers give way to a narrow dtype, and NumPy's do not."""
+    values = [*arguments, *(v for a in arguments if type(a) in (list, tuple) for v in a)]
+    if any(type(v) is Form and type(v.kind) is OpenKind for v in values):
+        plain_ones = (v for v in values if issubclass(type(v), (np.ndarray, np.generic)))
+        if any(value.dtype not in (FLOAT, INT, BOOL) for value in plain_ones):
+            unknown_type()
 
 
 def is_traced(value: Any) -> bool:

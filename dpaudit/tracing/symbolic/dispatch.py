@@ -32,6 +32,7 @@ from dpaudit.tracing.symbolic.arrays import (
     loose_kind,
     plain,
     require_apart,
+    require_one_dtype,
     simplest,
 )
 from dpaudit.tracing.symbolic.forms import Form, require_fit, typed, untyped
@@ -70,6 +71,7 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
             unknown_type()
         require_fit(result := typed(result, loose_kind(arguments[0])))
         return result
+    require_one_dtype([*arguments, *options.values()])
     if function in (np.shares_memory, np.may_share_memory):
         suspect("asks which arrays share memory")
     if len(arguments) > _PLACE_OF_OUT.get(function, len(arguments)):

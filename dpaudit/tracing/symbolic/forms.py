@@ -75,7 +75,7 @@ def add(one: Cell, other: Cell, sign: int = 1) -> Cell:
         if type(one) is not Form:
             return one + other if sign == 1 else one - other
         if one.is_wild:
-            return one.run.bind(np.add, (one, sign * other))
+            return one.run.bind(np.add if sign == 1 else np.subtract, (one, other))
         if not math.isfinite(other):
             return sign * other
         form = Form(one.run, one.constant + sign * one.run.number(other), one.terms)
@@ -246,7 +246,8 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
     cells = [o.item() if issubclass(type(o), np.generic) else o for o in operands]
     if function is np.power and options & INTS and cells[1] < 0:
         return python(*(o.concretized() if type(o) is Form else o for o in operands))
-    result = apply(function, cells, None if options <= PYTHON_KINDS.keys() else python)
+    is_numpys = options <= PYTHON_KINDS.keys() and not run.has_tables
+    result = apply(function, cells, None if is_numpys else python)
     if type(result) is not Form:
         if type(kind) is OpenKind and options <= BOOLS:
             return Form(run, run.number(int(result)), {}, kind)

@@ -35,6 +35,7 @@ from dpaudit.tracing.symbolic.arrays import (
     is_traced,
     laid_out,
     plain,
+    require_one_dtype,
     simplest,
 )
 from dpaudit.tracing.symbolic.forms import ON_BOOLS, Form, apply, kind_of, total, typed, unsigned
@@ -65,6 +66,7 @@ def apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: A
     outs = options.pop("out", ()) if options else ()
     if (outs or method == "at") and any(hasattr(type(v), "iloc") for v in (*inputs, *outs)):
         suspect("writes in place from a table, or into one: write `y = y + table`")
+    require_one_dtype([*inputs, *options.values()])
     if method == "at":
         return _at(ufunc, *inputs)
     if method == "__call__" and any(map(is_loose, inputs)):
@@ -81,6 +83,10 @@ def apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: A
         result = _result(ufunc, method, inputs, options)
     for labelled in inputs:
         if hasattr(type(labelled), "iloc") and np.ndim(result):
+            if ufunc in (np.floor_divide, np.remainder):
+                suspect(
+                    f"takes a table's `{ufunc.__name__}`, in which pandas has its own way with 0"
+                )
             if ufunc.signature or np.shape(result) != labelled.shape:
                 suspect("combines symbols with a table, whose labels the result would keep")
                 continue

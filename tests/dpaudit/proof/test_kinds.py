@@ -119,3 +119,37 @@ def test_a_law_has_no_output_for_what_decides_a_type():
 
     proof = dpaudit.prove(subject, Pairs([(0, 1)]), 1, rng=0)
     assert (proof.status, proof.lower) == ("refuted", pytest.approx(2))
+
+
+def edited_through(convert):
+    def tell(h, rng):
+        array = np.array([value := max(0, h - 0.5)])
+        converted = convert(array)
+        converted += 100
+        return np.round(array.astype(float)[0] - value) + 0.0
+
+    return tell
+
+
+def either_zero(h, rng):
+    return max(0.0 - float(h > 0.5), 0, float(rng.laplace() > 0))
+
+
+@pytest.mark.parametrize(
+    "tell",
+    [
+        edited_through(lambda array: np.asarray(array, dtype=float)),
+        edited_through(lambda array: array.astype(float, copy=False)),
+        lambda h, rng: np.array([either_zero(h, rng)]).astype(str),
+        lambda h, rng: np.array([either_zero(h, rng)], dtype=object),
+        lambda h, rng: np.zeros_like(
+            np.maximum(np.ones(1, np.float32), max(0.5 - h, 0.0) + math.exp(-h))
+        ),
+    ],
+)
+def test_an_open_type_is_not_taken_for_float64(tell, bound):
+    def subject(x, rng):
+        window = (np.tanh(1e5 * (x[0] - 0.6099)) - np.tanh(1e5 * (x[0] - 0.6101))) / 2
+        return x[0] + rng.laplace(), tell(window, rng)
+
+    assert bound(subject, Vectors(1))[0] == math.inf

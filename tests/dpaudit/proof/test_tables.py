@@ -159,3 +159,46 @@ class Shift:
 def test_a_table_takes_ordinary_callables_and_loses_columns(process, bound):
     value, reason = bound(lambda x, rng: process(x + rng.laplace(size=2)), Vectors(2))
     assert value == pytest.approx(1), reason
+
+
+def window(x):
+    """Like `hill`, and with no square at whose zero a plain run would aim."""
+    return (np.tanh(1e5 * (x - 0.6099)) - np.tanh(1e5 * (x - 0.6101))) / 2
+
+
+def outcome(tell, value):
+    try:
+        return repr(tell(np.float64(value)))
+    except ZeroDivisionError:
+        return "raises"
+
+
+def by_a_key(h):
+    try:
+        return pd.Series([1.0])[np.maximum(0.5 - h, 0)]
+    except KeyError:
+        return 0.0
+
+
+@pytest.mark.parametrize(
+    "tell",
+    [
+        lambda h: pd.Series([0.0]).equals(pd.Series([np.maximum(0.5 - h, 0)])),
+        lambda h: pd.Series([1]).get(np.maximum(0.5 - h, 0)),
+        by_a_key,
+        lambda h: pd.Series([1, max(0, h - 0.5)]).tolist()[0],
+        lambda h: pd.DataFrame({"a": [1], "b": [max(0, h - 0.5)]}).iloc[0]["a"],
+        lambda h: pd.Series([0.0, h - 0.5]).map(lambda v: max(0, v)).tolist()[0],
+        lambda h: pd.Series([1, -int(h > 0.5)]).clip(lower=-0.5).tolist()[0],
+        lambda h: (pd.Series([1, 1]) % np.array([1, (h < 0.5).astype(int)])).tolist()[0],
+        lambda h: np.floor_divide(pd.Series([1, 1]), np.array([1, (h < 0.5).astype(int)])).iloc[0],
+        lambda h: [1 / pd.Series([np.maximum(0.5 - h, 0)]).tolist()[0], 0][1],
+    ],
+)
+def test_what_pandas_does_by_the_type_of_a_number_is_refused(tell, bound):
+    assert outcome(tell, 0) != outcome(tell, 1)
+
+    def subject(x, rng):
+        return x[0] + rng.laplace(), tell(window(x[0]))
+
+    assert bound(subject, Vectors(1))[0] == math.inf

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dpaudit import Pairs, Vectors
@@ -121,3 +122,31 @@ def test_running_sums_release_each_operand_once():
         return isolated(task)
 
     assert n_pieces(20) <= 2.2 * n_pieces(10)
+
+
+def root(y):
+    return np.array([np.cbrt(np.rint(y))])
+
+
+@pytest.mark.parametrize(
+    "releases",
+    [
+        (lambda y: float(-max(0, y)), lambda y: float(-max(0.0, y))),
+        (lambda y: root(y)[0] + 0, lambda y: root(y)[0] - 0),
+        (lambda y: np.clip(root(y), 0, 1), lambda y: np.minimum(np.maximum(root(y), 0), 1)),
+        (lambda y: float(pd.Series([np.rint(y)]).sum()), lambda y: float(np.rint(y))),
+        (lambda y: float(pd.Series([np.rint(y)]).mean()), lambda y: float(np.rint(y))),
+    ],
+)
+def test_a_sign_may_hang_on_a_type_or_a_library(releases, bound):
+    def subject(bit, rng):
+        return (y := bit + rng.laplace()), releases[bit](y)
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
+
+
+def test_the_type_that_raw_data_gives_a_zero_shows_in_its_sign(bound):
+    def subject(x, rng):
+        return x[0] + rng.laplace(), float(-max(np.minimum(x[0] - 5, 0), 0, rng.laplace()))
+
+    assert bound(subject, Vectors(1))[0] == math.inf

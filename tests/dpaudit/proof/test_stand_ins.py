@@ -1,11 +1,11 @@
-"""A draw that is held to a range leaves noise that belongs to no path."""
+"""A stand-in for a sampler is used only where it has that law. Some hold a draw to a range."""
 
 import math
 
 import numpy as np
 import pytest
 
-from dpaudit import Pairs, Vectors
+from dpaudit import GaussianDP, Pairs, Vectors
 
 mechanisms = pytest.importorskip("diffprivlib.mechanisms")
 
@@ -48,3 +48,36 @@ def test_a_value_past_the_end_is_a_float_as_in_the_library(bound):
         np.float64
     }
     assert bound(subject, Pairs([(5.0, 6.0)]))[0] == pytest.approx(1)
+
+
+def test_permute_and_flip_is_not_a_noisy_max_of_nan(bound):
+    def subject(utility, rng):
+        return mechanisms.PermuteAndFlip(epsilon=1, sensitivity=1, utility=utility).randomise()
+
+    assert bound(subject, Pairs([([1.0, 0.0], [0.0, 0.0])]))[0] <= 1
+    value, reason = bound(subject, Pairs([([5.0, 0.0, math.nan], [0.0, 5.0, math.nan])]))
+    assert value == math.inf
+    assert "cannot follow" in reason
+
+
+def test_a_sampler_that_a_subclass_replaces_is_not_passed_over(bound):
+    class Upward(mechanisms.LaplaceBoundedDomain):
+        _laplace_sampler = staticmethod(np.clip)
+
+    def subject(bit, rng):
+        mechanism = [mechanisms.LaplaceBoundedDomain, Upward][bit]
+        noise = mechanism(epsilon=1, sensitivity=1, lower=-9, upper=9).randomise(0.0)
+        return bit + rng.laplace(), noise
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
+
+
+def test_a_method_that_numpy_builds_on_another_is_not_passed_over(bound):
+    def subject(x, rng):
+        class Clipped(np.random.RandomState):
+            def standard_normal(self, size=None):
+                return np.clip(super().standard_normal(size), -2.5, 2.5)
+
+        return x[0] + Clipped(rng.integers(2**32)).randn()
+
+    assert bound(subject, Vectors(1), GaussianDP(1))[0] == math.inf
