@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,41 @@ _IMMUTABLE = {int, float, bool, complex, str, bytes, type(None), object, range}
 
 
 def copier(x: Any) -> Callable[[], Any]:
-    """A function that gives a fresh copy of `x` on each call."""
+    """A function that gives a fresh copy of `x` on each call.
+
+    A row that a list holds twice becomes two rows, so that an edit of one leaves the other.
+    """
+    if type(x) is not list or is_flat(x) or len(rows := {id(row): row for row in x}) == len(x):
+        return _copier(x)
+    # What can be hashed may be told by its identity, so that stays one object.
+    apart = {key: _copier(row) for key, row in rows.items() if not _is_hashable(row)}
+    places = [(place, apart[id(row)]) for place, row in enumerate(x) if id(row) in apart]
+    others = _copier([None if id(row) in apart else row for row in x])
+
+    def copied() -> list[Any]:
+        new: list[Any] = others()
+        for place, copy_of_row in places:
+            new[place] = copy_of_row()
+        return new
+
+    return copied
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+            raise pickle.PicklingError  # NumPy would drop its attributes.
+        return NotImplemented
+
+
+def _copier(x: Any) -> Callable[[], Any]:
     if is_immutable(x):
         return lambda: x
     if is_flat(x):
-        return partial(x.copy)
+        return partial(x.copy, "K") if type(x) is np.ndarray else partial(x.copy)
     with suppress(pickle.PicklingError, TypeError, AttributeError):
-        frozen = pickle.dumps(x, protocol=4)  # several times quicker than deepcopy
-        pickle.loads(frozen)
+        _Pickler(file := BytesIO(), protocol=4).dump(x)  # several times quicker than deepcopy
+        pickle.loads(frozen := file.getvalue())
         return partial(pickle.loads, frozen)
     try:
         copy.deepcopy(x)
@@ -36,6 +64,13 @@ def copier(x: Any) -> Callable[[], Any]:
         )
         return lambda: x
     return partial(copy.deepcopy, x)
+
+
+def _is_hashable(value: Any) -> bool:
+    with suppress(TypeError):
+        hash(value)
+        return True
+    return False
 
 
 def is_flat(x: Any) -> bool:

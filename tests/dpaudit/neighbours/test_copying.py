@@ -1,8 +1,10 @@
 import threading
 
+import numpy as np
 import pytest
 
 from dpaudit.neighbours.copying import copier
+from dpaudit.neighbours.equality import same
 
 
 def test_an_input_that_cannot_be_copied_is_shared_with_a_warning():
@@ -16,3 +18,33 @@ def test_an_input_that_cannot_be_pickled_is_still_copied():
     held = [lambda: 0, [1]]
     copier(held)()[1].append(2)
     assert held[1] == [1]
+
+
+@pytest.mark.parametrize("row", [{"sick": 1}, [1], np.ones(1), (np.ones(1), "label")])
+def test_equal_rows_are_separate(row):
+    first, label, second = copier([row, "a", row])()
+    assert same([first, label, second], [row, "a", row])
+    assert len({id(r[0] if type(r) is tuple else r) for r in (row, first, second)}) == 3
+
+
+class Person:
+    pass
+
+
+def test_a_record_that_is_told_by_identity_stays_one():
+    one, other = Person(), Person()
+    rows = copier([one, other, one])()
+    assert len(set(rows)) == 2
+    assert one not in rows
+
+
+class Weighted(np.ndarray):
+    def __array_finalize__(self, other):
+        self.weight = getattr(other, "weight", 1)
+
+
+def test_an_array_keeps_its_attributes_and_its_order():
+    array = np.zeros(1).view(Weighted)
+    array.weight = 50
+    assert copier({"x": array})()["x"].weight == 50
+    assert copier(np.zeros((2, 2), order="F"))().flags.f_contiguous
