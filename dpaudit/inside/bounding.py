@@ -39,7 +39,7 @@ _RESERVED = 0.3
 """The share of a budget that is kept to check a tree."""
 _PROGRAMS_FOR_A_LEAD = 200
 _NO_LOSS = 1e-12
-_UNLIKE = "The two inputs of a pair draw or decide in different ways."
+_UNLIKE = "The two inputs of a pair draw, decide or return in different ways."
 
 Wanted = Literal["proof", "bound", "least"]
 """A bound only if it meets the claim; in any case; or the least that can be found."""

@@ -132,8 +132,8 @@ _FIXED = (
     "with `rng.laplace`, `exponential`, `gumbel`, `normal` or `geometric`, and add it to the data."
 )
 _WHOLE = (
-    "Noise of whole numbers is added to data that may move by a fraction. Round the data first, or "
-    "list whole inputs in Pairs or Records."
+    "Noise of whole numbers is added to data that may move by a fraction of the noise's step. Add "
+    "it unscaled, to data that is rounded first or to whole inputs in Pairs or Records."
 )
 _CURVED = (
     "There is no bound on how far a function of the data can move. Clip its result before the "

@@ -10,7 +10,7 @@ import builtins
 import heapq
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from functools import cache, partial
 from itertools import chain, islice
 from types import FunctionType, MethodType, ModuleType
@@ -28,6 +28,7 @@ from dpaudit.tracing.symbolic.arrays import (
     NoRule,
     TracedArray,
     buffered,
+    buffered_if_new,
     cells_of,
     dtype_of,
     floats,
@@ -188,8 +189,11 @@ def first_few(reverse: bool, n: int, iterable: Any, key: Any = None) -> Any:
     if n <= 0:
         return real(n, iterable, key)
     items, keys, lazily = _keyed(iterable, key)
-    if lazily:
-        return [items[i] for i, _ in real(n, enumerate(lazily), operator.itemgetter(1))]
+    if lazily or not _comparable(keys)[1]:
+        pairs: Any = enumerate(lazily or keys)
+        if isinstance(iterable, Sized) and n >= len(iterable):  # It then sorts, and uses no heap.
+            pairs = list(pairs)
+        return [items[i] for i, _ in real(n, pairs, operator.itemgetter(1))]
     order = _sorted(items, reverse=reverse) if key is None else _in_order(items, keys, reverse)
     return order[:n]
 
@@ -326,9 +330,7 @@ def builtins_for(hooks: frozenset[str]) -> dict[str, Any]:
 def _as_array(real: Any, value: Any, dtype: Any = None, *more: Any, **options: Any) -> Any:
     value = value.data if type(value) is SortedList else value
     if not holds_traced(value):
-        result = real(value, dtype, *more, **options)
-        is_shared = result is value or result.base is not None
-        return result if is_shared else buffered(result)
+        return buffered_if_new(real, value, dtype, *more, **options)
     if more or options.get("order", "K") not in ("K", None):
         suspect("asks for an order in memory")
     if is_loose(value):
@@ -391,10 +393,7 @@ def _on_lists(function: Any) -> Any:
             given = [*map(_lifted, arguments[0])], *arguments[1:]  # Each keeps its layout.
         elif not _LISTS.isdisjoint(map(type, arguments)):
             given = map(_lifted, arguments)
-        result = function(*given, **options)
-        if (traced := buffered(result)) is result or result.base is not None:
-            return result  # A view must go on sharing its memory.
-        return result if any(result is a for a in (*arguments, *options.values())) else traced
+        return buffered_if_new(function, *given, **options)
 
     return override
 

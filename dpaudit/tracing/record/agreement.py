@@ -199,11 +199,16 @@ class Agreement:
         mix = one + (shares * (other - one).T).T.reshape(one.shape)
         return one if self._random.random() < 0.3 else mix
 
+    def _call(self, run: Replay, walk: Walk) -> Outcome:
+        """As a first call, since a run on symbols is like a later one."""
+        self._explorer.scratch.restore()
+        return self._explorer.caller.call(run, walk.x)
+
     def _replay(self, walk: Walk, route: list[Leaf], tree: Tree) -> _Replayed | None:
         """None if the run raised, as its path says."""
         run = Replay(log_of(walk, route))
         with self._watch.watching(run):
-            outcome = self._explorer.caller.call(run, walk.x)
+            outcome = self._call(run, walk)
         pieces = [piece for leaf in route for piece in leaf.path.output]
         pieces = pieces[-1:] if pieces and pieces[-1].aspect == "exception" else pieces
         name = difference(list(map(walk.piece, pieces)), outcome.output, walk.size)
@@ -241,11 +246,11 @@ class Agreement:
             notes = []
             for log in logs[:2]:
                 with self._probes.noting(functions) as own:
-                    explorer.caller.call(Replay(log), walk.x)
+                    self._call(Replay(log), walk)
                 notes.append(own)
             if place := notes[1].new_value(notes[0]):
                 raise Untraceable(_COUNTS, ((place,), "has a new value after one more pass"))
-            later = explorer.caller.call(Replay(logs[2]), walk.x)
+            later = self._call(Replay(logs[2]), walk)
             if name := difference(later.output, outcome.output, walk.size):
                 raise Untraceable(f"{_COUNTS} It shows in the {name}.")
             self.runs += 1
@@ -257,7 +262,7 @@ class Agreement:
             explorer.follow(tree, route, self._random)
         explorer.patches.use(frozenset())
         with self._probes.noting(functions, on_symbols) as on_numbers:
-            explorer.caller.call(Replay(log_of(walk, route)), walk.x)
+            self._call(Replay(log_of(walk, route)), walk)
         if found := on_symbols.difference(on_numbers, walk):
             raise Untraceable(MISMATCH, ((found[0],), f"{found[1]} on plain numbers"))
 

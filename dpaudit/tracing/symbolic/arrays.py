@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import MethodType
 from typing import Any, ClassVar
@@ -547,6 +547,16 @@ def buffered(value: Any) -> Any:
             cells.flags.writeable = value.flags.writeable
             return TracedArray(cells, holding(value.dtype))
     return value
+
+
+def buffered_if_new(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """What a function returns. An array that anything else holds must go on sharing its memory."""
+    result = function(*arguments, **options)
+    if (traced := buffered(result)) is result or result.base is not None:
+        return result
+    held = weakref.ref(result)
+    del result
+    return traced if held() is None else held()
 
 
 def _scalar_attribute(form: Form, name: str) -> Any:

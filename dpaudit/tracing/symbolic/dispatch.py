@@ -17,7 +17,7 @@ import numpy as np
 from dpaudit.tracing.symbolic.arrays import (
     NoRule,
     TracedArray,
-    buffered,
+    buffered_if_new,
     cast,
     cells_of,
     dtype_of,
@@ -75,7 +75,7 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
     if function in (np.shares_memory, np.may_share_memory):
         suspect("asks which arrays share memory")
     if len(arguments) > _PLACE_OF_OUT.get(function, len(arguments)):
-        return _on_copies(function, arguments, options)
+        return buffered_if_new(_on_copies, function, arguments, options)
     if function not in _CELL_BY_CELL:
         require_apart(options.get("out"), arguments)
     has_symbols = any(map(_has_symbols, (*arguments, *options.values())))
@@ -83,7 +83,7 @@ def apply_function(_: Any, function: Any, types: Any, arguments: Any, options: A
         if has_symbols:
             return _as_numpy_would(function, arguments, options)
         return _by_rule(MOVING.get(function), arguments, options)
-    return _on_copies(function, arguments, options)
+    return buffered_if_new(_on_copies, function, arguments, options)
 
 
 def _as_numpy_would(function: Any, arguments: Any, options: dict[str, Any]) -> Any:
@@ -179,10 +179,7 @@ def _on_copies(function: Any, arguments: tuple[Any, ...], options: dict[str, Any
             return array
         if any(type(part) is np.ndarray and np.may_share_memory(part, copy) for part in parts):
             suspect(f"takes a view by `{function.__name__}`")  # of the copy, and not of the array
-    is_view = type(result) is np.ndarray and any(
-        type(a) is np.ndarray and np.may_share_memory(result, a) for a in arguments
-    )
-    return result if is_view else buffered(result)
+    return result
 
 
 def _has_symbols(value: Any) -> bool:

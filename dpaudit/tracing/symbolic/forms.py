@@ -36,6 +36,7 @@ Terms: TypeAlias = dict[int, Any]
 """The coefficient of each symbol, by its index. Shared between forms, so never edited."""
 
 _PLAIN = (float, int, bool)
+_COMPARING = (operator.eq, operator.ne, operator.gt, operator.ge)
 _NUMPY = (np.floating, np.integer, np.bool_)
 
 
@@ -269,6 +270,9 @@ def _is_array_like(value: Any) -> bool:
 def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = False) -> Any:
     def method(self: Form, other: Any) -> Any:
         kind = type(other)
+        is_twin = kind is Form and self.is_wild and other is not self and other.terms == self.terms
+        if is_twin and python is operator.eq:  # A list finds a NaN equal if it is the same object.
+            self.run.suspect("compares two copies of what may be NaN: use `np.isnan`")
         if kind is not Form and kind not in _PLAIN and not issubclass(kind, _NUMPY):
             if type(self.kind) is OpenKind and kind in (list, tuple):
                 unknown_type()
@@ -281,7 +285,9 @@ def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = Fals
                 if may_be_numpys and _is_array_like(other):
                     self.run.suspect(f"mixes a symbol with a {kind.__name__}")
                 return NotImplemented
-            if kind is not Fraction or self.kind not in (float, np.float64):
+            # Arithmetic rounds a fraction, and a comparison does not.
+            is_float = kind is Fraction and (python not in _COMPARING or float(other) == other)
+            if not is_float or self.kind not in (float, np.float64):
                 self.run.suspect(f"mixes a symbol with a {kind.__name__}")
             if not issubclass(kind, Real):
                 pair = self.concretized(), other

@@ -198,6 +198,8 @@ def _by_rule(
         result = along(rule, cells[0], others.get("axis", 0), others.get("keepdims", False))
         if ufunc is np.add and dtype == FLOAT:
             result = _signed_as(np.add.reduce(-np.zeros_like(cells[0], float), **others), result)
+    elif method == "reduce" and ufunc is not np.multiply and model.size == cells[0].size:
+        raise NoRule  # NumPy starts from an identity, which may change a lone cell.
     else:
         on_objects = getattr(_on_objects(ufunc, dtype), method)
         result = on_objects(*cells, *plain(inputs[len(cells) :]), **others)

@@ -1,0 +1,63 @@
+"""What a call shares with another: a row, an array, an object or the subject's own state."""
+
+import math
+
+import numpy as np
+import pytest
+
+from dpaudit import Pairs, Records, Vectors
+
+ZEROS = np.zeros(1)
+
+
+def test_an_edit_of_one_record_leaves_its_equals(bound):
+    def squared(rows, rng):
+        return sum(row.pop("sick") for row in rows) ** 2 + rng.laplace()
+
+    def summed_in_place(rows, rng):
+        total = rows[0]
+        for row in rows[1:]:
+            total += row
+        return total + rng.laplace(size=1)
+
+    assert bound(squared, Records([{"sick": 0}, {"sick": 1}], 3))[0] == pytest.approx(5)
+    bits = Records([np.zeros(1), np.ones(1)], 3, change="replace")
+    assert bound(summed_in_place, bits)[0] == pytest.approx(1)
+
+
+class ShortAtFirst:
+    def __call__(self, x, rng):
+        scale = 0.5 + 0.5 * hasattr(self, "last")
+        self.last = bool(np.sum(x) + rng.laplace(scale=scale) > 0.5)
+        return self.last
+
+
+@pytest.mark.parametrize("relation", [Vectors(1), Pairs([(0, 1)])])
+def test_the_first_call_counts_too(relation, bound):
+    assert bound(ShortAtFirst(), relation)[0] >= 2
+
+
+class Holder:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+@pytest.mark.parametrize(
+    "same_array",
+    [
+        lambda held: np.add(ZEROS, ZEROS, out=tuple(held)),
+        lambda held: np.asarray(Holder(held[0])),
+        lambda held: np.fromfunction(lambda i: held[0], (1,)),
+    ],
+)
+def test_an_array_that_is_held_elsewhere_is_not_copied(same_array, bound):
+    def subject(x, rng):
+        held = [ZEROS.copy()]
+        same_array(held)[0] = 1e-9 * x[0]
+        return x[0] + rng.laplace(), held
+
+    assert subject(np.ones(1), np.random.default_rng(0))[1][0] == 1e-9
+    assert bound(subject, Vectors(1))[0] == math.inf
