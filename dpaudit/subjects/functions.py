@@ -38,8 +38,11 @@ It is not the step of `PCG64.jumped`: a subject that jumps would meet the next r
 """
 _INPUT_CELLS_A_CELL = 8
 """A run that works on an array holds about one number for so many of its entries."""
-_GENERATOR_NAME = re.compile(r"rng|rand|seed|gen|state|^(rs|r|g|_+)$", re.IGNORECASE)
-"""An optional second parameter gets the generator only under such a name. It may be a scale."""
+_GENERATOR_NAME = re.compile(
+    r"\w*(rng|generator|rand(om)?_?state)|(\w+_)?(rand|random|seed)|gen|rand(om)?_gen|rs|_+",
+    re.IGNORECASE,
+)
+"""An optional second parameter gets the generator only under such a name. It may be a setting."""
 
 
 @dataclass
@@ -117,25 +120,8 @@ class FunctionMechanism:
 
     def _batch(self, size: int, rng: Generator) -> Any:
         with blaming_subject(f"The subject failed on a batch of {size:,} runs"):
-            outputs = self._subject.function(self._copy_of_input(), rng, size)
-            if hasattr(outputs, "__array__"):
-                outputs = np.asanyarray(outputs)
-            elif isinstance(outputs, Iterator):
-                outputs = list(outputs)
-            elif hasattr(outputs, "tocsr"):  # a sparse matrix has rows, but no length
-                outputs = list(outputs.tocsr())
-        listed = isinstance(outputs, Sized) and not isinstance(outputs, Mapping | str | bytes)
-        if not listed or getattr(outputs, "ndim", 1) == 0 or len(outputs) != size:
-            # Not the outputs themselves, which may be the user's rows.
-            got = f"a {type(outputs).__name__}"
-            if isinstance(outputs, np.ndarray):
-                got = f"shape {outputs.shape}"
-            elif listed:
-                got += f" of {len(outputs):,}"
-            raise SubjectError(
-                "A batched subject must return `size` outputs on axis 0: "
-                f"asked for {size}, got {got}."
-            )
+            outputs = as_rows(self._subject.function(self._copy_of_input(), rng, size))
+        require_rows(outputs, size)
         return outputs
 
     def _as_returned(self, size: int, rng: Generator) -> list[Any]:
@@ -156,6 +142,29 @@ class FunctionMechanism:
             raise
         except Exception as error:
             return self._failures.record(error)
+
+
+def as_rows(outputs: Any) -> Any:
+    """What a batched function returned, in a form whose items are its outputs."""
+    if hasattr(outputs, "__array__"):
+        return np.asanyarray(outputs)
+    if hasattr(outputs, "tocsr"):  # a sparse matrix has rows, but no length
+        return list(outputs.tocsr())
+    return list(outputs) if isinstance(outputs, Iterator) else outputs
+
+
+def require_rows(outputs: Any, size: int) -> None:
+    listed = isinstance(outputs, Sized) and not isinstance(outputs, Mapping | str | bytes)
+    if not listed or getattr(outputs, "ndim", 1) == 0 or len(outputs) != size:
+        # Not the outputs themselves, which may be the user's rows.
+        got = f"a {type(outputs).__name__}"
+        if isinstance(outputs, np.ndarray):
+            got = f"shape {outputs.shape}"
+        elif listed:
+            got += f" of {len(outputs):,}"
+        raise SubjectError(
+            f"A batched subject must return `size` outputs on axis 0: asked for {size}, got {got}."
+        )
 
 
 @dataclass(frozen=True)
@@ -185,9 +194,15 @@ def as_called(subject: Any) -> Any:
         return subject
     if "rng" in parameters and first.name != "rng":
         return lambda x, rng: subject(x, rng=rng)
-    if second and is_by_place and _GENERATOR_NAME.search(second.name):
-        return subject
-    return _WithoutGenerator(subject)
+    return (
+        subject if second and is_by_place and _is_generator(second) else _WithoutGenerator(subject)
+    )
+
+
+def _is_generator(optional: inspect.Parameter) -> bool:
+    is_named = _GENERATOR_NAME.fullmatch(optional.name) is not None
+    is_a_setting = isinstance(optional.default, bool | float | str)
+    return hasattr(optional.default, "standard_normal") or (is_named and not is_a_setting)
 
 
 def check_function(subject: Any) -> None:
