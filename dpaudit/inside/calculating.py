@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import pickle
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from numbers import Real
@@ -18,6 +17,7 @@ from dpaudit.exact.chances import Integrals
 from dpaudit.exact.events import chance_of
 from dpaudit.exact.laws import Law, Laws
 from dpaudit.inside.examination import Examination
+from dpaudit.neighbours.freezing import freeze
 from dpaudit.neighbours.listed import Pairs
 from dpaudit.online.mechanisms import mechanism_of
 from dpaudit.outputs.batch import Batch
@@ -91,9 +91,7 @@ class Calculator:
             self._fitted.add(law.laws)
 
     def _of(self, x: Any) -> Laws:
-        key: Hashable = object()
-        with suppress(pickle.PicklingError, TypeError, AttributeError):
-            key = pickle.dumps(x)
+        key: Hashable = freeze(x) or object()
         if (laws := self._laws.pop(key, None)) is None:
             tree = self.examination.tree(x, self.integrals.symbols, self._most_outputs)
             laws = Laws(tree, self.integrals)

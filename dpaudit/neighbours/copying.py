@@ -9,10 +9,11 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from io import BytesIO
 from typing import Any
 
 import numpy as np
+
+from dpaudit.neighbours.freezing import freeze
 
 _IMMUTABLE = {int, float, bool, complex, str, bytes, type(None), object, range}
 
@@ -38,22 +39,13 @@ def copier(x: Any) -> Callable[[], Any]:
     return copied
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
-            raise pickle.PicklingError  # NumPy would drop its attributes.
-        return NotImplemented
-
-
 def _copier(x: Any) -> Callable[[], Any]:
     if is_immutable(x):
         return lambda: x
     if is_flat(x):
         return partial(x.copy, "K") if type(x) is np.ndarray else partial(x.copy)
-    with suppress(pickle.PicklingError, TypeError, AttributeError):
-        _Pickler(file := BytesIO(), protocol=4).dump(x)  # several times quicker than deepcopy
-        pickle.loads(frozen := file.getvalue())
-        return partial(pickle.loads, frozen)
+    if (frozen := freeze(x)) is not None:  # several times quicker than deepcopy
+        return frozen.thaw if frozen.kept else partial(pickle.loads, frozen.pickled)
     try:
         copy.deepcopy(x)
     except (TypeError, copy.Error) as error:

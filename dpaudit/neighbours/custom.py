@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import count
 from typing import Any
 
+from dpaudit.neighbours.freezing import freeze
 from dpaudit.neighbours.relation import Relation
 from dpaudit.neighbours.wording import outline
 
@@ -26,12 +26,11 @@ class GivenPair:
     def of(pair: Any) -> GivenPair:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ValueError(f"a relation must yield pairs (x, y), got {outline(pair)}")
-        try:
-            frozen = pickle.dumps(tuple(pair))
-        except (pickle.PicklingError, TypeError, AttributeError):
+        if (frozen := freeze(tuple(pair))) is None:
             return GivenPair(next(_serial_numbers), (pair[0], pair[1]))  # equal to no other
         # A copy, since the relation may go on to edit what it has yielded.
-        return GivenPair(blake2b(frozen, digest_size=16).digest(), pickle.loads(frozen))
+        digest = blake2b(frozen.pickled, digest_size=16).digest()
+        return GivenPair((digest, frozen.kept), frozen.thaw())
 
 
 class CustomRelation(Relation):

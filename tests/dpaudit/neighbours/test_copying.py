@@ -1,6 +1,8 @@
 import threading
+from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dpaudit.neighbours.copying import copier
@@ -48,3 +50,23 @@ def test_an_array_keeps_its_attributes_and_its_order():
     array.weight = 50
     assert copier({"x": array})()["x"].weight == 50
     assert copier(np.zeros((2, 2), order="F"))().flags.f_contiguous
+
+
+class Histogram(Counter):
+    pass
+
+
+@pytest.mark.parametrize("x", [Histogram(a=1), pd.DataFrame({"a": [1]})])
+def test_a_copy_has_the_attributes_that_a_pickle_drops(x):
+    x.weight = 9
+    copy = copier(x)()
+    assert copy is not x
+    assert same(copy, x)
+    assert copy.weight == 9
+
+
+def test_a_nan_and_a_sentinel_are_still_found_in_a_row():
+    mark = object()
+    (row,) = copier([[np.nan, mark]])()
+    assert np.nan in row
+    assert mark in row
