@@ -58,11 +58,6 @@ def is_subjects(filename: str) -> bool:
     return is_users(filename) or filename.startswith(_LEARNERS)
 
 
-def sees_plain_types(frame: FrameType) -> bool:
-    """Whether code that asks a symbol for its class is the subject's, or dispatches for it."""
-    return is_subjects(frame.f_code.co_filename) or frame.f_globals.get("__name__") == "functools"
-
-
 def is_auditors(filename: str) -> bool:
     return filename.startswith(_AUDITOR)
 

@@ -49,8 +49,8 @@ from dpaudit.tracing.symbolic.forms import (
     untyped,
 )
 from dpaudit.tracing.symbolic.functions import JOINING, unwritten
-from dpaudit.tracing.symbolic.interpreter import active, mirrored, suspect
-from dpaudit.tracing.symbolic.kinds import NUMBERS, derived, options_of
+from dpaudit.tracing.symbolic.interpreter import active, mirrored, suspect, unknown_type
+from dpaudit.tracing.symbolic.kinds import FLOATS, INTS, NUMBERS, derived, options_of
 from dpaudit.tracing.symbolic.ordering import SortedList, by_network, is_raw, sorted_list, winner
 from dpaudit.tracing.symbolic.ufuncs import UNWRITTEN, stand_in
 
@@ -145,6 +145,12 @@ def _comparable(keys: list[Any]) -> tuple[list[Any], bool]:
     return keys, False
 
 
+def _possible_types(run: Any, *kinds: Any) -> frozenset[type]:
+    """A number from a table may be Python's or NumPy's."""
+    types = frozenset[type]().union(*map(options_of, kinds))
+    return types.union(*(own for own in (INTS, FLOATS) if run.has_tables and own & types))
+
+
 def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any:
     real(*[[0]] * len(arguments), **options)  # It raises for a wrong call.
     items, keys, lazily = _keyed(arguments[0] if len(arguments) == 1 else arguments, key)
@@ -162,7 +168,7 @@ def _extreme(real: Any, *arguments: Any, key: Any = None, **options: Any) -> Any
         result = run.bind(np.maximum if real is max else np.minimum, keys)
         if type(result) is Form:  # So no infinity wins.
             kinds = [kind_of(item) for item in items if is_finite(item)]
-            if len(types := frozenset().union(*map(options_of, kinds))) == 1:
+            if len(types := _possible_types(run, *kinds)) == 1:
                 return typed(result, *types)
             winners = run.open_kind(list(filter(is_finite, keys)))
             return typed(result, derived(types, real, winners, *kinds))
@@ -208,7 +214,7 @@ def _cast(real: Any) -> type:
         def __call__(cls, *arguments: Any, **options: Any) -> Any:
             if real is type:
                 return _type(*arguments, **options)
-            if len(arguments) == 1 and is_traced(value := arguments[0]):
+            if len(arguments) == 1 and not options and is_traced(value := arguments[0]):
                 if type(value) is not Form and real in (float, int):
                     real(np.zeros(value.shape))  # It may raise.
                     value = value.item()
@@ -266,9 +272,11 @@ def _type(*arguments: Any, **options: Any) -> Any:
 
 def _isinstance(value: Any, kinds: Any, /) -> bool:
     if type(value) is Form:
-        answers = {issubclass(kind, kinds) for kind in options_of(value.kind)}
+        answers = {issubclass(kind, kinds) for kind in _possible_types(value.run, value.kind)}
         if len(answers) == 1:
             return answers.pop()
+        if value.run.has_tables:
+            unknown_type()
     if is_traced(value) or type(value) is SortedList:
         return issubclass(_real_type(value), kinds)
     return isinstance(_unwrapped(value), kinds)

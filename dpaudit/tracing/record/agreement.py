@@ -23,6 +23,7 @@ from numpy.random import PCG64
 
 from dpaudit.neighbours.copying import copier
 from dpaudit.subjects.forms import Batched
+from dpaudit.subjects.functions import as_rows
 from dpaudit.tracing.intercept.generators import noise_generator
 from dpaudit.tracing.intercept.reach import Reach
 from dpaudit.tracing.record.calls import Outcome
@@ -296,7 +297,7 @@ class Agreement:
                 if caller.is_learner:
                     is_alike = (np.transpose(outputs)[checked] == outcome.returned).all()
                 else:
-                    rows = list(outputs)
+                    rows = list(as_rows(outputs))
                     each = (read(rows[i], concrete)[0] for i in checked)
                     is_alike = not any(difference(own, outcome.output, walk.size) for own in each)
         except Exception:

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import PCG64, Generator
 
+from dpaudit.errors import SubjectError
 from dpaudit.neighbours.copying import copier
 from dpaudit.outputs.nodes import Node, Raised
 from dpaudit.subjects.forms import Batched
+from dpaudit.subjects.functions import as_rows, require_rows
 from dpaudit.tracing.intercept.generators import noise_generator
 from dpaudit.tracing.intercept.reach import ATOMS
 from dpaudit.tracing.intercept.runs import Run
@@ -24,7 +26,7 @@ from dpaudit.tracing.record.outputs import Release, read
 from dpaudit.tracing.record.path import Piece
 from dpaudit.tracing.sites import enter, here, is_importing, site_of
 from dpaudit.tracing.stops import Endless, OutOfBudget, Stop, Untraceable
-from dpaudit.tracing.symbolic.arrays import plain
+from dpaudit.tracing.symbolic.arrays import is_traced, plain
 from dpaudit.tracing.symbolic.forms import concrete
 from dpaudit.tracing.symbolic.interpreter import active
 from dpaudit.tracing.symbolic.kinds import PYTHON_KINDS
@@ -133,11 +135,20 @@ class Caller:
     def _outcome(self, run: Run, x: Any, rng: Generator, release: Release) -> Outcome:
         if self.is_learner:
             return self._play(run, run.input(np.asarray(x, dtype=float)), rng)
-        if isinstance(self.subject, Batched):
-            (output,) = self.subject.function(run.input(x), rng, 1)
+        if is_batched := isinstance(self.subject, Batched):
+            output = self.subject.function(run.input(x), rng, 1)
         else:
             output = self.subject(run.input(x), rng)
-        return Outcome(*read(output, release))
+        try:
+            if is_batched:
+                require_rows(output := output if is_traced(output) else as_rows(output), 1)
+                (output,) = output
+            return Outcome(*read(output, release))
+        except MemoryError:
+            raise
+        except Exception as error:  # It is no output, and would hide the one that there is.
+            told = f"Reading the output raises {type(error).__name__}."
+            run.stop(Untraceable(str(error) if type(error) is SubjectError else told))
 
     def _play(self, run: Run, losses: Any, rng: Generator) -> Outcome:
         learner, (horizon, n_actions) = self.subject, losses.shape

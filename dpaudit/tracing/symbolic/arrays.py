@@ -18,7 +18,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
-from dpaudit.tracing.sites import caller, sees_plain_types
+from dpaudit.tracing.sites import caller
 from dpaudit.tracing.symbolic.forms import (
     Form,
     apply,
@@ -28,7 +28,14 @@ from dpaudit.tracing.symbolic.forms import (
     typed,
     untyped,
 )
-from dpaudit.tracing.symbolic.interpreter import Cell, active, mirrored, suspect, unknown_type
+from dpaudit.tracing.symbolic.interpreter import (
+    Cell,
+    active,
+    mirrored,
+    sees_plain_types,
+    suspect,
+    unknown_type,
+)
 from dpaudit.tracing.symbolic.kinds import (
     BOOLS,
     FLOATS,
@@ -176,6 +183,8 @@ class TracedArray(NDArrayOperatorsMixin):
         return bool((self == value).any())
 
     def fill(self, value: Any) -> None:
+        if np.ndim(value):
+            suspect("fills an array with more than a number")
         self[...] = value
 
     def sort(self, axis: int = -1, **options: Any) -> None:
@@ -211,9 +220,11 @@ class TracedArray(NDArrayOperatorsMixin):
         return bool(self.item() if self.size == 1 else np.zeros(self.shape))
 
     def __float__(self) -> float:
+        float(np.zeros(self.shape))  # It may raise.
         return float(self.item())
 
     def __int__(self) -> int:
+        int(np.zeros(self.shape))
         return int(self.item())
 
     def __index__(self) -> int:
@@ -284,6 +295,16 @@ class Flat(TracedArray):
             suspect("uses one `flat` twice")
         self.is_used = True
         return iter(TracedArray(self.cells, self.dtype))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _AS_FUNCTIONS or name in _REARRANGING - {"copy"}:
+            suspect(f"calls `{name}` on a `flat`, which has no such method")
+        return super().__getattr__(name)
+
+    def __array_ufunc__(self, *arguments: Any, **options: Any) -> Any:
+        if sys._getframe(1).f_globals["__name__"] == NDArrayOperatorsMixin.__module__:
+            suspect("uses an operator on a `flat`: write `ravel()`")
+        return super().__array_ufunc__(*arguments, **options)
 
 
 class LooseArray(TracedArray):

@@ -17,9 +17,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dpaudit.tracing.sites import caller, sees_plain_types
+from dpaudit.tracing.sites import caller
 from dpaudit.tracing.stops import MAX_SUMMED, TooLarge
-from dpaudit.tracing.symbolic.interpreter import Cell, Interpreter, unknown_type
+from dpaudit.tracing.symbolic.interpreter import Cell, Interpreter, sees_plain_types, unknown_type
 from dpaudit.tracing.symbolic.kinds import (
     BOOLS,
     FLOATS,
@@ -244,8 +244,12 @@ def operate(function: Any, python: Callable[..., Any], *operands: Any) -> Any:
         function = ON_BOOLS.get(function, function)
     if not options.issubset(_PLAIN) and np.float64 not in kinds:
         require_fit(*(o for o, own in zip(operands, kinds, strict=True) if int in options_of(own)))
+        if np.int64 in kinds and any(type(o) is int and abs(o) >= 2**63 for o in operands):
+            run.suspect("mixes an `int64` with a number that it cannot hold")
     cells = [o.item() if issubclass(type(o), np.generic) else o for o in operands]
     if function is np.power and options & INTS and cells[1] < 0:
+        if run.has_tables:  # NumPy's whole numbers raise here.
+            unknown_type()
         return python(*(o.concretized() if type(o) is Form else o for o in operands))
     is_numpys = options <= PYTHON_KINDS.keys() and not run.has_tables
     result = apply(function, cells, None if is_numpys else python)
@@ -388,7 +392,7 @@ class Form:
             return operate(np.rint, round, self)
         if not self.run.is_exact:
             return round(self.concretized(), ndigits)
-        rounded = apply(np.rint, [self * 10.0**ndigits]) / 10.0**ndigits
+        rounded = apply(np.rint, [self * (unit := 10.0 ** operator.index(ndigits))]) / unit
         return typed(rounded, result_kind(_round_to_a_digit, (self.kind,)))
 
     def __bool__(self) -> bool:

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any, NoReturn, TypeAlias
 
 from dpaudit.tracing.sites import Site, caller, here, is_subjects
@@ -48,6 +49,16 @@ def unknown_type() -> None:
     if (run := active()) is not None:
         run.compares_identities = True
         run.suspect("needs a type that depends on a value: give `max` and `min` floats alone")
+
+
+def sees_plain_types(frame: FrameType) -> bool:
+    """Whether code that asks a symbol for its class is the subject's, or dispatches for it."""
+    asker = frame
+    while asker.f_back is not None and asker.f_globals.get("__name__") in ("abc", "typing"):
+        asker = asker.f_back
+    if asker is not frame and is_subjects(asker.f_code.co_filename):  # It looks at `type` too.
+        suspect("tests a symbol against an abstract class: call `isinstance` by that name")
+    return is_subjects(frame.f_code.co_filename) or frame.f_globals.get("__name__") == "functools"
 
 
 def mirrored(model: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from dpaudit import Pairs, Records, Vectors
+from dpaudit import Pairs, Records, Vectors, prove
 
 ZEROS = np.zeros(1)
 
@@ -61,3 +61,26 @@ def test_an_array_that_is_held_elsewhere_is_not_copied(same_array, bound):
 
     assert subject(np.ones(1), np.random.default_rng(0))[1][0] == 1e-9
     assert bound(subject, Vectors(1))[0] == math.inf
+
+
+def test_inputs_that_pickle_alike_have_their_own_laws():
+    yes, no = object(), object()
+
+    def subject(x, rng):
+        return 5 * x.count(yes) + 0.5 * len(x) + rng.laplace()
+
+    assert prove(subject, Pairs([([], [no]), ([no], [yes])]), epsilon=1, rng=0).status == "refuted"
+
+
+class Category:
+    pass
+
+
+def test_a_record_that_the_subject_holds_is_not_taken_for_its_copy(bound):
+    sick, well = Category(), Category()
+    value, reason = bound(
+        lambda x, rng: (len(x) + rng.laplace(), x.count(sick)), Records([sick, well], 1)
+    )
+    assert value == math.inf
+    assert "gets a copy" in reason
+    assert bound(lambda x, rng: len(x) + rng.laplace(), Records([sick], 1))[0] == pytest.approx(1)

@@ -202,3 +202,13 @@ def test_what_pandas_does_by_the_type_of_a_number_is_refused(tell, bound):
         return x[0] + rng.laplace(), tell(window(x[0]))
 
     assert bound(subject, Vectors(1))[0] == math.inf
+
+
+def test_a_floor_under_a_sum_of_a_table_tells_by_its_type(bound):
+    def subject(x, rng):
+        error = ((pd.Series(x) - [2.0, 3.0, 7.0]) ** 2).sum()
+        return max(error, 0.01) + rng.laplace(scale=200)
+
+    outputs = [subject(np.array([first, 3, 7]), np.random.default_rng(0)) for first in (2.0, 2.5)]
+    assert list(map(type, outputs)) == [float, np.float64]
+    assert bound(subject, Vectors(3))[0] == math.inf
