@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ It is not the step of `PCG64.jumped`: a subject that jumps would meet the next r
 _INPUT_CELLS_A_CELL = 8
 """A run that works on an array holds about one number for so many of its entries."""
 _GENERATOR_NAME = re.compile(
-    r"\w*(rng|generator|rand(om)?_?state)|(\w+_)?(rand|random|seed)|gen|rand(om)?_gen|rs|_+",
+    r"\w*(rng|generator|rand(om)?_?state)|(\w+_)?seed|(np_)?rand(om)?(_gen)?|gen|rs|_+",
     re.IGNORECASE,
 )
 """An optional second parameter gets the generator only under such a name. It may be a setting."""
@@ -185,7 +186,8 @@ def as_called(subject: Any) -> Any:
     """
     if isinstance(subject, Batched | type) or is_learner(subject) or not callable(subject):
         return subject
-    parameters = parameters_of(subject)
+    bound = subject.keywords if isinstance(subject, partial) else {}
+    parameters = {name: own for name, own in parameters_of(subject).items() if name not in bound}
     first, second = [*parameters.values(), None, None][:2]
     if first is None or first.kind is first.VAR_POSITIONAL:
         return subject
@@ -201,7 +203,8 @@ def as_called(subject: Any) -> Any:
 
 def _is_generator(optional: inspect.Parameter) -> bool:
     is_named = _GENERATOR_NAME.fullmatch(optional.name) is not None
-    is_a_setting = isinstance(optional.default, bool | float | str)
+    is_a_seed = type(optional.default) is int and optional.name.endswith(("rng", "seed", "state"))
+    is_a_setting = isinstance(optional.default, int | float | str) and not is_a_seed
     return hasattr(optional.default, "standard_normal") or (is_named and not is_a_setting)
 
 

@@ -109,7 +109,7 @@ def from_object(
     """A learner that builds a fresh object with `make` for every run.
 
     `make` is a class or a function. It is handed, by name, those of `n_actions`, `horizon`, `rng`
-    (a Generator) and `seed` or `random_state` (an integer) that it takes.
+    (a Generator) and `seed` or `random_state` (an integer) that it takes. A partial keeps its own.
 
     `choose` names a method that returns the round's action, and `observe` one that takes the
     round's loss vector; either may also take `rng`. For any other shape pass functions:
@@ -162,6 +162,8 @@ def _supplied_parameters(make: Callable[..., Any]) -> tuple[str, ...]:
     supplied = []
     for name, parameter in inspect.signature(make).parameters.items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        if isinstance(make, partial) and name in make.keywords:
             continue
         if name in _SUPPLIED and parameter.kind is not parameter.POSITIONAL_ONLY:
             supplied.append(name)

@@ -40,6 +40,8 @@ def audit(subject, neighbours=BITS, **options):
         (lambda x, is_random=False: is_random, False),
         (lambda x, noise_seed=0: noise_seed, "rng"),
         (lambda x, source=np.random: source, "rng"),
+        (lambda x, add_random=0: add_random, 0),
+        (functools.partial(lambda x, rng: rng, rng=0), 0),
         (lambda x, *, rng: rng, "rng"),
         (lambda x, scale=1, rng=None: rng, "rng"),
         (functools.partial(lambda x, scale, rng: rng, scale=1), "rng"),

@@ -200,3 +200,18 @@ def test_a_bandit_object_cannot_read_another_arm():
     three = type("Three", (Arm,), {"observe": lambda self, t, arm, loss: None})
     with pytest.raises(TypeError, match=r"not \(t, arm, loss\)"):
         dtol.play(dpaudit.from_object(three, feedback="bandit"), [[0.5, 0.25]])
+
+
+def test_a_partial_keeps_what_it_has_bound():
+    class Keeper:
+        def __init__(self, n_actions, horizon):
+            self.sizes = n_actions, horizon
+
+        def choose(self):
+            return 0
+
+        def observe(self, losses):
+            pass
+
+    learner = dpaudit.from_object(partial(Keeper, horizon=1000))
+    assert learner.init(1, 2, 7, np.random.default_rng(0)).agents[0].sizes == (2, 1000)
