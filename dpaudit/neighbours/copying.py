@@ -6,9 +6,11 @@ import copy
 import enum
 import pickle
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -56,6 +58,29 @@ def _copier(x: Any) -> Callable[[], Any]:
         )
         return lambda: x
     return partial(copy.deepcopy, x)
+
+
+def told_by_identity(x: Any) -> list[Any]:
+    """The objects within `x` that are not equal to the copies which a run gets of them."""
+    memo: dict[int, Any] = {}
+    try:
+        if is_immutable(x) or is_flat(x) or copy.deepcopy(x, memo) is x:
+            return []
+    except (TypeError, copy.Error):
+        return []
+    originals = [
+        own for own in memo[id(memo)] if getattr_static(type(own), "__eq__") is object.__eq__
+    ]
+    kept = {*map(id, frozen.kept)} if originals and (frozen := freeze(x)) else set()
+    return [own for own in originals if id(own) not in kept]
+
+
+def shared_rows(x: Any) -> list[Any]:
+    """The rows that a list holds twice, and that may change."""
+    if type(x) is not list:
+        return []
+    counts = Counter(map(id, x))
+    return [r for r in {id(r): r for r in x}.values() if counts[id(r)] > 1 and not is_immutable(r)]
 
 
 def _is_hashable(value: Any) -> bool:

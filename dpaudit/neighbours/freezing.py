@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import pickle
 from collections import Counter, defaultdict
-from contextlib import suppress
-from enum import Enum
+from datetime import date, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from io import BytesIO
-from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-_FORGETFUL = (np.ndarray, Counter, defaultdict)
+_FORGETFUL = (np.ndarray, Counter, defaultdict, date, time, timedelta, Decimal, Fraction)
 """Their pickles leave out attributes, as those of pandas' tables do."""
-_UNPICKLABLE = (pickle.PicklingError, TypeError, AttributeError)
-_BY_NAME = (type, Enum, FunctionType, BuiltinFunctionType, np.ufunc)
 
 
 class Frozen(NamedTuple):
@@ -35,23 +33,15 @@ def freeze(x: Any) -> Frozen | None:
     try:
         pickler.dump(x)
         (frozen := Frozen(file.getvalue(), tuple(pickler.kept))).thaw()
-    except _UNPICKLABLE:
+    except (pickle.PicklingError, TypeError, AttributeError):
         return None
     return frozen
-
-
-def told_by_identity(x: Any) -> list[Any]:
-    """The objects within `x` that are not equal to their copies."""
-    pickler = _Pickler(BytesIO())
-    with suppress(*_UNPICKLABLE):
-        pickler.dump(x)
-    return pickler.unequal
 
 
 class _Pickler(pickle.Pickler):
     def __init__(self, file: BytesIO) -> None:
         super().__init__(file, protocol=4)
-        self.kept, self.unequal = list[Any](), list[Any]()
+        self.kept: list[Any] = []
 
     def persistent_id(self, value: Any) -> int | None:
         if type(value) is not object and (type(value) is not float or value == value):
@@ -60,13 +50,11 @@ class _Pickler(pickle.Pickler):
         return len(self.kept) - 1
 
     def reducer_override(self, value: Any) -> Any:
-        kind: Any = type(value)
-        if kind.__eq__ is object.__eq__ and not isinstance(value, _BY_NAME):
-            self.unequal.append(value)
-        if not ((is_table := hasattr(kind, "iloc")) or isinstance(value, _FORGETFUL)):
+        if not (hasattr(type(value), "iloc") or isinstance(value, _FORGETFUL)):
             return NotImplemented
+        internal = {"_attrs", *getattr(type(value), "_internal_names_set", ())}
         held = getattr(value, "__dict__", {}).items()
-        if not (attributes := {k: v for k, v in held if not (is_table and k.startswith("_"))}):
+        if not (attributes := {k: v for k, v in held if k not in internal}):
             return NotImplemented
         make, arguments, state, items, pairs = [*value.__reduce_ex__(4), None, None, None][:5]
         return make, arguments, (state, attributes), items, pairs, _restore

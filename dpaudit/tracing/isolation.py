@@ -99,7 +99,7 @@ def _serve(task: Callable[[Report], Any], sending: Connection) -> NoReturn:
     try:
         _confine()
         try:
-            message = cloudpickle.dumps(("result", task(report)))
+            message = _sendable(task(report))
         except MemoryError:
             error = Aborted(f"A run on symbols needs over {MAX_MEMORY // 2**30} GB of memory.")
             message = pickle.dumps(("error", error))
@@ -113,6 +113,13 @@ def _serve(task: Callable[[Report], Any], sending: Connection) -> NoReturn:
         sending.send_bytes(message)
     finally:
         os._exit(0)
+
+
+def _sendable(result: Any) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(("result", result)))
+    except (pickle.PicklingError, TypeError) as error:
+        raise Aborted(f"The result holds an input that cannot be pickled: {error}.") from None
 
 
 def _confine() -> None:

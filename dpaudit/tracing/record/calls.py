@@ -15,7 +15,8 @@ import numpy as np
 from numpy.random import PCG64, Generator
 
 from dpaudit.errors import SubjectError
-from dpaudit.neighbours.copying import copier
+from dpaudit.neighbours.copying import copier, shared_rows
+from dpaudit.neighbours.equality import same
 from dpaudit.outputs.nodes import Node, Raised
 from dpaudit.subjects.forms import Batched
 from dpaudit.subjects.functions import as_rows, require_rows
@@ -36,6 +37,10 @@ LONGEST_RUN = 20.0
 """The seconds of CPU time after which a run is taken never to return."""
 _SLOWER, _LEAST_PATIENCE = 100, 2.0
 """A run is given up sooner if it takes so many times as long as any that has returned."""
+_EDITS_TWINS = (
+    "The subject edits a record that is one object in several rows, since its class has no `==`. "
+    "Make it a dataclass or a dict."
+)
 _FIELDS = (MemberDescriptorType, GetSetDescriptorType)
 
 
@@ -85,6 +90,7 @@ class Caller:
         self.charge(1)
         run.deadline = self.deadline
         x, rng = copier(x)(), noise_generator(PCG64(run.seed))
+        before = copier(shared := shared_rows(x))() if run.is_exact else []
         with self.timed(), run.running():
             try:
                 outcome: Outcome = enter(self._outcome, run, x, rng, release)
@@ -96,6 +102,8 @@ class Caller:
                 outcome = Outcome((piece,), Raised(name))
         if run.stopped is not None:
             raise run.stopped
+        if before and not same(before, shared):
+            raise Untraceable(_EDITS_TWINS)
         return outcome
 
     @contextmanager
@@ -141,7 +149,13 @@ class Caller:
             output = self.subject(run.input(x), rng)
         try:
             if is_batched:
-                require_rows(output := output if is_traced(output) else as_rows(output), 1)
+                if not is_traced(output):
+                    if not (
+                        type(output) in (np.ndarray, list, tuple) or isinstance(output, Iterator)
+                    ):
+                        run.suspect(f"returns a batch as a {type(output).__name__}, not an array")
+                    output = as_rows(output)
+                require_rows(output, 1)
                 (output,) = output
             return Outcome(*read(output, release))
         except MemoryError:

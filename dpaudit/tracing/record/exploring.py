@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from dpaudit.neighbours.freezing import told_by_identity
+from dpaudit.neighbours.copying import told_by_identity
 from dpaudit.tracing.intercept import overrides
 from dpaudit.tracing.intercept.patches import Patches
 from dpaudit.tracing.intercept.reach import is_subjects_class
@@ -144,8 +144,7 @@ class _Exploration:
         explorer.may_merge &= self.surroundings.are_legible
         self.last_step = min(explorer.steps + explorer.most_steps, explorer.last_step)
         self.too_long = OutOfSteps(f"Listing the paths takes over {explorer.most_steps:,} steps.")
-        if not self.surroundings.ids.isdisjoint(map(id, told_by_identity(tree.x))):
-            raise Untraceable(_NOT_ITS_COPY)
+        self._originals = told_by_identity(tree.x)
         for found in self.surroundings.objects:
             # A function in Python is watched when it is called. Every dataclass holds `hash`.
             is_compiled = callable(found) and type(found) is not FunctionType
@@ -170,6 +169,8 @@ class _Exploration:
             self._learn_from(run)
             explorer.scratch.mark()
             self.surroundings.require_unchanged()
+            if not self.surroundings.ids.isdisjoint(map(id, self._originals)):
+                raise Untraceable(_NOT_ITS_COPY)
             tree.n_runs, tree.n_coins = tree.n_runs + 1, max(tree.n_coins, run.n_coins)
             tree.keeps_types &= not run.has_listed
             explorer.steps += len(run.draws) + run.n_summed // 1000

@@ -1,3 +1,4 @@
+import datetime
 import threading
 from collections import Counter
 
@@ -56,13 +57,17 @@ class Histogram(Counter):
     pass
 
 
-@pytest.mark.parametrize("x", [Histogram(a=1), pd.DataFrame({"a": [1]})])
+class Day(datetime.date):
+    pass
+
+
+@pytest.mark.parametrize("x", [Histogram(a=1), Day(2020, 1, 1), pd.DataFrame({"a": [1]})])
 def test_a_copy_has_the_attributes_that_a_pickle_drops(x):
-    x.weight = 9
+    x._weight = 9
     copy = copier(x)()
     assert copy is not x
     assert same(copy, x)
-    assert copy.weight == 9
+    assert copy._weight == 9
 
 
 def test_a_nan_and_a_sentinel_are_still_found_in_a_row():

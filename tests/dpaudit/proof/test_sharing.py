@@ -1,11 +1,13 @@
 """What a call shares with another: a row, an array, an object or the subject's own state."""
 
 import math
+import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from dpaudit import Pairs, Records, Vectors, prove
+from dpaudit import Pairs, Records, Vectors, batched, prove
 
 ZEROS = np.zeros(1)
 
@@ -84,3 +86,58 @@ def test_a_record_that_the_subject_holds_is_not_taken_for_its_copy(bound):
     assert value == math.inf
     assert "gets a copy" in reason
     assert bound(lambda x, rng: len(x) + rng.laplace(), Records([sick], 1))[0] == pytest.approx(1)
+
+
+class Row:
+    def __init__(self, value=0, group=None):
+        self.value, self.group = value, group
+
+    def weight(self):
+        return WEIGHTS.get(self.group, 1)
+
+
+HEAVY = Category()
+WEIGHTS = {HEAVY: 50}
+
+
+def test_an_edit_of_a_record_that_is_in_two_rows_is_refused(bound):
+    def subject(rows, rng):
+        for row in rows:
+            row.value /= 2
+        return sum(row.value for row in rows) ** 2 + rng.laplace()
+
+    class Local(Row):
+        """It cannot be pickled."""
+
+    value, reason = bound(subject, Records([Local(0), Local(1)], 3))
+    assert value == math.inf
+    assert "edits a record" in reason
+
+
+@pytest.mark.parametrize(
+    ("weigh", "row"),
+    [
+        (lambda row: row.weight(), Row(group=HEAVY)),
+        (lambda row: WEIGHTS.get(row[1], 1), (lambda: "It cannot be pickled.", HEAVY)),
+    ],
+)
+def test_a_held_object_is_found_in_any_input(weigh, row, bound):
+    assert weigh(row) == 50
+    subject = lambda rows, rng: sum(map(weigh, rows)) + rng.laplace()  # noqa: E731
+    assert bound(subject, Records([row], 1))[0] >= 50
+
+
+def test_the_labels_of_a_batch_are_not_passed_over(bound):
+    @batched
+    def subject(bit, rng, size):
+        return pd.Series(np.where(rng.choice(2, size, p=[0.4, 0.6]), bit, 1 - bit), name=bit)
+
+    assert bound(subject, Pairs([(0, 1)]))[0] == math.inf
+
+
+@pytest.mark.filterwarnings("ignore:An input of type")
+def test_an_input_that_cannot_be_sent_is_undecided():
+    pairs = Pairs([([0, threading.Lock()], [2, threading.Lock()])])
+    proof = prove(lambda x, rng: x[0] + rng.laplace(), pairs, epsilon=1, rng=0)
+    assert proof.status == "undecided"
+    assert "cannot be pickled" in proof.reason
