@@ -62,7 +62,7 @@ def select(rule: SelectionRule, totals: Floats, t: int, rng: Generator) -> Actio
     if is_built_in(rule):
         return rule.select(totals, rng)
     # A copy, since a user's rule may well add its noise in place.
-    chosen = rule.select(np.array(totals, dtype=float, order="C"), rng)
+    chosen = rule.select(np.asarray(totals, dtype=float).copy(), rng)
     return as_actions(chosen, totals.shape[0], totals.shape[1], rule, t)
 
 

@@ -314,3 +314,14 @@ def test_the_weights_of_a_softmax_may_be_a_list(bound):
         return rng.choice(3, p=[weight / sum(weights) for weight in weights])
 
     assert bound(subject, Vectors(3, "linf")) == (pytest.approx(1), "")
+
+
+class LaplaceRule:
+    def select(self, totals, rng):
+        totals += rng.laplace(scale=2, size=totals.shape)
+        return totals.argmin(axis=1)
+
+
+def test_an_epoch_learner_is_proved_with_a_users_own_rule(bound):
+    value, reason = bound(dtol.EpochLearner(LaplaceRule()), LossSequences(3, 7))
+    assert value == pytest.approx(1), reason
