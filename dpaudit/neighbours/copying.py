@@ -8,14 +8,12 @@ import pickle
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from inspect import getattr_static
 from typing import Any
 
 import numpy as np
 
-from dpaudit.neighbours.freezing import freeze
+from dpaudit.neighbours.freezing import freeze, has_no_equality
 
 _IMMUTABLE = {int, float, bool, complex, str, bytes, type(None), object, range}
 
@@ -23,25 +21,12 @@ _IMMUTABLE = {int, float, bool, complex, str, bytes, type(None), object, range}
 def copier(x: Any) -> Callable[[], Any]:
     """A function that gives a fresh copy of `x` on each call.
 
-    A row that a list holds twice becomes two rows, so that an edit of one leaves the other.
+    A row that a list holds twice becomes two rows, so that an edit of one leaves the other. An
+    object that only its identity tells from another, such as the user of several rows, stays one.
     """
-    if type(x) is not list or is_flat(x) or len(rows := {id(row): row for row in x}) == len(x):
-        return _copier(x)
-    # What can be hashed may be told by its identity, so that stays one object.
-    apart = {key: _copier(row) for key, row in rows.items() if not _is_hashable(row)}
-    places = [(place, apart[id(row)]) for place, row in enumerate(x) if id(row) in apart]
-    others = _copier([None if id(row) in apart else row for row in x])
-
-    def copied() -> list[Any]:
-        new: list[Any] = others()
-        for place, copy_of_row in places:
-            new[place] = copy_of_row()
-        return new
-
-    return copied
-
-
-def _copier(x: Any) -> Callable[[], Any]:
+    if type(x) is list and not is_flat(x) and (repeated := repeated_rows(x)):
+        apart = {id(row): freeze(row, keeps_identities=True) for row in repeated}
+        x = [own.thaw() if (own := apart.get(id(row))) else row for row in x]
     if is_immutable(x):
         return lambda: x
     if is_flat(x):
@@ -68,26 +53,17 @@ def told_by_identity(x: Any) -> list[Any]:
             return []
     except (TypeError, copy.Error):
         return []
-    originals = [
-        own for own in memo[id(memo)] if getattr_static(type(own), "__eq__") is object.__eq__
-    ]
+    originals = [own for own in memo[id(memo)] if has_no_equality(own)]
     kept = {*map(id, frozen.kept)} if originals and (frozen := freeze(x)) else set()
     return [own for own in originals if id(own) not in kept]
 
 
-def shared_rows(x: Any) -> list[Any]:
+def repeated_rows(x: Any) -> list[Any]:
     """The rows that a list holds twice, and that may change."""
     if type(x) is not list:
         return []
     counts = Counter(map(id, x))
     return [r for r in {id(r): r for r in x}.values() if counts[id(r)] > 1 and not is_immutable(r)]
-
-
-def _is_hashable(value: Any) -> bool:
-    with suppress(TypeError):
-        hash(value)
-        return True
-    return False
 
 
 def is_flat(x: Any) -> bool:

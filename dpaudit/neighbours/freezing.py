@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import pickle
+import sys
 from collections import Counter, defaultdict
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from inspect import getattr_static
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -27,9 +29,18 @@ class Frozen(NamedTuple):
         return _Unpickler(self).load()
 
 
-def freeze(x: Any) -> Frozen | None:
-    """None if it cannot be pickled."""
-    pickler = _Pickler(file := BytesIO())
+def has_no_equality(value: Any) -> bool:
+    return getattr_static(type(value), "__eq__") is object.__eq__
+
+
+def _is_installed(kind: type) -> bool:
+    """Such objects are most often the parts of another, as of a frame."""
+    return "-packages" in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+
+
+def freeze(x: Any, *, keeps_identities: bool = False) -> Frozen | None:
+    """None if it cannot be pickled. It may also keep the user's objects that have no `==`."""
+    pickler = _Pickler(file := BytesIO(), keeps_identities)
     try:
         pickler.dump(x)
         (frozen := Frozen(file.getvalue(), tuple(pickler.kept))).thaw()
@@ -39,17 +50,22 @@ def freeze(x: Any) -> Frozen | None:
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: BytesIO) -> None:
+    def __init__(self, file: BytesIO, keeps_identities: bool) -> None:
         super().__init__(file, protocol=4)
+        self._keeps_identities = keeps_identities
         self.kept: list[Any] = []
 
     def persistent_id(self, value: Any) -> int | None:
-        if type(value) is not object and (type(value) is not float or value == value):
+        kind = type(value)
+        is_kept = self._keeps_identities and has_no_equality(value) and not _is_installed(kind)
+        if not (is_kept or kind is object or (kind is float and value != value)):
             return None
         self.kept.append(value)
         return len(self.kept) - 1
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is np.ndarray and not value.dtype.isnative:  # NumPy would swap its bytes.
+            return np.array, (value.astype(value.dtype.newbyteorder("=")), value.dtype)
         if not (hasattr(type(value), "iloc") or isinstance(value, _FORGETFUL)):
             return NotImplemented
         internal = {"_attrs", *getattr(type(value), "_internal_names_set", ())}

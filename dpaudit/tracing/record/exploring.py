@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from dpaudit.neighbours.copying import told_by_identity
+from dpaudit.neighbours.copying import copier, repeated_rows, told_by_identity
 from dpaudit.tracing.intercept import overrides
 from dpaudit.tracing.intercept.patches import Patches
 from dpaudit.tracing.intercept.reach import is_subjects_class
@@ -69,6 +69,10 @@ _MIRRORED_IN_A_RUN = 64
 """Calls of one outline, in a run that a plain run is compared with."""
 _FIRST_HOOKS = frozenset({"buffers", "casts", "lazy scalars", "rebinding", "overrides"})
 _HIDDEN_DRAW = "The learner keeps noise where it cannot be seen. Keep it in the state."
+_ONE_OBJECT = (
+    "A record whose class has no `==` is one object in several rows, which then change together. "
+    "Make it a dataclass, an enum's member or a dict."
+)
 _NOT_ITS_COPY = (
     "The subject holds an object of its input, and a run gets a copy that is not equal to it. Make "
     "that object an enum's member, a dataclass or text."
@@ -144,6 +148,8 @@ class _Exploration:
         explorer.may_merge &= self.surroundings.are_legible
         self.last_step = min(explorer.steps + explorer.most_steps, explorer.last_step)
         self.too_long = OutOfSteps(f"Listing the paths takes over {explorer.most_steps:,} steps.")
+        if told_by_identity(repeated_rows(copier(tree.x)())):
+            raise Untraceable(_ONE_OBJECT)
         self._originals = told_by_identity(tree.x)
         for found in self.surroundings.objects:
             # A function in Python is watched when it is called. Every dataclass holds `hash`.

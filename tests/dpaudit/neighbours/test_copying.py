@@ -75,3 +75,14 @@ def test_a_nan_and_a_sentinel_are_still_found_in_a_row():
     (row,) = copier([[np.nan, mark]])()
     assert np.nan in row
     assert mark in row
+
+
+def test_a_frame_that_is_two_rows_shares_nothing():
+    first, second = copier([pd.DataFrame({"a": [1]})] * 2)()
+    first.iloc[0, 0] = 2
+    assert second.iloc[0, 0] == 1
+
+
+def test_an_array_keeps_its_byte_order():
+    (array,) = copier([np.array([256], ">u2")])()
+    assert array.tobytes() == b"\x01\x00"

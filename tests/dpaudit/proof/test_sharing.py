@@ -2,6 +2,8 @@
 
 import math
 import threading
+from dataclasses import make_dataclass
+from operator import attrgetter, itemgetter
 
 import numpy as np
 import pandas as pd
@@ -111,7 +113,7 @@ def test_an_edit_of_a_record_that_is_in_two_rows_is_refused(bound):
 
     value, reason = bound(subject, Records([Local(0), Local(1)], 3))
     assert value == math.inf
-    assert "edits a record" in reason
+    assert "one object in several rows" in reason
 
 
 @pytest.mark.parametrize(
@@ -141,3 +143,15 @@ def test_an_input_that_cannot_be_sent_is_undecided():
     proof = prove(lambda x, rng: x[0] + rng.laplace(), pairs, epsilon=1, rng=0)
     assert proof.status == "undecided"
     assert "cannot be pickled" in proof.reason
+
+
+@pytest.mark.parametrize(
+    ("row", "user_of"),
+    [(dict, itemgetter("user")), (make_dataclass("Visit", ["user"]), attrgetter("user"))],
+)
+def test_the_user_of_several_rows_stays_one(row, user_of, bound):
+    def subject(rows, rng):
+        return len(set(map(user_of, rows))) + rng.laplace()
+
+    rows = [row(user=Category())]
+    assert bound(subject, Pairs([(rows, rows * 3)]))[0] == 0
