@@ -23,10 +23,11 @@ from numpy.random import PCG64
 
 from dpaudit.neighbours.copying import copier
 from dpaudit.subjects.forms import Batched
-from dpaudit.subjects.functions import as_rows
+from dpaudit.subjects.functions import as_rows, require_rows
 from dpaudit.tracing.intercept.generators import noise_generator
 from dpaudit.tracing.intercept.reach import Reach
-from dpaudit.tracing.record.calls import Outcome
+from dpaudit.tracing.intercept.runs import Run
+from dpaudit.tracing.record.calls import Outcome, as_played
 from dpaudit.tracing.record.exploring import Explorer
 from dpaudit.tracing.record.instructions import expressions_in
 from dpaudit.tracing.record.outputs import difference, read
@@ -36,6 +37,7 @@ from dpaudit.tracing.record.replays import (
     MISMATCH,
     UNLIKE_IN_A_BATCH,
     BatchReplay,
+    ByPlace,
     Replay,
     Unmatched,
     log_of,
@@ -65,6 +67,8 @@ _WIDE_SPREADS, _TRIES_AT_EACH = (1, 1, 5, 40, 1e3, 1e6), 6
 _BATCHES, _REPLAYED_BATCHES = (63, 1000, 2**16), (2, 3, 3, 3, 7, 40)
 _MIXED_BATCHES = ((2, 0), (2, -1), (3, 0), (3, -1), (9, 0), (9, -1))
 """Each size, and the one replica that gets known draws. The others' noise must not reach it."""
+_ODD = 11
+"""A size of batch that few other axes have."""
 _MOST_NAMED_SIZES, _AT_EACH_SIZE, _MOST_REPLAYED_CELLS = 8, 8, 20_000
 _FIRST_RUNS, _LAST_RUNS, _MOST_CELLS = 4, 24, 1_000_000
 
@@ -73,6 +77,10 @@ _UNCHECKED = (
     "without a branch, as with `np.maximum` or `np.where`; or raise an exception in it."
 )
 
+_NO_BATCH = (
+    "A batch could not be checked against a batch of one. Draw the noise of all replicas at once, "
+    "in an array that has an axis for them."
+)
 _COUNTS = "A loop keeps count of its passes, in a way that is out of sight."
 
 _Replayed = tuple[Walk, Replay, Outcome]
@@ -146,15 +154,27 @@ class Agreement:
         ):
             note = "runs on plain numbers or in a larger batch, and on no path"
             raise Untraceable(MISMATCH, ((place,), note))
-        sizes = [*_REPLAYED_BATCHES, *named] if self._is_batched else []
-        batches = [*((size, None) for size in sizes), *_MIXED_BATCHES * self._is_batched]
+        if self._is_batched:
+            self._require_like_replicas(named)
+
+    def _require_like_replicas(self, named: list[int]) -> None:
+        batches = [*((size, None) for size in (*_REPLAYED_BATCHES, *named)), *_MIXED_BATCHES]
         at_kinks = [((2, None), replayed) for replayed in self._at_kinks[-2 * _KINK_WALKS :]]
         if self._runs_left == math.inf:  # An audit cannot spare these.
             at_kinks += product([(size, None) for size in named], self._at_kinks[-_AT_EACH_SIZE:])
+        # An adapter runs each replica on its own.
+        is_checked = hasattr(self._explorer.caller.subject, "make") or not self._replayed
         for (size, replica), replayed in (*zip(batches, cycle(self._replayed)), *at_kinks):
             if size == self._affordable(size, replayed[0].x, _MOST_REPLAYED_CELLS):
                 with suppress(Unmatched):
                     self._replay_batch(size, replica, *replayed)
+                    is_checked = True
+        for salt, (walk, *_) in enumerate([] if is_checked else self._replayed):
+            with suppress(Unmatched):
+                self._compare_by_place(salt, walk)
+                is_checked = True
+        if not is_checked:
+            raise Untraceable(_NO_BATCH)
 
     def _require_probed(self, executed: Mapping[CodeType, set[int]]) -> None:
         """But for a cached function, whose first call may have been on symbols."""
@@ -288,26 +308,43 @@ class Agreement:
     def _replay_batch(
         self, size: int, replica: int | None, walk: Walk, alone: Replay, outcome: Outcome
     ) -> None:
-        caller, run = self._explorer.caller, BatchReplay(alone.calls, replica, self._random)
-        checked = range(size) if replica is None else [replica]
-        caller.charge(size)
-        try:
-            with caller.timed(), run.running():
-                outputs = self._batch(copier(walk.x)(), noise_generator(PCG64(run.seed)), size)
-                if caller.is_learner:
-                    is_alike = (np.transpose(outputs)[checked] == outcome.returned).all()
-                else:
-                    rows = list(as_rows(outputs))
-                    each = (read(rows[i], concrete)[0] for i in checked)
-                    is_alike = not any(difference(own, outcome.output, walk.size) for own in each)
-        except Exception:
-            is_alike = False
-        if run.stopped:
-            raise run.stopped
+        run = BatchReplay(alone.calls, replica, self._random)
+        outputs = self._outputs(run, walk, size)
         run.finish()
-        if run.has_other_law or not is_alike:
+        checked = outputs if replica is None else [outputs[replica]]
+        if run.has_other_law or any(difference(own, outcome.output, walk.size) for own in checked):
             raise Untraceable(UNLIKE_IN_A_BATCH)
         self.runs += size
+
+    def _compare_by_place(self, salt: int, walk: Walk) -> None:
+        (output,) = self._outputs(alone := ByPlace(salt, 1, None, True), walk, 1)
+        for is_by_rows in (True, False):
+            outputs = self._outputs(run := ByPlace(salt, _ODD, alone, is_by_rows), walk, _ODD)
+            if run.laws == alone.laws and not any(
+                difference(o, output, walk.size) for o in outputs
+            ):
+                self.runs += _ODD
+                return
+        raise Untraceable(UNLIKE_IN_A_BATCH)
+
+    def _outputs(self, run: Run, walk: Walk, size: int) -> list[Sequence[Piece]]:
+        """Those of each replica. An exception is the output of all."""
+        caller = self._explorer.caller
+        caller.charge(size)
+        outputs: list[Sequence[Piece]]
+        try:
+            with caller.timed(), run.running():
+                batch = self._batch(copier(walk.x)(), noise_generator(PCG64(run.seed)), size)
+                if caller.is_learner:
+                    outputs = list(map(as_played, np.transpose(batch).tolist()))
+                else:
+                    require_rows(rows := as_rows(batch), size)
+                    outputs = [read(row, concrete)[0] for row in rows]
+        except Exception as error:
+            outputs = [[Piece((), "exception", type(error).__name__)]] * size
+        if run.stopped:
+            raise run.stopped
+        return outputs
 
     def _run_plainly(self, sizes: Iterable[int]) -> None:
         explorer, caller = self._explorer, self._explorer.caller

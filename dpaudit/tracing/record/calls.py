@@ -15,8 +15,7 @@ import numpy as np
 from numpy.random import PCG64, Generator
 
 from dpaudit.errors import SubjectError
-from dpaudit.neighbours.copying import copier, shared_rows
-from dpaudit.neighbours.equality import same
+from dpaudit.neighbours.copying import copier
 from dpaudit.outputs.nodes import Node, Raised
 from dpaudit.subjects.forms import Batched
 from dpaudit.subjects.functions import as_rows, require_rows
@@ -37,10 +36,6 @@ LONGEST_RUN = 20.0
 """The seconds of CPU time after which a run is taken never to return."""
 _SLOWER, _LEAST_PATIENCE = 100, 2.0
 """A run is given up sooner if it takes so many times as long as any that has returned."""
-_EDITS_TWINS = (
-    "The subject edits a record that is one object in several rows, since its class has no `==`. "
-    "Make it a dataclass or a dict."
-)
 _FIELDS = (MemberDescriptorType, GetSetDescriptorType)
 
 
@@ -90,7 +85,6 @@ class Caller:
         self.charge(1)
         run.deadline = self.deadline
         x, rng = copier(x)(), noise_generator(PCG64(run.seed))
-        before = copier(shared := shared_rows(x))() if run.is_exact else []
         with self.timed(), run.running():
             try:
                 outcome: Outcome = enter(self._outcome, run, x, rng, release)
@@ -102,8 +96,6 @@ class Caller:
                 outcome = Outcome((piece,), Raised(name))
         if run.stopped is not None:
             raise run.stopped
-        if before and not same(before, shared):
-            raise Untraceable(_EDITS_TWINS)
         return outcome
 
     @contextmanager
@@ -176,7 +168,11 @@ class Caller:
             seen = losses[t, action : action + 1].copy() if is_bandit else losses[t : t + 1]
             state = learner.update(state, t, actions, seen, rng)
             run.updated(t, state)
-        return Outcome(tuple(Piece((t,), "action", a) for t, a in enumerate(played)), played)
+        return Outcome(as_played(played), played)
+
+
+def as_played(actions: list[int]) -> tuple[Piece, ...]:
+    return tuple(Piece((t,), "action", action) for t, action in enumerate(actions))
 
 
 def _must_go_on() -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from itertools import repeat
 from random import Random
 from typing import Any, NoReturn
 
@@ -16,7 +17,7 @@ from dpaudit.tracing.record.path import Choice
 from dpaudit.tracing.record.tree import Leaf, Stage
 from dpaudit.tracing.record.walks import Walk
 from dpaudit.tracing.record.watching import Raising, raising
-from dpaudit.tracing.sites import here
+from dpaudit.tracing.sites import Site, here
 from dpaudit.tracing.stops import Stop, Untraceable
 
 MISMATCH = "The subject gives one result on symbols, and another on plain numbers."
@@ -184,6 +185,62 @@ class BatchReplay(Run):
         if high - low >= WIDE:  # They are seeds, of replicas that each run on their own.
             self.stop(Unmatched(""))
         return list(self._next((low, high), len(words), partial(self._random.randrange, low, high)))
+
+    def other(self, word: int, law: Law, sample: Sample) -> Any:
+        self.stop(Unmatched(""))
+
+
+class ByPlace(Run):
+    """For batches that no `BatchReplay` matches: a draw's value hangs on its line and its place.
+
+    So replicas that draw in a loop all get the same values. A flat array of all their draws is
+    taken to hold one replica after another, or if `is_by_rows` is false, one place after another.
+    """
+
+    is_exact = True
+
+    def __init__(self, salt: int, size: int, alone: ByPlace | None, is_by_rows: bool) -> None:
+        super().__init__(EXACT_SEED)
+        self._salt, self._size, self._alone, self._is_by_rows = salt, size, alone, is_by_rows
+        self.shapes: set[tuple[Site, tuple[int, ...]]] = set()
+        self.laws: set[Hashable] = set()
+        """Each line's laws, with their scales or weights."""
+        self._site: Site = ()
+        self._places: Iterator[int] = repeat(0)
+        self._left = _MOST_LOOPED * size
+
+    def sampling(self, shape: tuple[int, ...]) -> None:
+        self._site, size, total = here(), self._size, math.prod(shape)
+        self.shapes.add((self._site, shape))
+        if self._alone is None or (self._site, shape) in self._alone.shapes or total % size:
+            own: tuple[int, ...] = (total,)
+            shape = own
+        else:
+            if size not in shape:
+                shape = (size, total // size) if self._is_by_rows else (total // size, size)
+            own = (*shape[: (axis := shape.index(size))], 1, *shape[axis + 1 :])
+        places = np.broadcast_to(np.arange(math.prod(own)).reshape(own), shape)
+        self._places = iter(places.ravel().tolist())
+
+    def _share(self, *law: Hashable) -> float:
+        self.laws.add((self._site, *law))
+        self._left -= 1
+        if self._left < 0:  # A loop that draws again gets the same value for ever.
+            self.stop(Unmatched(""))
+        lines = [line for _, line in self._site]
+        return Random(f"{self._salt} {lines} {next(self._places, 0)}").uniform(0.01, 0.99)
+
+    def noise(self, law: Law, words: list[int], scale: float) -> list[Any]:
+        return [law.quantile(self._share(law, f"{scale:.6g}")) for _ in words]
+
+    def choice(self, word: int, weights: Any) -> int:
+        share = self._share(*(f"{weight:.6f}" for weight in weights))
+        return int(np.searchsorted(np.cumsum(weights), share * np.sum(weights)))
+
+    def integers(self, words: list[int], low: int, high: int) -> list[Any]:
+        drawn = [low + int(self._share(low, high) * (high - low)) for _ in words]
+        self.allow_seeds(drawn if high - low >= WIDE else [])
+        return drawn
 
     def other(self, word: int, law: Law, sample: Sample) -> Any:
         self.stop(Unmatched(""))
