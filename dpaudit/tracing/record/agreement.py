@@ -14,6 +14,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import _lru_cache_wrapper
 from itertools import count, cycle, islice, product
+from time import monotonic
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -351,11 +352,17 @@ class Agreement:
         explorer.patches.use(frozenset())
         explorer.scratch.restore()
         before = Surroundings(caller.subject, into_libraries=False)
+        each = 0.0
         for wanted in sizes:
+            if wanted == _BATCHES[-1] and each:  # A loop over so many replicas may take minutes.
+                in_time = (caller.deadline - monotonic()) / each / 4
+                wanted = int(min(wanted, max(in_time, _BATCHES[-2])))
             x = copier(self._inputs[next(self._turns) % len(self._inputs)])()
             caller.charge(size := self._affordable(wanted, x, _MOST_CELLS))
+            start = monotonic()
             with suppress(Exception), caller.timed(), self._watch.watching():
                 self._batch(x, self._rng, size)
+            each = (monotonic() - start) / size
         explorer.patches.use(frozenset())
         explorer.scratch.learn()
         before.require_unchanged(generators_too=False)
