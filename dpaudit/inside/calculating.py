@@ -117,8 +117,7 @@ class Calculator:
         examination.patches.use(frozenset())
         try:
             mechanism = mechanism_of(examination.subject, Pairs([(0, 1)]), x, Failures())
-            # An adapter runs each replica on its own.
-            is_batched = mechanism.is_batched and not hasattr(examination.subject, "make")
+            is_batched = mechanism.is_batched and not caller.is_adapter
             cells = max(getattr(x, "size", 1), 1)
             left = (caller.most_runs - caller.runs) * _SHARE_OF_RUNS
             most = min(_BATCH if is_batched else _RUNS, _MOST_CELLS // cells, left)

@@ -30,7 +30,7 @@ from dpaudit.tracing.explain.lines import faulty_lines
 from dpaudit.tracing.isolation import Aborted, Report, isolated
 from dpaudit.tracing.ledger import Ledger
 from dpaudit.tracing.record.tree import MAX_STEPS
-from dpaudit.tracing.stops import OutOfBudget, OutOfSteps, Stop, TooLarge, Unsupported
+from dpaudit.tracing.stops import OutOfBudget, OutOfSteps, Stop, TooLarge, Unsupported, Untraceable
 
 _FOR_THE_LOWER_END = 0.4
 """The share of a budget that the upper end leaves."""
@@ -250,7 +250,8 @@ class _Examiner:
         doubt = self._refuter.stop if not isinstance(self._refuter.stop, Unsupported) else None
         if is_bounded and doubt is None:
             return replace(proof, status="proved" if proof.claim else "measured")
-        if (stop := doubt or upper.stop) is None:
+        stop = upper.stop if isinstance(upper.stop, Untraceable) else doubt or upper.stop
+        if stop is None:
             return replace(proof, reason=_GAP)
         reason = stop.reason + " Try a smaller size." * _is_of_size(stop)
         return replace(proof, upper=math.inf, reason=reason, lines=tuple(faulty_lines(stop.notes)))

@@ -40,7 +40,7 @@ It is not the step of `PCG64.jumped`: a subject that jumps would meet the next r
 _INPUT_CELLS_A_CELL = 8
 """A run that works on an array holds about one number for so many of its entries."""
 _GENERATOR_NAME = re.compile(
-    r"\w*(rng|generator|rand(om)?_?state)|(\w+_)?seed|(np_)?rand(om)?(_gen)?|gen|rs|_+",
+    r"\w*(rng|generator|rand(om)?_?state)|(\w+_)?(gen|seed)|(np_)?rand(om)?|rs|_+",
     re.IGNORECASE,
 )
 """An optional second parameter gets the generator only under such a name. It may be a setting."""

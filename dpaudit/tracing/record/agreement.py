@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import _lru_cache_wrapper
@@ -68,6 +68,7 @@ _WIDE_SPREADS, _TRIES_AT_EACH = (1, 1, 5, 40, 1e3, 1e6), 6
 _BATCHES, _REPLAYED_BATCHES = (63, 1000, 2**16), (2, 3, 3, 3, 7, 40)
 _MIXED_BATCHES = ((2, 0), (2, -1), (3, 0), (3, -1), (9, 0), (9, -1))
 """Each size, and the one replica that gets known draws. The others' noise must not reach it."""
+_FAR = 1e-6
 _ODD = 11
 """A size of batch that few other axes have."""
 _MOST_NAMED_SIZES, _AT_EACH_SIZE, _MOST_REPLAYED_CELLS = 8, 8, 20_000
@@ -99,6 +100,8 @@ class Agreement:
         self._confirmed = WeakKeyDictionary[Tree, int]()
         self._types: dict[Hashable, tuple[str, Symbols]] = {}
         self._replayed: list[_Replayed] = []
+        self._of_inputs: deque[_Replayed] = deque(maxlen=_NATURAL_WALKS)
+        """One for each of the latest listed inputs, since the first may be empty or all 0."""
         self._at_kinks: list[_Replayed] = []
         """What a batch of one multiplies by 0 may count in a larger one."""
         subject = explorer.caller.subject
@@ -131,6 +134,9 @@ class Agreement:
                     self._probed[code] |= offsets
             if replayed:
                 self._loop_on(walk, route, replayed[2], unlooped)
+                is_new = not any(own[0].x is tree.x for own in self._of_inputs)
+                if is_new and type(tree.x) is not SymbolicInput:
+                    self._of_inputs.append(replayed)
                 if is_at_a_kink and self._is_batched:
                     self._at_kinks.append(replayed)
                 elif len(self._replayed) < _NATURAL_WALKS:
@@ -163,19 +169,22 @@ class Agreement:
         at_kinks = [((2, None), replayed) for replayed in self._at_kinks[-2 * _KINK_WALKS :]]
         if self._runs_left == math.inf:  # An audit cannot spare these.
             at_kinks += product([(size, None) for size in named], self._at_kinks[-_AT_EACH_SIZE:])
-        # An adapter runs each replica on its own.
-        is_checked = hasattr(self._explorer.caller.subject, "make") or not self._replayed
+        at_kinks += [((3, None), replayed) for replayed in self._of_inputs]
+        n_matched = n_unmatched = 0
         for (size, replica), replayed in (*zip(batches, cycle(self._replayed)), *at_kinks):
             if size == self._affordable(size, replayed[0].x, _MOST_REPLAYED_CELLS):
-                with suppress(Unmatched):
+                try:
                     self._replay_batch(size, replica, *replayed)
-                    is_checked = True
-        for salt, (walk, *_) in enumerate([] if is_checked else self._replayed):
-            with suppress(Unmatched):
-                self._compare_by_place(salt, walk)
-                is_checked = True
-        if not is_checked:
-            raise Untraceable(_NO_BATCH)
+                    n_matched += 1
+                except Unmatched:
+                    n_unmatched += replica is None
+        if n_unmatched and not self._explorer.caller.is_adapter:
+            for salt, (walk, *_) in enumerate((*self._replayed, *self._of_inputs)):
+                with suppress(Unmatched):
+                    self._compare_by_place(salt, walk)
+                    n_matched += 1
+            if not n_matched:
+                raise Untraceable(_NO_BATCH)
 
     def _require_probed(self, executed: Mapping[CodeType, set[int]]) -> None:
         """But for a cached function, whose first call may have been on symbols."""
@@ -324,9 +333,17 @@ class Agreement:
             if run.laws == alone.laws and not any(
                 difference(o, output, walk.size) for o in outputs
             ):
-                self.runs += _ODD
-                return
-        raise Untraceable(UNLIKE_IN_A_BATCH)
+                break
+        else:
+            raise Untraceable(UNLIKE_IN_A_BATCH)
+        # Equal draws hide noise that replicas pool. One draw that is far out may move only one.
+        for share in (_FAR, 1 - _FAR) if run.n_drawn else ():
+            other = ByPlace(salt, _ODD, alone, is_by_rows)
+            other.odd_ones[self._random.randrange(run.n_drawn)] = share
+            moved = (difference(o, output, walk.size) for o in self._outputs(other, walk, _ODD))
+            if sum(map(bool, moved)) > 1:
+                raise Untraceable(UNLIKE_IN_A_BATCH)
+        self.runs += _ODD
 
     def _outputs(self, run: Run, walk: Walk, size: int) -> list[Sequence[Piece]]:
         """Those of each replica. An exception is the output of all."""
@@ -373,8 +390,7 @@ class Agreement:
 
     def _affordable(self, size: int, x: Any, cells: int) -> int:
         caller = self._explorer.caller
-        # An adapter runs each replica on its own.
-        most = 0 if hasattr(caller.subject, "make") else cells // max(getattr(x, "size", 1), 1)
+        most = 0 if caller.is_adapter else cells // max(getattr(x, "size", 1), 1)
         return min(size, max(int(min(most, self._runs_left / 4)), 2))
 
     def _batch(self, x: Any, rng: Any, size: int) -> Any:

@@ -17,6 +17,7 @@ from numpy.random import PCG64, Generator
 from dpaudit.errors import SubjectError
 from dpaudit.neighbours.copying import copier
 from dpaudit.outputs.nodes import Node, Raised
+from dpaudit.subjects.adapters.objects import ObjectLearner
 from dpaudit.subjects.forms import Batched
 from dpaudit.subjects.functions import as_rows, require_rows
 from dpaudit.tracing.intercept.generators import noise_generator
@@ -57,6 +58,8 @@ class Caller:
         on_run: Callable[[int], None] = lambda runs: None,
     ) -> None:
         self.subject, self.is_learner = subject, is_learner(subject)
+        self.is_adapter = isinstance(subject, ObjectLearner)
+        """Whether it runs each replica on its own."""
         self.runs, self.most_runs, self._on_run = 0, runs, on_run
         self.deadline = math.inf if seconds is None else monotonic() + seconds
         self._slowest = 0.0

@@ -201,13 +201,15 @@ class ByPlace(Run):
 
     def __init__(self, salt: int, size: int, alone: ByPlace | None, is_by_rows: bool) -> None:
         super().__init__(EXACT_SEED)
+        self.n_drawn = 0
+        self.odd_ones: dict[int, float] = {}
+        """The shares that some draws have instead, by their turn."""
         self._salt, self._size, self._alone, self._is_by_rows = salt, size, alone, is_by_rows
         self.shapes: set[tuple[Site, tuple[int, ...]]] = set()
         self.laws: set[Hashable] = set()
         """Each line's laws, with their scales or weights."""
         self._site: Site = ()
         self._places: Iterator[int] = repeat(0)
-        self._left = _MOST_LOOPED * size
 
     def sampling(self, shape: tuple[int, ...]) -> None:
         self._site, size, total = here(), self._size, math.prod(shape)
@@ -224,11 +226,12 @@ class ByPlace(Run):
 
     def _share(self, *law: Hashable) -> float:
         self.laws.add((self._site, *law))
-        self._left -= 1
-        if self._left < 0:  # A loop that draws again gets the same value for ever.
+        turn, self.n_drawn = self.n_drawn, self.n_drawn + 1
+        if turn > _MOST_LOOPED * self._size:  # A loop that draws again gets one value for ever.
             self.stop(Unmatched(""))
         lines = [line for _, line in self._site]
-        return Random(f"{self._salt} {lines} {next(self._places, 0)}").uniform(0.01, 0.99)
+        share = Random(f"{self._salt} {lines} {next(self._places, 0)}").uniform(0.01, 0.99)
+        return self.odd_ones.get(turn, share)
 
     def noise(self, law: Law, words: list[int], scale: float) -> list[Any]:
         return [law.quantile(self._share(law, f"{scale:.6g}")) for _ in words]
