@@ -7,40 +7,32 @@ code that no path did.
 
 from __future__ import annotations
 
-import math
 import random
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import _lru_cache_wrapper
-from itertools import count, cycle, islice, product
+from itertools import count, islice
 from time import monotonic
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.random import PCG64
 
 from dpaudit.neighbours.copying import copier
 from dpaudit.subjects.forms import Batched
-from dpaudit.subjects.functions import as_rows, require_rows
-from dpaudit.tracing.intercept.generators import noise_generator
 from dpaudit.tracing.intercept.reach import Reach
-from dpaudit.tracing.intercept.runs import Run
-from dpaudit.tracing.record.calls import Outcome, as_played
+from dpaudit.tracing.record.batches import Batches, Replayed
+from dpaudit.tracing.record.calls import Outcome
 from dpaudit.tracing.record.exploring import Explorer
 from dpaudit.tracing.record.instructions import expressions_in
-from dpaudit.tracing.record.outputs import difference, read
+from dpaudit.tracing.record.outputs import difference
 from dpaudit.tracing.record.path import UNSEEN, Affine, Piece
 from dpaudit.tracing.record.probes import Probes
 from dpaudit.tracing.record.replays import (
     MISMATCH,
-    UNLIKE_IN_A_BATCH,
-    BatchReplay,
-    ByPlace,
     Replay,
-    Unmatched,
     log_of,
     looped_logs,
 )
@@ -51,8 +43,6 @@ from dpaudit.tracing.record.walks import Walk, edges, kinks
 from dpaudit.tracing.record.watching import Watch
 from dpaudit.tracing.sites import Place
 from dpaudit.tracing.stops import Untraceable
-from dpaudit.tracing.symbolic.forms import concrete
-from dtol.protocols import play_rounds
 
 FEW_WALKS, SOME_WALKS, MOST_WALKS = 3, 16, 200
 _NATURAL_WALKS, _KINK_WALKS, _MOST_STEPS = 12, 48, 6_000
@@ -65,13 +55,7 @@ _SPREADS = (1, 1, 0.01, 5, 1, 40)
 """Factors on the size of the draws: NumPy's own noise ends near 36 scales."""
 _WIDE_SPREADS, _TRIES_AT_EACH = (1, 1, 5, 40, 1e3, 1e6), 6
 """For the paths that have code of their own, and that no walk has reached."""
-_BATCHES, _REPLAYED_BATCHES = (63, 1000, 2**16), (2, 3, 3, 3, 7, 40)
-_MIXED_BATCHES = ((2, 0), (2, -1), (3, 0), (3, -1), (9, 0), (9, -1))
-"""Each size, and the one replica that gets known draws. The others' noise must not reach it."""
-_FAR = 1e-6
-_ODD = 11
-"""A size of batch that few other axes have."""
-_MOST_NAMED_SIZES, _AT_EACH_SIZE, _MOST_REPLAYED_CELLS = 8, 8, 20_000
+_BATCHES, _MOST_NAMED_SIZES = (63, 1000, 2**16), 8
 _FIRST_RUNS, _LAST_RUNS, _MOST_CELLS = 4, 24, 1_000_000
 
 _UNCHECKED = (
@@ -79,13 +63,7 @@ _UNCHECKED = (
     "without a branch, as with `np.maximum` or `np.where`; or raise an exception in it."
 )
 
-_NO_BATCH = (
-    "A batch could not be checked against a batch of one. Draw the noise of all replicas at once, "
-    "in an array that has an axis for them."
-)
 _COUNTS = "A loop keeps count of its passes, in a way that is out of sight."
-
-_Replayed = tuple[Walk, Replay, Outcome]
 
 
 class Agreement:
@@ -99,11 +77,7 @@ class Agreement:
         self._inputs, self._rng, self._turns = inputs, np.random.default_rng(seed), count()
         self._confirmed = WeakKeyDictionary[Tree, int]()
         self._types: dict[Hashable, tuple[str, Symbols]] = {}
-        self._replayed: list[_Replayed] = []
-        self._of_inputs: deque[_Replayed] = deque(maxlen=_NATURAL_WALKS)
-        """One for each of the latest listed inputs, since the first may be empty or all 0."""
-        self._at_kinks: list[_Replayed] = []
-        """What a batch of one multiplies by 0 may count in a larger one."""
+        self._batches = Batches(explorer.caller, self._random)
         subject = explorer.caller.subject
         self._is_batched = explorer.caller.is_learner or isinstance(subject, Batched)
         np.random.seed(seed % 2**32)  # noqa: NPY002
@@ -134,13 +108,7 @@ class Agreement:
                     self._probed[code] |= offsets
             if replayed:
                 self._loop_on(walk, route, replayed[2], unlooped)
-                is_new = not any(own[0].x is tree.x for own in self._of_inputs)
-                if is_new and type(tree.x) is not SymbolicInput:
-                    self._of_inputs.append(replayed)
-                if is_at_a_kink and self._is_batched:
-                    self._at_kinks.append(replayed)
-                elif len(self._replayed) < _NATURAL_WALKS:
-                    self._replayed.append(replayed)
+                self._batches.keep(replayed, tree, is_at_a_kink)
         for leaf in tree.leaves:
             if leaf.unconfirmed:
                 raise Untraceable("The subject cannot run on symbols.", leaf.unconfirmed)
@@ -153,7 +121,7 @@ class Agreement:
         # Code that treats some size of batch apart most often has that number in it.
         numbers = {n for code in executed for n in code.co_consts if type(n) is int and n > 3}
         named = [n + more for n in sorted(numbers)[-_MOST_NAMED_SIZES:] for more in (0, 1)]
-        last = int(min(_LAST_RUNS, self._runs_left / 4))
+        last = int(min(_LAST_RUNS, self._explorer.caller.runs_left / 4))
         self._run_plainly([*named, *_BATCHES] if self._is_batched else [1] * last)
         first = [entry for entry in self._first.items() if entry[0] in executed]
         if place := _first_missed(
@@ -162,29 +130,7 @@ class Agreement:
             note = "runs on plain numbers or in a larger batch, and on no path"
             raise Untraceable(MISMATCH, ((place,), note))
         if self._is_batched:
-            self._require_like_replicas(named)
-
-    def _require_like_replicas(self, named: list[int]) -> None:
-        batches = [*((size, None) for size in (*_REPLAYED_BATCHES, *named)), *_MIXED_BATCHES]
-        at_kinks = [((2, None), replayed) for replayed in self._at_kinks[-2 * _KINK_WALKS :]]
-        if self._runs_left == math.inf:  # An audit cannot spare these.
-            at_kinks += product([(size, None) for size in named], self._at_kinks[-_AT_EACH_SIZE:])
-        at_kinks += [((3, None), replayed) for replayed in self._of_inputs]
-        n_matched = n_unmatched = 0
-        for (size, replica), replayed in (*zip(batches, cycle(self._replayed)), *at_kinks):
-            if size == self._affordable(size, replayed[0].x, _MOST_REPLAYED_CELLS):
-                try:
-                    self._replay_batch(size, replica, *replayed)
-                    n_matched += 1
-                except Unmatched:
-                    n_unmatched += replica is None
-        if n_unmatched and not self._explorer.caller.is_adapter:
-            for salt, (walk, *_) in enumerate((*self._replayed, *self._of_inputs)):
-                with suppress(Unmatched):
-                    self._compare_by_place(salt, walk)
-                    n_matched += 1
-            if not n_matched:
-                raise Untraceable(_NO_BATCH)
+            self.runs += self._batches.require_like_one(named)
 
     def _require_probed(self, executed: Mapping[CodeType, set[int]]) -> None:
         """But for a cached function, whose first call may have been on symbols."""
@@ -202,7 +148,12 @@ class Agreement:
     def _walks(self, tree: Tree, most: int) -> Iterator[tuple[Walk, list[Leaf], bool]]:
         leaves, visits = list(tree.leaves), Counter[Leaf]()
         longest = max(len(leaf.log) + len(leaf.path.output) for leaf in leaves)
-        room = int(min(_MOST_STEPS / (longest + tree.stages[-1].start + 1), self._runs_left / 12))
+        room = int(
+            min(
+                _MOST_STEPS / (longest + tree.stages[-1].start + 1),
+                self._explorer.caller.runs_left / 12,
+            )
+        )
         doubtful = min(3 * sum(leaf.unconfirmed is not None for leaf in leaves), MOST_WALKS)
         unreached = {leaf for leaf in leaves if leaf.has_new_code}
         for turn in range(max(min(_NATURAL_WALKS + tree.n_runs, most, room), FEW_WALKS) + doubtful):
@@ -235,7 +186,7 @@ class Agreement:
         self._explorer.scratch.restore()
         return self._explorer.caller.call(run, walk.x)
 
-    def _replay(self, walk: Walk, route: list[Leaf], tree: Tree) -> _Replayed | None:
+    def _replay(self, walk: Walk, route: list[Leaf], tree: Tree) -> Replayed | None:
         """None if the run raised, as its path says."""
         run = Replay(log_of(walk, route))
         with self._watch.watching(run):
@@ -315,55 +266,6 @@ class Agreement:
                     return f"type of the {piece.name}"
         return None
 
-    def _replay_batch(
-        self, size: int, replica: int | None, walk: Walk, alone: Replay, outcome: Outcome
-    ) -> None:
-        run = BatchReplay(alone.calls, replica, self._random)
-        outputs = self._outputs(run, walk, size)
-        run.finish()
-        checked = outputs if replica is None else [outputs[replica]]
-        if run.has_other_law or any(difference(own, outcome.output, walk.size) for own in checked):
-            raise Untraceable(UNLIKE_IN_A_BATCH)
-        self.runs += size
-
-    def _compare_by_place(self, salt: int, walk: Walk) -> None:
-        (output,) = self._outputs(alone := ByPlace(salt, 1, None, True), walk, 1)
-        for is_by_rows in (True, False):
-            outputs = self._outputs(run := ByPlace(salt, _ODD, alone, is_by_rows), walk, _ODD)
-            if run.laws == alone.laws and not any(
-                difference(o, output, walk.size) for o in outputs
-            ):
-                break
-        else:
-            raise Untraceable(UNLIKE_IN_A_BATCH)
-        # Equal draws hide noise that replicas pool. One draw that is far out may move only one.
-        for share in (_FAR, 1 - _FAR) if run.n_drawn else ():
-            other = ByPlace(salt, _ODD, alone, is_by_rows)
-            other.odd_ones[self._random.randrange(run.n_drawn)] = share
-            moved = (difference(o, output, walk.size) for o in self._outputs(other, walk, _ODD))
-            if sum(map(bool, moved)) > 1:
-                raise Untraceable(UNLIKE_IN_A_BATCH)
-        self.runs += _ODD
-
-    def _outputs(self, run: Run, walk: Walk, size: int) -> list[Sequence[Piece]]:
-        """Those of each replica. An exception is the output of all."""
-        caller = self._explorer.caller
-        caller.charge(size)
-        outputs: list[Sequence[Piece]]
-        try:
-            with caller.timed(), run.running():
-                batch = self._batch(copier(walk.x)(), noise_generator(PCG64(run.seed)), size)
-                if caller.is_learner:
-                    outputs = list(map(as_played, np.transpose(batch).tolist()))
-                else:
-                    require_rows(rows := as_rows(batch), size)
-                    outputs = [read(row, concrete)[0] for row in rows]
-        except Exception as error:
-            outputs = [[Piece((), "exception", type(error).__name__)]] * size
-        if run.stopped:
-            raise run.stopped
-        return outputs
-
     def _run_plainly(self, sizes: Iterable[int]) -> None:
         explorer, caller = self._explorer, self._explorer.caller
         explorer.patches.use(frozenset())
@@ -375,32 +277,14 @@ class Agreement:
                 in_time = (caller.deadline - monotonic()) / each / 4
                 wanted = int(min(wanted, max(in_time, _BATCHES[-2])))
             x = copier(self._inputs[next(self._turns) % len(self._inputs)])()
-            caller.charge(size := self._affordable(wanted, x, _MOST_CELLS))
+            caller.charge(size := self._batches.affordable(wanted, x, _MOST_CELLS))
             start = monotonic()
             with suppress(Exception), caller.timed(), self._watch.watching():
-                self._batch(x, self._rng, size)
+                self._batches.call(x, self._rng, size)
             each = (monotonic() - start) / size
         explorer.patches.use(frozenset())
         explorer.scratch.learn()
         before.require_unchanged(generators_too=False)
-
-    @property
-    def _runs_left(self) -> float:
-        return self._explorer.caller.most_runs - self._explorer.caller.runs
-
-    def _affordable(self, size: int, x: Any, cells: int) -> int:
-        caller = self._explorer.caller
-        most = 0 if caller.is_adapter else cells // max(getattr(x, "size", 1), 1)
-        return min(size, max(int(min(most, self._runs_left / 4)), 2))
-
-    def _batch(self, x: Any, rng: Any, size: int) -> Any:
-        """As a count runs it."""
-        subject = self._explorer.caller.subject
-        if self._explorer.caller.is_learner:
-            shape = size, x.shape[1]
-            rounds = (np.broadcast_to(row, shape) for row in np.asarray(x, float))
-            return [np.array(played) for played in play_rounds(subject, rounds, shape, len(x), rng)]
-        return subject.function(x, rng, size) if isinstance(subject, Batched) else subject(x, rng)
 
 
 def _first_missed(

@@ -64,6 +64,10 @@ class Caller:
         self.deadline = math.inf if seconds is None else monotonic() + seconds
         self._slowest = 0.0
 
+    @property
+    def runs_left(self) -> float:
+        return self.most_runs - self.runs
+
     @contextmanager
     def reserving(self, share: float) -> Iterator[None]:
         """Keep this share of the runs and the time that are left for later."""
