@@ -119,7 +119,7 @@ class Calculator:
             mechanism = mechanism_of(examination.subject, Pairs([(0, 1)]), x, Failures())
             is_batched = mechanism.is_batched and not caller.is_adapter
             cells = max(getattr(x, "size", 1), 1)
-            left = (caller.most_runs - caller.runs) * _SHARE_OF_RUNS
+            left = caller.runs_left * _SHARE_OF_RUNS
             most = min(_BATCH if is_batched else _RUNS, _MOST_CELLS // cells, left)
             caller.charge(size := size or int(max(most, _PILOT)))
             with caller.timed():

@@ -108,7 +108,8 @@ class Agreement:
                     self._probed[code] |= offsets
             if replayed:
                 self._loop_on(walk, route, replayed[2], unlooped)
-                self._batches.keep(replayed, tree, is_at_a_kink)
+                if self._is_batched:
+                    self._batches.keep(replayed, tree, is_at_a_kink)
         for leaf in tree.leaves:
             if leaf.unconfirmed:
                 raise Untraceable("The subject cannot run on symbols.", leaf.unconfirmed)

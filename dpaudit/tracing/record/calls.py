@@ -147,16 +147,7 @@ class Caller:
         else:
             output = self.subject(run.input(x), rng)
         try:
-            if is_batched:
-                if not is_traced(output):
-                    if not (
-                        type(output) in (np.ndarray, list, tuple) or isinstance(output, Iterator)
-                    ):
-                        run.suspect(f"returns a batch as a {type(output).__name__}, not an array")
-                    output = as_rows(output)
-                require_rows(output, 1)
-                (output,) = output
-            return Outcome(*read(output, release))
+            return Outcome(*read(_only_row(output, run) if is_batched else output, release))
         except MemoryError:
             raise
         except Exception as error:  # It is no output, and would hide the one that there is.
@@ -176,6 +167,17 @@ class Caller:
             state = learner.update(state, t, actions, seen, rng)
             run.updated(t, state)
         return Outcome(as_played(played), played)
+
+
+def _only_row(batch: Any, run: Run) -> Any:
+    if not is_traced(batch):
+        # Any other container may have labels, which no row shows.
+        if type(batch) not in (np.ndarray, list, tuple) and not isinstance(batch, Iterator):
+            run.suspect(f"returns a batch as a {type(batch).__name__}, not an array")
+        batch = as_rows(batch)
+    require_rows(batch, 1)
+    (row,) = batch
+    return row
 
 
 def as_played(actions: list[int]) -> tuple[Piece, ...]:

@@ -148,9 +148,6 @@ class _Exploration:
         explorer.may_merge &= self.surroundings.are_legible
         self.last_step = min(explorer.steps + explorer.most_steps, explorer.last_step)
         self.too_long = OutOfSteps(f"Listing the paths takes over {explorer.most_steps:,} steps.")
-        if told_by_identity(repeated_rows(copier(tree.x)())):
-            raise Untraceable(_ONE_OBJECT)
-        self._originals = told_by_identity(tree.x)
         for found in self.surroundings.objects:
             # A function in Python is watched when it is called. Every dataclass holds `hash`.
             is_compiled = callable(found) and type(found) is not FunctionType
@@ -161,6 +158,9 @@ class _Exploration:
 
     def complete(self) -> None:
         explorer, tree = self.explorer, self.tree
+        if told_by_identity(repeated_rows(copier(tree.x)())):
+            raise Untraceable(_ONE_OBJECT)
+        originals = told_by_identity(tree.x)
         start = explorer.steps
         spare = _PATHS_PAST_A_BRANCH
         while _route(tree.stages[0]) is not None:
@@ -175,7 +175,7 @@ class _Exploration:
             self._learn_from(run)
             explorer.scratch.mark()
             self.surroundings.require_unchanged()
-            if not self.surroundings.ids.isdisjoint(map(id, self._originals)):
+            if not self.surroundings.ids.isdisjoint(map(id, originals)):
                 raise Untraceable(_NOT_ITS_COPY)
             tree.n_runs, tree.n_coins = tree.n_runs + 1, max(tree.n_coins, run.n_coins)
             tree.keeps_types &= not run.has_listed

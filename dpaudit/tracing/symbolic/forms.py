@@ -274,8 +274,9 @@ def _is_array_like(value: Any) -> bool:
 def _binary(function: Any, python: Callable[..., Any], *, reflected: bool = False) -> Any:
     def method(self: Form, other: Any) -> Any:
         kind = type(other)
-        is_twin = kind is Form and self.is_wild and other is not self and other.terms == self.terms
-        if is_twin and python is operator.eq:  # A list finds a NaN equal if it is the same object.
+        # A list finds a NaN equal if it is the same object.
+        may_be_twin = python is operator.eq and kind is Form and self.is_wild and other is not self
+        if may_be_twin and other.terms == self.terms:
             self.run.suspect("compares two copies of what may be NaN: use `np.isnan`")
         if kind is not Form and kind not in _PLAIN and not issubclass(kind, _NUMPY):
             if type(self.kind) is OpenKind and kind in (list, tuple):
